@@ -1,0 +1,1 @@
+"""Learners, and wrappers that make one learner from others."""

@@ -1,0 +1,83 @@
+"""The Super Learner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pydantic
+
+import tmlekit as tk
+from tmlekit_plugins.learners.base import TunedLearner
+from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights
+
+
+@dataclass(frozen=True)
+class Mixture:
+    members: Sequence[tuple[float, tk.Predictor]]
+    report: tk.LearnerReport
+
+    def predict(self, features: tk.Features) -> tk.Floats:
+        parts = [weight * np.asarray(predictor.predict(features), dtype=float) for weight, predictor in self.members]
+        mixture: tk.Floats = sum(parts[1:], parts[0])
+        return mixture
+
+
+class SuperLearner(TunedLearner):
+    """The mixture of a library's candidates that has the least held-out risk."""
+
+    library: tuple[tk.AnyLearner, ...] = pydantic.Field(
+        default=("glm", "lasso", "lightgbm"), min_length=1, validate_default=True
+    )
+    method: Literal["convex", "best"] = "convex"
+    """Weights on the simplex, or the single best candidate."""
+    loss: Loss | None = None
+    """By default squared error for a continuous target, and log loss for any other."""
+    nested: bool = False
+    """Learn the weights inside each fold, from inner folds, instead of once from the pooled held-out predictions."""
+
+    @property
+    def supports(self) -> tk.Supports:
+        supports = tk.Supports.of(*self.library)
+        return replace(supports, kinds=supports.kinds - {"continuous"}) if self.loss == "log" else supports
+
+    def fit(self, task: tk.Task) -> tk.Predictor:
+        return self._stack(task.with_inner_folds())[-1]
+
+    def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
+        if self.nested:
+            return folded.task.workers.map(lambda fold: tk.fit_task(self, folded.training(fold)), range(folded.count))
+        return self._stack(folded)
+
+    def _stack(self, folded: tk.FoldedTask) -> list[Mixture]:
+        names = _numbered([tk.name_of(learner) for learner in self.library])
+        fits: dict[str, tk.CrossFit] = {}
+        predictions, failures = [], []
+        for name, learner in zip(names, self.library, strict=True):
+            try:
+                fit = tk.cross_fit(learner, folded)
+                predictions.append(fit.predict_held_out().ravel())
+                fits[name] = fit
+            except tk.TmlekitError as error:
+                failures.append(str(error))
+        if not fits:
+            raise tk.PluginError("Every candidate of the stack failed." + "".join(f"\n- {cause}" for cause in failures))
+
+        risk = Risk(folded.task, self.loss)
+        risks, matrix = [risk(row) for row in predictions], np.array(predictions)
+        weights = convex_weights(matrix, risk) if self.method == "convex" else np.eye(len(risks))[np.argmin(risks)]
+        fitted = dict(zip(fits, zip(weights.tolist(), risks, strict=True), strict=True))
+        rows = [(name, *fitted.get(name, (0.0, np.nan))) for name in names]
+        report = tk.LearnerReport(
+            [{"learner": name, "weight": weight, "risk": own, "loss": risk.loss} for name, weight, own in rows],
+            [f"A candidate was left out of the stack. {cause}" for cause in failures]
+            + [warning for fit in fits.values() for warning in fit.report.warnings],
+        )
+        kept = [(weight, fit) for weight, fit in zip(weights.tolist(), fits.values(), strict=True) if weight > 0]
+        return [
+            Mixture([(weight, fit.predictors[fold]) for weight, fit in kept], report) for fold in range(folded.count)
+        ]
+
+
+def _numbered(names: list[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name} {names[: i + 1].count(name)}" for i, name in enumerate(names)]

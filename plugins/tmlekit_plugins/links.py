@@ -1,0 +1,34 @@
+"""Fluctuation links."""
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+import tmlekit as tk
+
+
+class Logistic(tk.Options):
+    """Updates on the logit of (mean - low) / (high - low), so predictions stay inside the bounds."""
+
+    bounded: ClassVar[bool] = True
+
+    def forward(self, mean: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        low, high = bounds
+        return np.log((mean - low) / (high - mean))
+
+    def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        low, high = bounds
+        return expit(linear) if bounds == (0, 1) else np.minimum(low + (high - low) * expit(linear), high)
+
+
+class Identity(tk.Options):
+    """Updates in the outcome's own units, with no regard for its bounds."""
+
+    bounded: ClassVar[bool] = False
+
+    def forward(self, mean: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        return mean
+
+    def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        return linear

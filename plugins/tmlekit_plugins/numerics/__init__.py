@@ -1,0 +1,1 @@
+"""Arithmetic that the learners share, arranged to fit all folds at once."""

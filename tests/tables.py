@@ -1,0 +1,70 @@
+"""Tables and learners that several tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import tmlekit as tk
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "tests" / "reference"
+RHC = ROOT.parent / "shared" / "data"
+needs_rhc = pytest.mark.skipif(not RHC.exists(), reason="the RHC study's data are not distributed with tmlekit")
+
+ROLES = {"outcome": "y", "treatment": "a", "covariates": ["w"]}
+MEANS = {"always": tk.Mean(tk.Static(1)), "never": tk.Mean(tk.Static(0))}
+
+
+def glms(**options):
+    return tk.TMLE(
+        **{"outcome_learner": "glm", "propensity_learner": "glm", "folds": 1, "variance": "influence"} | options
+    )
+
+
+class CellMeans:
+    """A saturated model: the target's mean in each combination of the features."""
+
+    supports = tk.Supports(kinds=tk.ALL_KINDS, weights=True)
+
+    def fit(self, task):
+        target = np.eye(task.classes)[task.target.astype(int)] if task.kind == "categorical" else task.target
+        weights = np.ones(len(target)) if task.weights is None else task.weights
+        cells, codes = np.unique(task.features.matrix, axis=0, return_inverse=True)
+        means = [np.average(target[codes == i], axis=0, weights=weights[codes == i]) for i in range(len(cells))]
+        return Lookup(dict(zip(map(tuple, cells), means, strict=True)), np.average(target, axis=0, weights=weights))
+
+
+class Lookup:
+    def __init__(self, means, otherwise):
+        self.means, self.otherwise = means, otherwise
+
+    def predict(self, features):
+        return np.array([self.means.get(tuple(row), self.otherwise) for row in features.matrix])
+
+
+def saturated(**options):
+    return glms(**{"outcome_learner": CellMeans(), "propensity_learner": CellMeans(), "propensity_bound": 0} | options)
+
+
+def t40():
+    """Forty rows whose effects can be worked out by hand: means 0.6 and 0.3."""
+    cells = [(0, 0, 15, 3), (0, 1, 5, 2), (1, 0, 5, 2), (1, 1, 15, 12)]
+    rows = [(w, a, int(i < events)) for w, a, count, events in cells for i in range(count)]
+    return pd.DataFrame(rows, columns=["w", "a", "y"])
+
+
+def confounded(n, seed=0, binary=False):
+    """GLMs are right for both models. The continuous outcome has an ATE of 1."""
+    rng = np.random.default_rng(seed)
+    w, x = rng.normal(size=(2, n))
+    a = rng.binomial(1, expit(0.6 * w - 0.3 * x))
+    y = rng.binomial(1, expit(a + w - 0.5)) if binary else a + w + 0.5 * x + rng.normal(size=n)
+    return pd.DataFrame({"w": w, "x": x, "a": a, "y": y})
+
+
+def rhc_analytic():
+    data = pd.read_csv(RHC / "rhc_analytic.csv.gz", keep_default_na=False)
+    return data, {"outcome": "Y", "treatment": "A", "covariates": [name for name in data if name not in ("Y", "A")]}

@@ -1,0 +1,3 @@
+from tmlekit.cli import main
+
+main()

@@ -1,0 +1,93 @@
+"""What a reader of a result must be told."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tmlekit.errors import PositivityWarning, TmlekitWarning, listing
+from tmlekit.fluctuation import Submodel
+from tmlekit.inference import Inference
+from tmlekit.nuisance import Nuisance
+from tmlekit.tracks import Stage
+
+FEW_ROWS = 30
+FEW_FOLLOWERS = 10
+FEW_CLUSTERS = 10
+NOTABLE_SHARE = 0.01
+
+
+def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> list[TmlekitWarning]:
+    messages = [*_small_samples(nuisance, inference), *_targeting(nuisance, inference, submodel)]
+    for predictions in nuisance.repeats:
+        messages += [
+            f"In the {name} model: {text}" for name, report in predictions.reports.items() for text in report.warnings
+        ]
+    return [*map(PositivityWarning, _positivity(nuisance, inference)), *map(TmlekitWarning, dict.fromkeys(messages))]
+
+
+def _last_tracks(inference: Inference) -> dict[str, tuple[Stage, ...]]:
+    """Each mean's stages, through its last horizon."""
+    return {inference.plan.mean_label(track.key): track.stages for track in inference.repeats[0].tracks}
+
+
+def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
+    for label, stages in _last_tracks(inference).items():
+        # A bound that the user has switched off must not switch the warning off.
+        thresholds = [max(stage.bound, stage.auto_bound) for stage in stages]
+        shares = [stage.share_below(threshold) for stage, threshold in zip(stages, thresholds, strict=True)]
+        step = shares.index(max(shares))
+        if shares[step] >= NOTABLE_SHARE:
+            when = f" through step {step + 1}" if len(stages) > 1 else ""
+            yield (
+                f"Positivity is in doubt for {label}: {shares[step]:.1%} of rows have a chance below "
+                f"{thresholds[step]:.2g} of following the policy and being observed{when}. For them the estimate "
+                "rests on the outcome model alone, and the interval may be too narrow."
+            )
+        for stage in stages:
+            if nuisance.sample.treatment.levels is None and stage.assignment.kind == "modified":
+                natural, given = stage.assignment.values
+                if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
+                    yield (
+                        f"Positivity is in doubt for {label}: {share:.1%} of rows are given a dose outside the range "
+                        f"observed ({natural.min():.4g} to {natural.max():.4g}). Bound the shift, or make it smaller."
+                    )
+                    break
+
+
+def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
+    sample = nuisance.sample
+    if sample.size < FEW_ROWS:
+        yield f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
+        return
+    if sample.clusters is not None and (count := sample.clusters.max() + 1) < FEW_CLUSTERS:
+        yield f"There are only {count} clusters, so the standard errors are themselves uncertain."
+    for label, stages in _last_tracks(inference).items():
+        if (count := np.count_nonzero(stages[-1].fitted)) < FEW_FOLLOWERS:
+            yield f"Only {count} observed rows follow the policy of {label}, too small a sample for a sound interval."
+
+
+def _targeting(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> Iterator[str]:
+    plan, outcome = inference.plan, nuisance.sample.outcome
+    for repeat in inference.repeats:
+        for key, mean in zip(plan.means, repeat.means, strict=True):
+            label = plan.mean_label(key)
+            for step, root in enumerate(mean.roots):
+                # A step at which nobody at all has an event is no surprise.
+                if root.status == "no finite root" and np.ptp(mean.targets[step]) > 0:
+                    yield (
+                        f"Targeting found no finite root for {label}: all who follow its policy have the same outcome"
+                        f"{' at some step' * (key.horizon > 0 or nuisance.sample.roles.survival)}. The predictions "
+                        "there sit at the bound, and intervals that involve them may be too narrow."
+                    )
+                elif root.status not in ("converged", "no finite root"):
+                    yield f"Targeting of {label} ended with the status {root.status!r}. Do not rely on its estimate."
+            if outcome.bounds_are_known and not submodel.is_bounded and any(map(submodel.outside, mean.predictions)):
+                yield (
+                    f"Some targeted predictions of {label} lie outside the outcome's bounds {outcome.bounds}. "
+                    "The logistic link keeps them inside."
+                )
+    if np.isnan(variances := inference.covariance.diagonal()).any():
+        labels = dict.fromkeys(
+            q.label for q, variance in zip(plan.quantities, variances, strict=True) if np.isnan(variance)
+        )
+        yield f"No interval is given for {listing(labels)}: a mean in it is 0, 1 or negative, where it has no gradient."

@@ -1,0 +1,65 @@
+"""Encodes covariates as numbers, filling gaps and marking them."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit.arrays import Floats, Name
+from tmlekit.data.table import Column, days_since_1970
+from tmlekit.errors import DataError, listing
+from tmlekit.features import Variable
+
+MOST_LEVELS = 2_000
+MISSING_LEVEL = "(missing)"
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
+
+
+def encode_covariate(column: Column, taken: Collection[Name]) -> tuple[list[tuple[Variable, Floats]], int]:
+    """The variables that stand for a column, each with its values, and how many gaps were filled."""
+    if column.labels is not None and all(ISO_DATE.fullmatch(str(label)) for label in column.labels):
+        column = _as_dates(column, column.labels)
+    gaps = column.gaps()
+    if column.labels is not None:
+        _refuse_false_categories(column, column.labels)
+    if gaps is None:
+        return [(Variable(column.name, column.labels, column.dtype), column.values)], 0
+    if column.labels is not None:
+        levels = (*column.labels, MISSING_LEVEL)
+        dtype = (
+            pd.CategoricalDtype(list(dict.fromkeys(levels))) if isinstance(column.dtype, pd.CategoricalDtype) else None
+        )
+        return [(Variable(column.name, levels, dtype), np.where(gaps, len(levels) - 1, column.values))], int(gaps.sum())
+    indicator = f"{column.name}_missing"
+    while indicator in taken:
+        indicator += "_"
+    filled = np.where(gaps, 0.0 if gaps.all() else np.median(column.values[~gaps]), column.values)
+    variables = [(Variable(column.name), filled), (Variable(indicator, gaps_of=column.name), gaps.astype(float))]
+    return variables, int(gaps.sum())
+
+
+def _as_dates(column: Column, labels: tuple[Any, ...]) -> Column:
+    try:
+        return Column(column.name, column.relabel(days_since_1970([str(label) for label in labels])), column.rows)
+    except ValueError as error:
+        raise DataError(f"Column {column.name!r} looks like dates, but one is impossible: {error}") from error
+
+
+def _refuse_false_categories(column: Column, labels: tuple[Any, ...]) -> None:
+    name, count = column.name, len(labels)
+    if count > 12 and not isinstance(column.dtype, pd.CategoricalDtype):
+        is_number = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").notna().to_numpy()
+        if is_number.mean() > 0.5:
+            words = [label for label, number in zip(labels, is_number, strict=True) if not number]
+            stray = f", because of {listing(words)}" if words else ""
+            raise DataError(
+                f"Column {name!r} is mostly numbers but is stored as text{stray}. "
+                "Convert it to numbers, or to a categorical if the numbers are codes."
+            )
+    if count > MOST_LEVELS or (count >= 8 and count > len(column.values) / 2):
+        raise DataError(
+            f"Column {name!r} has {count} levels in {len(column.values)} rows ({listing(labels, most=3)}); the limit "
+            f"is one level per two rows, and {MOST_LEVELS} in all. Leave it out if it is an id, or merge its levels."
+        )

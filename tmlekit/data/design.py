@@ -1,0 +1,70 @@
+"""The encoded history of every row, from which each model's features are cut."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tmlekit.arrays import Floats, Indices, Name
+from tmlekit.errors import DataError
+from tmlekit.features import Features, Variable
+
+MOST_COLUMNS = 10_000
+MOST_CELLS = 1_000_000_000
+BASELINE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    matrix: Floats  # (rows, encoded columns), in order of time; 0 where a row is no longer at risk
+    variables: tuple[Variable, ...]
+    measured_at: tuple[int, ...]  # each variable's step, or BASELINE
+    at_risk: tuple[Indices, ...]  # by step
+    extra_columns: Mapping[Name, Any]
+    history: int | None  # how many earlier steps the models see
+
+    def features(self, step: int, with_treatment: bool) -> Features:
+        """What a model sees at a step, for the rows at risk."""
+        oldest = 0 if self.history is None else step - self.history
+        dated = list(zip(self.variables, self.measured_at, strict=True))
+        given = [(variable.name, time) for variable, time in dated if variable.is_treatment and time <= step]
+        current = given[-1][0] if given[-1][1] == step else None
+        # A step without a treatment of its own always sees the latest one, which is still in force.
+        keep = [
+            with_treatment
+            if variable.is_treatment and time == step
+            else time == BASELINE or oldest <= time <= step or variable.name == given[-1][0]
+            for variable, time in dated
+        ]
+        variables = tuple(variable for variable, kept in zip(self.variables, keep, strict=True) if kept)
+        if all(keep[: len(variables)]):
+            columns = self.matrix.T[: sum(variable.width for variable in variables)]
+        else:
+            columns = self.matrix.T[np.repeat(keep, [variable.width for variable in self.variables])]
+        rows = self.at_risk[step]
+        if len(rows) < len(self.matrix):
+            columns = columns.take(rows, axis=1)
+        columns.flags.writeable = False
+        return Features(columns.T, variables, rows, current if with_treatment else None, self.extra_columns)
+
+
+def encode_matrix(encoded: Sequence[tuple[Variable, Floats, int]], at_risk: Sequence[Indices]) -> Floats:
+    """Lay variables side by side, given each one's values and step."""
+    size, width = len(at_risk[0]), sum(variable.width for variable, _, _ in encoded)
+    if width > MOST_COLUMNS or size * width > MOST_CELLS:
+        widest = max((variable for variable, _, _ in encoded), key=lambda variable: variable.width)
+        raise DataError(
+            f"The table would be encoded as {size:,} rows by {width:,} columns ({widest.width} for {widest.name!r}). "
+            f"The limits are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells: use fewer covariates or levels."
+        )
+    matrix = np.zeros((size, width), order="F")
+    start = 0
+    for variable, values, step in encoded:
+        if len(values) < size:
+            spread = np.zeros(size)
+            spread[at_risk[step]] = values
+            values = spread
+        variable.encode(values, matrix[:, start : start + variable.width])
+        start += variable.width
+    return matrix

@@ -1,0 +1,112 @@
+"""Which column is which, step by step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tmlekit.arrays import Name
+from tmlekit.errors import DataError, OptionError
+
+
+@dataclass(frozen=True)
+class StepRoles:
+    """The columns of one time step, in the order in which they happen."""
+
+    time_varying: tuple[Name, ...]
+    treatment: Name | None
+    observed: Name | None
+    outcome: Name | None
+    competing: Name | None
+
+
+@dataclass(frozen=True)
+class Roles:
+    covariates: tuple[Name, ...]
+    steps: tuple[StepRoles, ...]
+    survival: bool
+    weights: Name | None = None
+    cluster: Name | None = None
+    fold: Name | None = None
+
+    @property
+    def treatments(self) -> list[Name]:
+        return [step.treatment for step in self.steps if step.treatment is not None]
+
+    @property
+    def all_covariates(self) -> list[Name]:
+        return [*self.covariates, *(name for step in self.steps for name in step.time_varying)]
+
+    def by_role(self) -> dict[str, list[Name]]:
+        """The columns that may have only one role."""
+        roles = {"a covariate": self.all_covariates, "the treatment": self.treatments}
+        for role, field in (("the outcome", "outcome"), ("observed", "observed"), ("a competing event", "competing")):
+            roles[role] = [name for step in self.steps if (name := getattr(step, field)) is not None]
+        return roles
+
+    @property
+    def columns(self) -> list[Name]:
+        design = [name for name in (self.weights, self.cluster, self.fold) if name is not None]
+        return [*(name for names in self.by_role().values() for name in names), *design]
+
+    def history(self, step: int) -> list[Name]:
+        """What is known when the treatment of this step is chosen."""
+        past = [name for earlier in self.steps[:step] for name in (*earlier.time_varying, earlier.treatment)]
+        return [name for name in (*self.covariates, *past, *self.steps[step].time_varying) if name is not None]
+
+
+def assign_roles(
+    *, outcome: Any, treatment: Any, covariates: Any, time_varying: Any, observed: Any, competing: Any, **design: Name
+) -> Roles:
+    """Line the arguments of ``fit`` up by step. A lone treatment comes first; a lone outcome, last."""
+    outcomes, treatments = _names(outcome), _names(treatment)
+    count = max(len(outcomes), len(treatments), len(_names(observed)))
+    survival = len(outcomes) > 1 or competing is not None
+    if not outcomes or not treatments or treatments[0] is None or None in outcomes:
+        raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
+    if covariates is None:
+        raise OptionError("Name the covariates, or pass covariates=[] to adjust for none.")
+    if not _is_list(treatment):
+        treatments += [None] * (count - 1)
+    if not survival:
+        outcomes = [None] * (count - 1) + outcomes
+    per_step = {
+        "time_varying": [()] * count
+        if time_varying is None
+        else [tuple(_names(item)) for item in _names(time_varying)],
+        "treatment": treatments,
+        "observed": [None] * count if observed is None else _names(observed),
+        "outcome": outcomes,
+        "competing": [None] * count if competing is None else _names(competing),
+    }
+    for argument, names in per_step.items():
+        if len(names) != count:
+            raise OptionError(
+                f"There are {count} time steps, but `{argument}` has {len(names)} entries. "
+                "Give one for each step, with None (or [] for time_varying) where a step has none."
+            )
+    steps = tuple(StepRoles(*names) for names in zip(*per_step.values(), strict=True))
+    roles = Roles(tuple(dict.fromkeys(_names(covariates))), steps, survival, **design)
+    _refuse_double_roles(roles)
+    return roles
+
+
+def _is_list(value: Any) -> bool:
+    return not isinstance(value, str) and isinstance(value, Iterable)
+
+
+def _names(value: Any) -> list[Name]:
+    if isinstance(value, set | frozenset):
+        raise OptionError("Give columns as a list: a set has no order.")
+    return [] if value is None else list(value) if _is_list(value) else [value]
+
+
+def _refuse_double_roles(roles: Roles) -> None:
+    by_role = roles.by_role()
+    names = [name for names in by_role.values() for name in names]
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        held = " and as ".join(role for role, names in by_role.items() for other in names if other == name)
+        raise DataError(f"Column {name!r} is given as {held}. A column can have only one of these roles.")

@@ -1,0 +1,123 @@
+"""Validates a table against its roles, and gives the arrays that the engine works on."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit.analysis import Analysis
+from tmlekit.arrays import Floats, Indices, Name
+from tmlekit.data.covariates import encode_covariate
+from tmlekit.data.design import BASELINE, Design, encode_matrix
+from tmlekit.data.followup import FollowUp, follow
+from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
+from tmlekit.data.roles import Roles
+from tmlekit.data.table import Column, Table
+from tmlekit.data.treatment import Treatment, read_treatment
+from tmlekit.errors import DataError, OptionError
+from tmlekit.features import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Everything about the rows except their covariates."""
+
+    roles: Roles
+    outcome: Outcome
+    treatment: Treatment
+    steps: tuple[FollowUp, ...]
+    received: tuple[Floats | None, ...]  # by step, for rows at risk: doses, or positions in the levels
+    weights: Floats | None  # scaled to a mean of one
+    clusters: Indices | None  # numbered from 0
+    given_folds: Indices | None
+    gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled
+
+    @property
+    def size(self) -> int:
+        return len(self.steps[0].rows)
+
+
+def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name]) -> tuple[Sample, Design]:
+    roles = analysis.roles
+    table.require([*roles.columns, *extra_columns])
+    steps = follow(table, roles)
+    if roles.survival:
+        is_binary = analysis.outcome_kind in (None, "binary") and analysis.outcome_bounds in (None, (0, 1))
+        if analysis.event is not None or not is_binary:
+            raise OptionError("Survival outcomes are 0 or 1: leave out event, outcome_kind and outcome_bounds.")
+        if not any(step.outcome.any() for step in steps):
+            raise DataError("Nobody has an event at any step, so there is no effect to estimate.")
+        outcome = Outcome("binary", (0.0, 1.0), True)
+    else:
+        steps[-1], values = _settle_last_step(table, roles.steps[-1].outcome, steps[-1], analysis.event)
+        outcome = describe_outcome(values, analysis.outcome_kind, analysis.outcome_bounds)
+
+    at_risk = tuple(step.rows for step in steps)
+    treated_at = {index: step.treatment for index, step in enumerate(roles.steps) if step.treatment is not None}
+    columns = {index: table.column(name, at_risk[index]) for index, name in treated_at.items()}
+    treatment, codes = read_treatment(list(columns.values()), analysis.reference, analysis.treatment_kind)
+    received = dict(zip(treated_at, codes, strict=True))
+
+    encoded: list[tuple[Variable, Floats, int]] = []
+    gaps = []
+    for index, names in [(BASELINE, roles.covariates), *enumerate(step.time_varying for step in roles.steps)]:
+        for name in names:
+            variables, filled = encode_covariate(table.column(name, at_risk[max(index, 0)]), table.names)
+            encoded += [(variable, values, index) for variable, values in variables]
+            gaps += [(name, filled)] if filled else []
+        if index in received:
+            dtype = columns[index].dtype if columns[index].labels is None and treatment.levels else None
+            variable = Variable(treated_at[index], treatment.levels, dtype, is_treatment=True)
+            encoded.append((variable, received[index], index))
+
+    clusters = _group_codes(table, roles.cluster, "cluster")
+    sample = Sample(
+        roles,
+        outcome,
+        treatment,
+        tuple(steps),
+        tuple(received.get(index) for index in range(len(steps))),
+        _weights(table, roles.weights),
+        clusters,
+        _group_codes(table, roles.fold, "fold"),
+        tuple(gaps),
+    )
+    extras = {name: np.array(table.raw(name)) for name in extra_columns}
+    variables_in_order, _, times = zip(*encoded, strict=True)
+    return sample, Design(encode_matrix(encoded, at_risk), variables_in_order, times, at_risk, extras, analysis.history)
+
+
+def _settle_last_step(table: Table, name: Name, step: FollowUp, event: Any) -> tuple[FollowUp, Column]:
+    """A missing outcome is censoring at the last step."""
+    values = np.full(len(step.rows), np.nan)
+    values[step.observed] = outcome_numbers(table.column(name, step.rows[step.observed]), event)
+    observed = ~np.isnan(values)
+    settled = FollowUp(step.rows, observed, np.zeros(len(values), dtype=bool), np.where(observed, values, 0.0))
+    return settled, Column(name, values[observed], step.rows[observed])
+
+
+def _weights(table: Table, name: Name | None) -> Floats | None:
+    if name is None:
+        return None
+    column = table.column(name)
+    if column.labels is not None:
+        raise DataError(f"The weights {name!r} must be numbers, but hold text such as {column.labels[-1]!r}.")
+    column.refuse_gaps("weight")
+    column.refuse(column.values < 0, "a negative weight", "Weights must be zero or more.")
+    if not column.values.any():
+        raise DataError(f"The weights {name!r} are all zero.")
+    weights: Floats = column.values / column.values.mean()
+    return weights
+
+
+def _group_codes(table: Table, name: Name | None, role: str) -> Indices | None:
+    if name is None:
+        return None
+    table.column(name).refuse_gaps(role)
+    # Numbered from the raw values, since long ids do not survive as floats.
+    codes: Indices = pd.factorize(table.raw(name))[0]
+    if codes.max() == 0:
+        raise DataError(f"Column {name!r} has one value, but at least two {role}s are needed.")
+    return codes

@@ -1,0 +1,69 @@
+"""How many folds a sample can bear, and which rows go in which."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tmlekit.arrays import Indices
+from tmlekit.data.sample import Sample
+from tmlekit.errors import DataError, OptionError
+from tmlekit.folds import deal_folds
+
+LARGE_SAMPLE = 10_000
+
+
+def split(sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int) -> Indices:
+    """Each row's fold. There are never more folds than clusters, events, or rows in the rarest arm."""
+    if sample.given_folds is not None:
+        return _checked_given(sample, sample.given_folds, folds, repeat)
+    if folds == 1:
+        return np.zeros(sample.size, dtype=np.intp)
+    count = folds if folds != "auto" else 10 if sample.size < LARGE_SAMPLE else 5
+    arms, endings = _strata(sample)
+    rarest_arm = _rarest(arms, sample.clusters)
+    if rarest_arm < 2:
+        unit = "row" if sample.clusters is None else "cluster"
+        raise DataError(
+            f"One arm of {sample.roles.treatments[0]!r} has only 1 {unit}, too few for {count} folds: cross-fitting "
+            "needs 2 in every arm. Merge or remove that arm, or pass folds=1."
+        )
+    # Rows that were lost (ending 2) are spread over the folds, but a few of them need not reduce the count.
+    known = endings < 2
+    rarest_ending = _rarest(endings[known], None if sample.clusters is None else sample.clusters[known])
+    count = max(2, min(count, rarest_arm, rarest_ending))
+    return deal_folds(count, [arms, endings], sample.clusters, np.random.default_rng([seed, repeat]))
+
+
+def _strata(sample: Sample) -> tuple[Indices, Indices]:
+    """The first treatment, and how each row ends: 0 without an event, 1 with one, 2 lost."""
+    first = sample.received[0]
+    has_arms = first is not None and sample.treatment.levels is not None
+    arms = np.asarray(first, dtype=np.intp) if has_arms else np.zeros(sample.size, dtype=np.intp)
+    endings = np.zeros(sample.size, dtype=np.intp)
+    for step in sample.steps:
+        if sample.outcome.kind == "binary" and (sample.roles.survival or step is sample.steps[-1]):
+            endings[step.rows] = step.outcome == sample.outcome.bounds[1]
+        endings[step.rows[~step.observed]] = 2
+    return arms, endings
+
+
+def _rarest(stratum: Indices, clusters: Indices | None) -> int:
+    """In how few rows, or clusters, the rarest value occurs."""
+    values: NDArray[Any] = stratum
+    if clusters is not None:
+        span = stratum.max() + 1
+        values = np.unique(clusters * span + stratum) % span
+    counts = np.bincount(values)
+    return int(counts[counts > 0].min())
+
+
+def _checked_given(sample: Sample, given: Indices, folds: int | str, repeat: int) -> Indices:
+    name, count = sample.roles.fold, int(given.max()) + 1
+    if folds not in ("auto", count) or repeat > 0:
+        raise OptionError(f"Column {name!r} fixes one split into {count} folds. Leave out `folds` and `repeats`.")
+    if sample.clusters is not None and len(np.unique(sample.clusters * count + given)) > sample.clusters.max() + 1:
+        raise DataError(f"Column {name!r} puts rows of one cluster in different folds. Keep each cluster whole.")
+    if _rarest(_strata(sample)[0], given) < 2:
+        raise DataError(f"Column {name!r} puts a whole arm in one fold, whose models would never see that arm.")
+    return given

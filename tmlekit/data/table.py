@@ -1,0 +1,144 @@
+"""Reads the columns of a pandas frame, a polars frame or a dict of arrays as numbers or labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit.arrays import Floats, Indices, Mask, Name
+from tmlekit.errors import DataError, did_you_mean, listing
+
+DAY = np.timedelta64(1, "D")
+NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+YES_NO = {"no": 0.0, "yes": 1.0, "n": 0.0, "y": 1.0, "false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Some rows of one column."""
+
+    name: Name
+    values: Floats  # numbers, or positions in labels; NaN in gaps
+    rows: Indices  # positions in the table, for messages
+    labels: tuple[Any, ...] | None = None
+    dtype: Any = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return isinstance(self.dtype, pd.CategoricalDtype) and bool(self.dtype.ordered)
+
+    def refuse(self, faulty: Mask, what: str, remedy: str) -> None:
+        """Raise, with the count and the first rows, if any row is faulty."""
+        if faulty.any():
+            rows = self.rows[faulty]
+            raise DataError(
+                f"Column {self.name!r} has {what} in {len(rows)} row{'s' * (len(rows) > 1)} "
+                f"(at position {listing(rows[:6].tolist())}, counting from 0). {remedy}"
+            )
+
+    def gaps(self) -> Mask | None:
+        """Where values are missing, if anywhere. Infinities are refused."""
+        if np.isfinite(self.values).all():
+            return None
+        self.refuse(np.isinf(self.values), "an infinite value", "Correct these, or make them missing.")
+        return np.isnan(self.values)
+
+    def refuse_gaps(self, role: str) -> None:
+        if (gaps := self.gaps()) is not None:
+            self.refuse(gaps, "a gap", f"Every row needs its {role}: fill these in or remove the rows.")
+
+    def relabel(self, numbers: Iterable[float]) -> Floats:
+        """The values with each label replaced by a number."""
+        return np.array([*numbers, np.nan])[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
+
+    def as_numbers(self) -> Floats | None:
+        """Numbers as they are; yes and no, in any case, as 1 and 0; two ordered levels likewise. Otherwise None."""
+        if self.labels is None:
+            return self.values
+        if all(isinstance(label, int | float) for label in self.labels):
+            return self.relabel(self.labels)
+        words = [str(label).strip().casefold() for label in self.labels]
+        if all(word in YES_NO for word in words):
+            return self.relabel(YES_NO[word] for word in words)
+        if self.is_ordered and len(self.dtype.categories) == 2:
+            return self.relabel(self.dtype.categories.get_indexer(list(self.labels)))
+        return self.values if self.is_ordered and len(self.labels) == 2 else None
+
+
+class Table:
+    """The user's data, which is read and never changed. Rows are known by position; any index is ignored."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+        if isinstance(data, Mapping):
+            self.names, lengths = list(data), {len(column) for column in data.values()}
+        elif isinstance(data, pd.DataFrame) or hasattr(data, "get_column"):
+            self.names, lengths = list(data.columns), {len(data)}
+        else:
+            kind = type(data).__name__
+            raise DataError(f"The data must be a pandas or polars DataFrame, or a dict of arrays, not a {kind}.")
+        if len(lengths) > 1:
+            raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
+        if (size := max(lengths, default=0)) == 0:
+            raise DataError("The table has no rows.")
+        self.rows = np.arange(size)
+
+    def require(self, names: Iterable[Name]) -> None:
+        present = set(self.names)
+        for name in names:
+            if name not in present:
+                raise DataError(f"The table has no column {name!r}. {did_you_mean(name, self.names)}")
+            if len(present) < len(self.names) and self.names.count(name) > 1:
+                raise DataError(f"The table has more than one column named {name!r}. Rename all but one.")
+
+    def raw(self, name: Name, rows: Indices | None = None) -> Any:
+        """A NumPy array if the column is plain numbers, and otherwise a pandas Series."""
+        column = self._data[name]
+        if hasattr(column, "to_pandas"):
+            column = column.to_pandas()
+        if isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf":
+            column = np.asarray(column)
+        else:
+            column = pd.Series(column).reset_index(drop=True)
+        return column if rows is None or len(rows) == len(self.rows) else column.take(rows)
+
+    def frame(self, names: Iterable[Name], rows: Indices) -> pd.DataFrame:
+        return pd.DataFrame({name: pd.Series(self.raw(name, rows)).array for name in names}, index=range(len(rows)))
+
+    def column(self, name: Name, rows: Indices | None = None) -> Column:
+        rows = self.rows if rows is None else rows
+        raw = self.raw(name, rows)
+        if isinstance(raw, np.ndarray):
+            return Column(name, raw.astype(float, copy=False), rows, dtype=raw.dtype)
+        if not isinstance(raw.dtype, pd.CategoricalDtype):
+            content = pd.api.types.infer_dtype(raw)
+            if content in NUMBER_TYPES:
+                return Column(name, raw.to_numpy(dtype=float, na_value=np.nan), rows)
+            if content in ("date", "datetime", "datetime64") or raw.dtype.kind == "M":
+                return Column(name, days_since_1970(raw), rows)
+            if content in ("timedelta", "timedelta64"):
+                return Column(name, (pd.to_timedelta(raw) / DAY).to_numpy(dtype=float, na_value=np.nan), rows)
+        return _labelled(name, raw, rows)
+
+
+def days_since_1970(dates: Any) -> Floats:
+    moments = pd.Series(pd.to_datetime(dates, utc=True, format="ISO8601"))
+    return np.asarray((moments - pd.Timestamp(0, tz="UTC")) / DAY, dtype=float)
+
+
+def _labelled(name: Name, raw: pd.Series[Any], rows: Indices) -> Column:
+    try:
+        codes, found = pd.factorize(raw)
+    except TypeError as error:
+        raise DataError(f"Column {name!r} holds values that are neither numbers, text nor dates: {error}.") from error
+    labels = found.tolist()
+    ranks = np.asarray(found.codes) if isinstance(found, pd.CategoricalIndex) else [str(label) for label in labels]
+    order = sorted((index for index, label in enumerate(labels) if str(label).strip()), key=ranks.__getitem__)
+    # Blank text and the code -1 keep the NaN.
+    positions = np.full(len(labels) + 1, np.nan)
+    positions[order] = np.arange(len(order))
+    return Column(name, positions[codes], rows, tuple(labels[index] for index in order), raw.dtype)

@@ -1,0 +1,48 @@
+"""Errors and warnings that a user can cause."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TmlekitError(Exception):
+    """Base of every error that a user can cause and mend."""
+
+
+class OptionError(TmlekitError, ValueError):
+    """An option is unknown, out of range, or at odds with another."""
+
+
+class DataError(TmlekitError, ValueError):
+    """The table cannot support the analysis as it was asked for."""
+
+
+class PluginError(TmlekitError):
+    """A plugin failed, or broke its contract."""
+
+
+class UnknownLabelError(TmlekitError, KeyError):
+    """A result holds nothing under this label."""
+
+    __str__ = Exception.__str__
+
+
+class TmlekitWarning(UserWarning):
+    """Base of every warning about an analysis."""
+
+
+class PositivityWarning(TmlekitWarning):
+    """Some rows had almost no chance of the treatment that a policy gives them."""
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the closest of the known names, or else lists them."""
+    by_text = {str(option).casefold(): option for option in known}
+    if closest := difflib.get_close_matches(str(name).casefold(), by_text, n=1):
+        return f"Did you mean {by_text[closest[0]]!r}?"
+    return f"The choices are {listing(by_text.values(), most=20)}." if by_text else "There are none."
+
+
+def listing(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = list(values)
+    return ", ".join(map(repr, shown[:most])) + (", ..." if len(shown) > most else "")

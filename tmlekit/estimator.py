@@ -1,0 +1,207 @@
+"""The estimator that users assemble."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+import threadpoolctl
+
+from tmlekit.analysis import Analysis
+from tmlekit.cautions import cautions
+from tmlekit.components import Options, describe, plugins_in, resolve
+from tmlekit.crossfit import check_support
+from tmlekit.data.sample import Sample, read_sample
+from tmlekit.data.splitting import split
+from tmlekit.data.table import Table
+from tmlekit.errors import DataError, did_you_mean
+from tmlekit.fluctuation import Link, Submodel
+from tmlekit.inference import Inferrer, Solver
+from tmlekit.learning import Supports
+from tmlekit.nuisance import Learners, Nuisance, fit_predictions
+from tmlekit.plan import make_plan
+from tmlekit.result import Result
+from tmlekit.targeting import Form, auto_clip, target
+from tmlekit.variance import VarianceEstimator
+from tmlekit.workers import Progress, Workers
+
+
+def _own_copy(spec: Any) -> Any:
+    """Copy the dicts and lists of a spec, so that later edits by the caller cannot reach a frozen estimator."""
+    if isinstance(spec, Mapping):
+        return {key: _own_copy(value) for key, value in spec.items()}
+    return [_own_copy(item) for item in spec] if isinstance(spec, list | tuple) else spec
+
+
+Spec = Annotated[Any, pydantic.BeforeValidator(_own_copy), pydantic.PlainSerializer(describe, when_used="json")]
+Auto = Literal["auto"]
+NUISANCE_OPTIONS = ("outcome_learner", "propensity_learner", "observation_learner", "folds", "repeats", "seed")
+
+
+class Targeting(Options):
+    """The options that apply once the models are fitted. ``Result.retarget`` changes them without refitting."""
+
+    link: Spec = "logistic"
+    """The scale on which predictions are updated."""
+    fluctuation: Form = "weighted"
+    """Whether the density ratio is a weight, a covariate with an epsilon per arm, or one for a difference."""
+    variance: Spec = "influence"
+    """The variance estimator."""
+    propensity_bound: Auto | Annotated[float, pydantic.Field(ge=0, lt=1)] = "auto"
+    """A bound b caps the cumulative density ratio at 1 / b; 0 for none."""
+    prediction_clip: Auto | Annotated[float, pydantic.Field(ge=0, lt=0.5)] = "auto"
+    """How far a bounded link keeps initial predictions from the outcome's bounds, as a share of their distance."""
+    confidence_level: Annotated[float, pydantic.Field(gt=0, lt=1)] = 0.95
+    seed: pydantic.NonNegativeInt = 0
+    n_jobs: Literal[-1] | pydantic.PositiveInt = -1
+    """Threads to use; -1 for every core. The numbers do not depend on it."""
+    progress: bool = True
+    """Show progress on stderr once a fit has lasted a few seconds."""
+
+    @cached_property
+    def _link(self) -> Link:
+        link: Link = resolve("link", self.link)
+        return link
+
+    @cached_property
+    def _variance(self) -> VarianceEstimator:
+        variance: VarianceEstimator = resolve("variance", self.variance)
+        return variance
+
+    @cached_property
+    def _targeting_record(self) -> tuple[dict[str, Any], dict[str, str]]:
+        return {name: getattr(self, name) for name in Targeting.model_fields}, plugins_in([self._link, self._variance])
+
+    @pydantic.model_validator(mode="after")
+    def _resolve_targeting(self) -> Self:
+        # Resolving now reports a bad name at once, and lets workers use plugins that only this process knows.
+        _ = self._targeting_record
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in type(self).model_fields)
+
+    def __hash__(self) -> int:
+        return hash((self.fluctuation, self.propensity_bound, self.prediction_clip, self.seed))
+
+    def target(self, nuisance: Nuisance, solver: Solver | None = None) -> Result:
+        """Target fitted models. A ``solver`` replaces the targeting step, for other estimators on the same fits."""
+        sample = nuisance.sample
+        plan = nuisance.plan.in_pairs() if self.fluctuation == "single" else nuisance.plan
+        clip = auto_clip(sample) if self.prediction_clip == "auto" else self.prediction_clip
+        submodel = Submodel(self._link, sample.outcome.bounds, clip)
+        solver = solver or partial(target, submodel=submodel, form=self.fluctuation)
+        with self._working() as workers:
+            inference = Inferrer(
+                nuisance, plan, solver, self.propensity_bound, self._variance, self.confidence_level, self.seed, workers
+            ).infer()
+        found = cautions(nuisance, inference, submodel)
+        for caution in found:
+            warnings.warn(caution, stacklevel=3)
+        options, plugins = self._targeting_record
+        used = clip if submodel.is_bounded else None
+        return Result(nuisance, inference, options, used, tuple(map(str, found)), {**nuisance.plugins, **plugins})
+
+    @contextmanager
+    def _working(self) -> Iterator[Workers]:
+        progress = Progress() if self.progress else None
+        # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
+        with _thread_pools().limit(limits=1):
+            try:
+                yield Workers(_cores() if self.n_jobs == -1 else self.n_jobs, progress)
+            finally:
+                if progress is not None:
+                    progress.close()
+
+
+class TMLE(Targeting):
+    """A targeted maximum likelihood estimator. It is frozen and holds no data.
+
+    A component is a name, a ``{"name": ..., **options}`` dict or an object; a learner may also be
+    any scikit-learn estimator or pipeline.
+    """
+
+    outcome_learner: Spec = "super_learner"
+    propensity_learner: Spec = "super_learner"
+    observation_learner: Spec = None
+    """Models staying observed; the propensity learner by default."""
+    folds: Auto | pydantic.PositiveInt = "auto"
+    """Folds for cross-fitting; 1 for none."""
+    repeats: pydantic.PositiveInt = 1
+    """How many splits into folds to average over."""
+
+    @cached_property
+    def _learners(self) -> Learners:
+        propensity = resolve("propensity_learner", self.propensity_learner)
+        given = self.observation_learner
+        observation = propensity if given is None else resolve("propensity_learner", given)
+        return Learners(resolve("outcome_learner", self.outcome_learner), propensity, observation)
+
+    @cached_property
+    def _nuisance_record(self) -> tuple[dict[str, Any], dict[str, str], Supports]:
+        learners = {f"{role}_learner": learner for role, learner in vars(self._learners).items()}
+        settings = describe({name: getattr(self, name) for name in NUISANCE_OPTIONS} | learners)
+        return settings, plugins_in(list(learners.values())), Supports.of(*learners.values())
+
+    @pydantic.model_validator(mode="after")
+    def _resolve_learners(self) -> Self:
+        if self.repeats > 1 and self.folds == 1:
+            raise ValueError("`repeats` repeats the split into folds, so it needs folds above 1")
+        _ = self._nuisance_record
+        return self
+
+    def fit(self, data: Any, *, outcome: Any, treatment: Any, covariates: Any, **options: Any) -> Result:
+        """Estimate from a pandas or polars frame, or a dict of arrays. ``Analysis`` lists every argument."""
+        analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
+        return self.target(self.fit_nuisance(data, analysis))
+
+    def fit_nuisance(self, data: Any, analysis: Analysis) -> Nuisance:
+        """The first half of ``fit``: validate the table and fit every model. ``target`` is the second."""
+        settings, plugins, needs = self._nuisance_record
+        table = Table(data)
+        sample, design = read_sample(table, analysis, needs.extra_columns)
+        plan = make_plan(analysis.labelled_estimands, sample, table)
+        if self.fluctuation == "single":
+            plan.in_pairs()
+        self._check_learners(sample, needs)
+        splits = [split(sample, self.folds, self.seed, repeat) for repeat in range(self.repeats)]
+        fit = partial(fit_predictions, sample, design, plan, self._learners, seed=self.seed)
+        with self._working() as workers:
+            repeats = [
+                fit(folds, sample.weights, workers=workers, keep_models=analysis.keep_models) for folds in splits
+            ]
+        return Nuisance(sample, plan, tuple(repeats), settings, plugins, design, partial(fit, workers=Workers()))
+
+    def shares_nuisance_with(self, other: TMLE) -> bool:
+        """Whether both estimators would fit the same models, so that either can target the other's."""
+        return all(getattr(self, name) == getattr(other, name) for name in NUISANCE_OPTIONS)
+
+    def _check_learners(self, sample: Sample, needs: Supports) -> None:
+        for name in needs.covariates:
+            if name not in (known := [*sample.roles.all_covariates, *sample.roles.treatments]):
+                raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, known)}")
+        learners, weighted = self._learners, sample.weights is not None
+        check_support(learners.outcome, sample.outcome.kind, weighted)
+        if len(sample.steps) > 1 and sample.outcome.kind == "binary":
+            check_support(learners.outcome, "fractional", weighted)
+        check_support(
+            learners.propensity, "categorical" if len(sample.treatment.levels or ()) > 2 else "binary", weighted
+        )
+        if not all(step.observed.all() for step in sample.steps):
+            check_support(learners.observation, "binary", weighted)
+
+
+@cache
+def _thread_pools() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _cores() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())

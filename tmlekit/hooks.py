@@ -1,0 +1,49 @@
+"""The hooks that plugins implement. All but the last return ``{name: factory}``.
+
+A factory is called with the user's options as keyword arguments.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("tmlekit")
+hookimpl = pluggy.HookimplMarker("tmlekit")
+
+Factories = Mapping[str, Callable[..., Any]]
+
+
+@hookspec
+def tmlekit_outcome_learners() -> Factories | None:
+    """Factories of a ``Learner`` for the outcome regressions."""
+
+
+@hookspec
+def tmlekit_propensity_learners() -> Factories | None:
+    """Factories of a ``Learner`` for treatment and for staying observed."""
+
+
+@hookspec
+def tmlekit_fluctuation_links() -> Factories | None:
+    """Factories of a ``Link``."""
+
+
+@hookspec
+def tmlekit_variance_estimators() -> Factories | None:
+    """Factories of a ``VarianceEstimator``."""
+
+
+@hookspec
+def tmlekit_scenarios() -> Factories | None:
+    """Factories of a simulation scenario."""
+
+
+@hookspec
+def tmlekit_commands() -> Factories | None:
+    """Factories of a ``click.Command``, which joins the ``tmlekit`` program."""
+
+
+@hookspec(firstresult=True)
+def tmlekit_adapt_learner(candidate: object) -> object | None:
+    """Wrap another library's model as a ``Learner``, or return None if it is not that library's."""

@@ -1,0 +1,145 @@
+"""From means to estimates with standard errors, over one or more splits into folds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmlekit.arrays import Floats
+from tmlekit.errors import DataError
+from tmlekit.nuisance import Nuisance, Predictions
+from tmlekit.plan import Plan
+from tmlekit.targeting import MeanEstimate
+from tmlekit.tracks import Bound, Track, lay_tracks
+from tmlekit.variance import VarianceEstimator, VarianceTask, checked_uncertainty
+from tmlekit.workers import Workers
+
+Solver = Callable[[Sequence[Track]], Sequence[MeanEstimate]]
+
+
+@dataclass(frozen=True, eq=False)
+class Targeted:
+    """The estimates from one split into folds, for the quantities of a plan. Ratios are on the log scale."""
+
+    tracks: Sequence[Track]
+    means: Sequence[MeanEstimate]
+    values: Floats  # (quantities,)
+    influence: Floats  # (rows, quantities)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """All splits combined. A quantity that has no interval has NaN for its variance."""
+
+    plan: Plan
+    repeats: tuple[Targeted, ...]
+    values: Floats  # (quantities,)
+    covariance: Floats
+    degrees_of_freedom: Floats
+    intervals: Floats | None  # the variance estimator's own
+    split_variance: Floats  # the part of each variance that is spread between splits
+
+
+def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
+    """Each quantity and its gradient in the means."""
+    with np.errstate(all="ignore"):
+        values, gradients = zip(*(quantity.formula.evaluate(means) for quantity in plan.quantities), strict=True)
+    return np.array(values), np.array(gradients)
+
+
+def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
+    """The means, with each risk curve replaced by the nearest that never falls: no farther from the truth."""
+    values = np.array([mean.value for mean in means])
+    curves = defaultdict(list)
+    for index, key in enumerate(plan.means):
+        curves[key[:2]].append(index)
+    for curve in curves.values():
+        if plan.means[curve[0]].horizon < plan.means[curve[-1]].horizon and (np.diff(values[curve]) < 0).any():
+            from scipy.optimize import isotonic_regression
+
+            values[curve] = isotonic_regression(values[curve]).x
+    return values
+
+
+@dataclass(frozen=True)
+class Inferrer:
+    nuisance: Nuisance
+    plan: Plan
+    solver: Solver
+    bound: Bound
+    variance: VarianceEstimator
+    confidence_level: float
+    seed: int
+    workers: Workers
+
+    def infer(self) -> Inference:
+        repeats, means, covariances, freedoms, margins = zip(*map(self._one_split, self.nuisance.repeats), strict=True)
+        if len(repeats) == 1:
+            values, covariance, freedom = repeats[0].values, covariances[0], freedoms[0]
+            intervals = None if margins[0] is None else values[:, None] + margins[0]
+            return Inference(self.plan, repeats, values, covariance, freedom, intervals, np.zeros(len(values)))
+        values = combine(self.plan, np.mean(means, axis=0))[0]
+        with np.errstate(all="ignore"):
+            deviations = np.array([repeat.values for repeat in repeats]) - values
+            spread = deviations.T @ deviations / len(repeats)
+            covariance = np.mean(covariances, axis=0) + spread
+            widening = np.sqrt(covariance.diagonal() / (covariance - spread).diagonal())[:, None]
+        intervals = None if margins[0] is None else values[:, None] + np.mean(margins, axis=0) * widening
+        return Inference(
+            self.plan, repeats, values, covariance, np.mean(freedoms, axis=0), intervals, spread.diagonal()
+        )
+
+    def _solve(self, predictions: Predictions, weights: Floats | None) -> tuple[list[Track], Sequence[MeanEstimate]]:
+        tracks = lay_tracks(self.nuisance.sample, self.plan, predictions, self.bound, weights)
+        return tracks, self.solver(tracks)
+
+    def _one_split(self, predictions: Predictions) -> tuple[Targeted, Floats, Floats, Floats, Floats | None]:
+        sample = self.nuisance.sample
+        tracks, means = self._solve(predictions, sample.weights)
+        levels = mean_values(self.plan, means)
+        values, gradient = combine(self.plan, levels)
+        # A ratio with a mean of zero has no gradient, and so no interval.
+        regular = np.isfinite(values + gradient.sum(axis=1))
+        gradient[~regular] = np.nan
+        influence = (gradient @ np.array([mean.influence for mean in means])).T
+
+        def weigh(counts: Floats) -> Floats:
+            return np.asarray(counts if sample.weights is None else counts * sample.weights, dtype=float)
+
+        def retarget(counts: Floats, fitted: Predictions = predictions) -> Floats:
+            again = combine(self.plan, mean_values(self.plan, self._solve(fitted, weigh(counts))[1]))[0]
+            return again.compress(regular)
+
+        def refit(counts: Floats) -> Floats:
+            if self.nuisance.refit is None:
+                raise DataError(
+                    "This variance refits the models, but a saved result does not hold the data. Fit again."
+                )
+            return retarget(counts, self.nuisance.refit(predictions.folds, weigh(counts)))
+
+        task = VarianceTask(
+            values[regular],
+            influence if regular.all() else influence[:, regular],
+            sample.clusters,
+            retarget,
+            refit,
+            gradient[regular],
+            means,
+            tracks,
+            sample.outcome,
+            self.confidence_level,
+            self.seed,
+            self.workers,
+        )
+        count, kept = len(values), regular.nonzero()[0]
+        covariance, freedom, margins = np.full((count, count), np.nan), np.full(count, np.inf), None
+        if len(kept):
+            uncertainty = checked_uncertainty(self.variance, task)
+            covariance[kept[:, None], kept], freedom[kept] = uncertainty.covariance, uncertainty.degrees_of_freedom
+            if uncertainty.intervals is not None:
+                margins = np.full((count, 2), np.nan)
+                margins[kept] = uncertainty.intervals - task.estimates[:, None]
+        return Targeted(tracks, means, values, influence), levels, covariance, freedom, margins

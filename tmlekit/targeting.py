@@ -1,0 +1,111 @@
+"""The second backward pass: fluctuate each step's predictions, and collect the influence values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tmlekit.arrays import Floats
+from tmlekit.data.sample import Sample
+from tmlekit.fluctuation import Root, Submodel, solve
+from tmlekit.tracks import Track
+
+Form = Literal["weighted", "covariate", "single"]
+
+LARGEST_AUTO_CLIP = 5e-4
+
+
+@dataclass(frozen=True, eq=False)
+class MeanEstimate:
+    """One policy's mean in one population at one horizon."""
+
+    value: float
+    influence: Floats  # (rows,) in the outcome's units, with the sampling weights applied
+    predictions: tuple[Floats, ...] = ()  # by step: (branches, rows at risk)
+    targets: tuple[Floats, ...] = ()  # by step: what the predictions were compared with, (rows at risk,)
+    roots: tuple[Root, ...] = ()
+
+
+# Given the tracks, a step and each track's target there: the updated predictions, and the root if one was sought.
+Update = Callable[[Sequence[Track], int, Sequence[Floats]], tuple[Sequence[Floats], Root | None]]
+
+
+def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanEstimate]:
+    """Walk back from the horizon, for tracks that share an epsilon. Without an update this is G-computation.
+
+    influence = sum over t of H_t (Q_t+1 - Q_t) + (Q_1 - mean), where Q_t+1 is the outcome once that is settled.
+    """
+    steps = len(tracks[0].stages)
+    sums = [np.zeros(len(track.weights)) for track in tracks]
+    history: list[tuple[Sequence[Floats], Sequence[Floats], Root | None]] = []
+    later: list[Floats] = []
+    for step in reversed(range(steps)):
+        follow_up = tracks[0].stages[step].follow_up
+        targets = [follow_up.outcome.copy() for _ in later] or [follow_up.outcome] * len(tracks)
+        for target, means in zip(targets, later, strict=False):
+            target[follow_up.continues] = means
+        predictions, root = update(tracks, step, targets) if update else ([t.initial[step] for t in tracks], None)
+        later = []
+        for track, total, target, predicted in zip(tracks, sums, targets, predictions, strict=True):
+            stage = track.stages[step]
+            total[follow_up.rows if step else slice(None)] += _sum_branches(
+                stage.fitted * stage.clever * (target - predicted)
+            )
+            later.append(_sum_branches(stage.assignment.probabilities * predicted))
+        history.insert(0, (predictions, targets, root))
+
+    estimates = []
+    for index, (track, total, means) in enumerate(zip(tracks, sums, later, strict=True)):
+        population = track.weights if track.population is None else track.weights * track.population
+        value = float(population @ means) / len(means)
+        influence = track.weights * total + population * (means - value)
+        by_step = tuple(entry[0][index] for entry in history), tuple(entry[1][index] for entry in history)
+        estimates.append(MeanEstimate(value, influence, *by_step, tuple(entry[2] for entry in history if entry[2])))
+    return estimates
+
+
+def _sum_branches(values: Floats) -> Floats:
+    total: Floats = values[0] if len(values) == 1 else values.sum(axis=0)
+    return total
+
+
+def target(tracks: Sequence[Track], submodel: Submodel, form: Form) -> list[MeanEstimate]:
+    """Target each mean with its own epsilon, or under "single" each consecutive pair with one."""
+
+    def update(coupled: Sequence[Track], step: int, targets: Sequence[Floats]) -> tuple[list[Floats], Root]:
+        offsets, directions, rows = [], [], []
+        for track, outcome, sign in zip(coupled, targets, (1.0, -1.0), strict=False):
+            stage = track.stages[step]
+            offsets.append(submodel.offset(track.initial[step]))
+            directions.append(1.0 if form == "weighted" else sign * stage.clever)
+            branch, row = stage.fitted.nonzero()
+            clever, weights = stage.clever[branch, row], track.weights[stage.follow_up.rows[row]]
+            # The ratio is either a weight on a constant covariate, or the covariate itself.
+            placed = (np.ones(len(row)), weights * clever) if form == "weighted" else (sign * clever, weights)
+            rows.append((outcome[row], offsets[-1][branch, row], *placed))
+        y, offset, covariate, weights = rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))
+        root = solve(submodel, y, offset, 1.0 if form == "weighted" else covariate, weights)
+        # Every row moves by its ratio under the policy, whatever treatment it received.
+        return [submodel.checked_mean(o, root.epsilon, d) for o, d in zip(offsets, directions, strict=True)], root
+
+    size = 2 if form == "single" else 1
+    return [mean for start in range(0, len(tracks), size) for mean in recurse(tracks[start : start + size], update)]
+
+
+def auto_clip(sample: Sample) -> float:
+    """Far closer to the bounds than the outcome usually is, so that a rare event or an outlier flattens nothing."""
+    low, high = sample.outcome.bounds
+    if sample.roles.survival:
+        return min(LARGEST_AUTO_CLIP, 0.01 / sample.size)
+    last = sample.steps[-1]
+    scaled = (last.outcome[last.observed] - low) / (high - low)
+    mean = float(scaled.sum()) / len(scaled)
+    typical = min(mean, 1 - mean)
+    if sample.outcome.kind != "binary":
+        distances = np.minimum(scaled, 1 - scaled)
+        if len(inside := distances[distances > 0]):
+            typical = min(typical, float(np.partition(inside, len(inside) // 2)[len(inside) // 2]))
+    return min(LARGEST_AUTO_CLIP, 0.01 * typical)

@@ -1,0 +1,121 @@
+"""Lays out, for each mean, what targeting needs at each step: predictions, bounded density ratios and weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf, log, sqrt
+from typing import Literal
+
+import numpy as np
+
+from tmlekit.arrays import Floats, Mask
+from tmlekit.assignment import Assignment
+from tmlekit.data.followup import FollowUp
+from tmlekit.data.sample import Sample
+from tmlekit.nuisance import Predictions
+from tmlekit.plan import MeanKey, Plan
+
+Bound = float | Literal["auto"]
+
+LARGEST_AUTO_BOUND = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One step of one policy in one population. Arrays have shape (branches, rows at risk) unless noted."""
+
+    follow_up: FollowUp
+    assignment: Assignment
+    entering: Floats  # (rows,) the cumulative density ratio so far; 0 once a row has left the policy
+    ratio: Floats  # the cumulative density ratio through this step, unbounded
+    clever: Floats  # the same, bounded and scaled to the population
+    fitted: Mask  # where the row's actual treatment lies, if it was observed and followed the policy
+    bound: float
+    auto_bound: float
+
+    def share_below(self, bound: float) -> float:
+        """Among rows that have followed the policy so far, the share whose chance of going on is below a bound."""
+        beyond = self.ratio * bound > 1
+        if not beyond.any():
+            return 0.0
+        return float((self.assignment.probabilities * beyond).sum() / np.count_nonzero(self.entering))
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Everything needed to estimate one mean."""
+
+    key: MeanKey
+    stages: tuple[Stage, ...]  # through the horizon
+    initial: tuple[Floats, ...]  # the outcome regression at each stage
+    weights: Floats  # (rows,) sampling weights over the population's share of the total weight
+    population: Mask | None
+
+
+def auto_bound(size: int, following: float, step: int) -> float:
+    """5 / (sqrt(n) ln n), lowered where a small chance is normal: for a rare arm, and after many steps."""
+    rule = min(5 / (sqrt(size) * log(size)), LARGEST_AUTO_BOUND)
+    return rule * min(1.0, 2 * following) / (step + 1)
+
+
+def lay_tracks(
+    sample: Sample, plan: Plan, predictions: Predictions, bound: Bound, weights: Floats | None
+) -> list[Track]:
+    weights = np.ones(sample.size) if weights is None else weights
+    stages: dict[tuple[int, int], tuple[Stage, ...]] = {}
+    tracks = []
+    for key in plan.means:
+        if key[:2] not in stages:
+            stages[key[:2]] = _stages(sample, plan, predictions, key, bound)
+        mask = plan.populations[key.population].mask
+        total = weights.sum() if mask is None else weights @ mask
+        initial = tuple(predictions.outcomes[key.policy, key.horizon, step] for step in range(key.horizon + 1))
+        tracks.append(Track(key, stages[key[:2]][: key.horizon + 1], initial, weights * (sample.size / total), mask))
+    return tracks
+
+
+def _stages(sample: Sample, plan: Plan, predictions: Predictions, key: MeanKey, bound: Bound) -> tuple[Stage, ...]:
+    population = plan.populations[key.population]
+    entering = np.ones(sample.size) if population.subgroup is None else population.subgroup.astype(float)
+    following = 1.0
+    scale: Floats | None = None
+    stages = []
+    for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[key.policy], strict=True)):
+        ratio = entering * predictions.treatment_ratios[key.policy, step]
+        if step == 0 and population.treated_with is not None:
+            ratio, scale = _among_treated(
+                entering, ratio, assignment, predictions.propensities[0], population.treated_with
+            )
+        if (key.policy, step) in predictions.observation:
+            ratio = ratio / predictions.observation[key.policy, step]
+        fitted = assignment.received & follow_up.observed & (ratio > 0)
+        following *= int(np.count_nonzero(fitted)) / (int(np.count_nonzero(entering)) or 1)
+        automatic = auto_bound(sample.size, following, step)
+        floor = automatic if bound == "auto" else bound
+        clever = np.minimum(ratio, 1 / floor if floor else inf)
+        stages.append(
+            Stage(
+                follow_up,
+                assignment,
+                entering,
+                ratio,
+                clever if scale is None else clever * scale,
+                fitted,
+                floor,
+                automatic,
+            )
+        )
+        if step + 1 < len(sample.steps):
+            entering = (ratio * fitted).sum(axis=0)[follow_up.continues]
+            scale = None if scale is None else (scale * fitted).sum(axis=0)[follow_up.continues]
+    return tuple(stages)
+
+
+def _among_treated(
+    entering: Floats, ratio: Floats, assignment: Assignment, propensities: Floats, level: float
+) -> tuple[Floats, Floats]:
+    """Split g(level) ratio into a part to bound and a scale, so that only the other arm's chance is floored."""
+    own = assignment.values == level
+    if assignment.kind == "natural":
+        return entering * own, np.ones_like(ratio)
+    return np.where(own, entering * assignment.probabilities, ratio), np.where(own, 1.0, propensities[int(level)])

@@ -1,0 +1,68 @@
+"""Threads for the fits of one estimate, and the progress they make."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+QUIET_SECONDS = 4.0
+
+
+class Progress:
+    """A count of model fits on stderr, which appears only once a fit has lasted a few seconds."""
+
+    def __init__(self) -> None:
+        self.activity = ""
+        self._start = monotonic()
+        self._count = 0
+        self._bar: Any = None
+
+    def tick(self) -> None:
+        self._count += 1
+        if self._bar is None and monotonic() - self._start > QUIET_SECONDS:
+            from tqdm import tqdm
+
+            self._bar = tqdm(initial=self._count - 1, leave=False, bar_format="{desc}{n} fits [{elapsed}]")
+        if self._bar is not None:
+            self._bar.set_description(self.activity, refresh=False)
+            self._bar.update()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class Workers:
+    """Runs independent pieces of a fit. Threads suffice, since NumPy and LightGBM release the interpreter's lock."""
+
+    def __init__(self, count: int = 1, progress: Progress | None = None) -> None:
+        self.count = count
+        self.progress = progress
+
+    def begin(self, activity: str) -> None:
+        if self.progress is not None:
+            self.progress.activity = activity
+            self.progress.tick()
+
+    def serial(self) -> "Workers":
+        """For work that already runs inside ``map``."""
+        return Workers(1, self.progress)
+
+    def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+        def run(item: Item) -> Output:
+            output = function(item)
+            if self.progress is not None:
+                self.progress.tick()
+            return output
+
+        if self.count == 1:
+            return [run(item) for item in items]
+        pool = ThreadPoolExecutor(self.count)
+        try:
+            return list(pool.map(run, items))
+        finally:
+            # Not waiting lets Ctrl-C through.
+            pool.shutdown(wait=False, cancel_futures=True)
