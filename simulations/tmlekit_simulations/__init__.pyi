@@ -1,0 +1,13 @@
+from .baselines import AIPW as AIPW
+from .baselines import IPW as IPW
+from .baselines import GComputation as GComputation
+from .baselines import OnSameFits as OnSameFits
+from .baselines import Unadjusted as Unadjusted
+from .estimators import WithModels as WithModels
+from .measures import performance as performance
+from .resampling import plasmode as plasmode
+from .runs import Runs as Runs
+from .scenario import Scenario as Scenario
+from .scenario import get_scenario as get_scenario
+from .scenario import grid as grid
+from .study import Study as Study

@@ -1,0 +1,63 @@
+"""Keeps rows on disk: a folder for each configuration, and in it a Parquet file for each batch. It only ever adds."""
+
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import tmlekit as tk
+from tmlekit_simulations.replicates import SCHEMA
+
+FORMAT_KEY = b"tmlekit_study_format"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The stored rows of one scenario, size and estimator."""
+
+    store: Path
+    scenario: str
+    size: int
+    estimator: str
+    fingerprint: str
+
+    @property
+    def folder(self) -> Path:
+        scenario, estimator = (re.sub(r"[^A-Za-z0-9]+", "_", name)[:40] for name in (self.scenario, self.estimator))
+        return self.store / f"s-{scenario}-{self.size}-{estimator}-{self.fingerprint[:24]}"
+
+    def read(self) -> list[pa.Table]:
+        return [_read(path) for path in sorted(self.folder.glob("rows-*.parquet"))]
+
+    def add(self, rows: pa.Table) -> None:
+        for name, value in {"scenario": self.scenario, "size": self.size, "estimator": self.estimator}.items():
+            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+        rows = rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), "tmlekit": tk.__version__})
+        self.folder.mkdir(parents=True, exist_ok=True)
+        name = f"rows-{rows['replicate'][0].as_py():07}-{uuid.uuid4().hex[:12]}.parquet"
+        # A file gets its name only once it is whole, so a killed run leaves nothing half written to be read.
+        partial = self.folder / f".{name}.partial"
+        with partial.open("xb") as file:
+            pq.write_table(rows, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.rename(self.folder / name)
+
+
+def _read(path: Path) -> pa.Table:
+    try:
+        with pq.ParquetFile(path) as file:
+            version = int((file.schema_arrow.metadata or {})[FORMAT_KEY])
+            rows = None if version > FORMAT_VERSION else file.read(use_threads=False).select(SCHEMA.names).cast(SCHEMA)
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise tk.DataError(
+            f"{path} is damaged, or is not a study's file ({error}). Delete it, and its replicates will be run again."
+        ) from error
+    if rows is None:
+        raise tk.DataError(f"{path} has format {version}, but this tmlekit reads up to {FORMAT_VERSION}. Upgrade it.")
+    return rows
