@@ -4,12 +4,13 @@ import tmlekit as tk
 
 
 def _learners() -> tk.Factories:
-    from tmlekit_plugins.learners import boosting, glm, lasso, mean, scikit, stack, wrappers
+    from tmlekit_plugins.learners import adaptive_basis, boosting, glm, lasso, mean, scikit, stack, wrappers
 
     return {
         "mean": mean.Mean,
         "glm": glm.GLM,
         "lasso": lasso.Lasso,
+        "adaptive_basis": adaptive_basis.AdaptiveBasis,
         "lightgbm": boosting.LightGBM,
         "super_learner": stack.SuperLearner,
         "sklearn": scikit.ScikitLearn,

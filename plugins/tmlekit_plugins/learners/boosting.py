@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pydantic
+from scipy.special import logit
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import TunedLearner, standardised_target
+from tmlekit_plugins.learners.base import EVERYTHING, TunedLearner, class_by_class, standardised_target
 from tmlekit_plugins.learners.mean import Mean
+from tmlekit_plugins.numerics.linear import mean_of
 
 OBJECTIVES = {
     "continuous": "regression",
@@ -18,6 +20,7 @@ OBJECTIVES = {
     "categorical": "multiclass",
 }
 ROUNDS_PER_CHECK = 5
+LEAST_FIRST_GAIN = 2.0  # in rows' worth of risk: less than this over a starting fit is chance
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,29 @@ class Trees:
     rounds: int
     centre: float
     scale: float
+    kind: tk.TargetKind
+    start: tk.Predictor | None
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        predictions: tk.Floats = self.booster.predict(features.matrix, num_iteration=self.rounds, num_threads=1)
-        return self.centre + self.scale * predictions
+        if self.start is None:
+            return self.centre + self.scale * self._trees(features.matrix, raw=False)
+        linear = _linear(self.start.predict(features), self.kind, self.centre, self.scale)
+        return self.centre + self.scale * mean_of(linear + self._trees(features.matrix, raw=True), self.kind)
+
+    def _trees(self, matrix: tk.Floats, raw: bool) -> tk.Floats:
+        return np.asarray(self.booster.predict(matrix, num_iteration=self.rounds, raw_score=raw, num_threads=1))
+
+
+def _linear(means: tk.Floats, kind: tk.TargetKind, centre: float, scale: float) -> tk.Floats:
+    """Predictions on the scale on which trees are added."""
+    return (means - centre) / scale if kind == "continuous" else np.asarray(logit(means.clip(1e-6, 1 - 1e-6)))
 
 
 class LightGBM(TunedLearner):
     """LightGBM, stopped at the round with the least held-out risk over all folds."""
 
+    start: tk.AnyLearner | None = None
+    """A learner whose fit the trees start from, and improve on only if they can."""
     learning_rate: pydantic.PositiveFloat = 0.1
     num_leaves: int = pydantic.Field(default=8, ge=2)
     min_data_in_leaf: pydantic.PositiveInt | None = None
@@ -45,40 +62,53 @@ class LightGBM(TunedLearner):
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
     """Any other parameters of LightGBM."""
 
+    @property
+    def supports(self) -> tk.Supports:
+        return EVERYTHING if self.start is None else tk.Supports.of(self.start)
+
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         import lightgbm
 
-        matrix = folded.task.features.matrix
+        features, matrix = folded.task.features, folded.task.features.matrix
         if (matrix == matrix[0]).all():
             return tk.cross_fit(Mean(), folded).predictors
+        if self.start is not None and folded.task.kind == "categorical":
+            return class_by_class(self, folded)
+        first = None if self.start is None else tk.cross_fit(self.start, folded)
         folded, centre, scale = standardised_target(folded)
         task, parameters = folded.task, self._parameters(folded.task)
         weights = None if task.weights is None else task.weights / task.weights.mean()
         # Binning looks at the features alone, so it is done once.
         binned = lightgbm.Dataset(matrix, task.target, weight=weights, params=parameters).construct()
 
-        def start(fold: int) -> Any:
+        def begin(fold: int) -> Any:
+            linear = None if first is None else _linear(first.predict(fold, features), task.kind, centre, scale)
+
             def part(rows: tk.Indices) -> Any:
-                return binned.subset(rows.tolist()).construct().set_label(folded.target(fold)[rows])
+                subset = binned.subset(rows.tolist()).construct().set_label(folded.target(fold)[rows])
+                return subset if linear is None else subset.set_init_score(linear[rows])
 
             booster = lightgbm.Booster(parameters, part((folded.fold != fold).nonzero()[0]))
             return booster.add_valid(part(rows), "held out") if len(rows := folded.held_out[fold]) else booster
 
-        def advance(booster: Any) -> float:
-            for _ in range(ROUNDS_PER_CHECK):
+        def advance(booster: Any, rounds: int = ROUNDS_PER_CHECK) -> float:
+            for _ in range(rounds):
                 booster.update()
             return float(sum(scores[2] for scores in booster.eval_valid()[:1]))
 
-        boosters = task.workers.map(start, range(folded.count))
+        boosters = task.workers.map(begin, range(folded.count))
         shares = np.bincount(folded.fold, weights, minlength=folded.count)
-        best, least = 0, np.inf
+        best, least = 0, np.inf if first is None else float(shares @ [advance(booster, 0) for booster in boosters])
         for rounds in range(ROUNDS_PER_CHECK, self.max_rounds + ROUNDS_PER_CHECK, ROUNDS_PER_CHECK):
             risk = float(shares @ task.workers.map(advance, boosters))
-            if risk < least * (1 - 1e-4):
+            if risk < least * (1 - (1e-4 if best else LEAST_FIRST_GAIN / len(matrix))):
                 best, least = min(rounds, self.max_rounds), risk
-            if rounds - best >= self.patience:
+            if rounds - best >= min(self.patience, best + ROUNDS_PER_CHECK):
                 break
-        return [Trees(booster.free_dataset(), best, centre, scale) for booster in boosters]
+        if first is not None and best == 0:
+            return first.predictors
+        starts = [None] * folded.count if first is None else first.predictors
+        return [Trees(b.free_dataset(), best, centre, scale, task.kind, s) for b, s in zip(boosters, starts, strict=True)]
 
     def _parameters(self, task: tk.Task) -> dict[str, Any]:
         return {

@@ -1,0 +1,190 @@
+"""The shapes from which the adaptive basis builds its terms, and a quick search for promising ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tmlekit as tk
+
+Singles = NDArray[np.float32]
+
+SHAPES: dict[str, Callable[[Any, float], Any]] = {
+    "line": lambda x, knot: x,
+    "square": lambda x, knot: x * x / 2,
+    "cube": lambda x, knot: x * x * x / 4,
+    "above": lambda x, knot: x > knot,
+    "below": lambda x, knot: x <= knot,
+    "rise": lambda x, knot: np.maximum(x - knot, 0),
+    "fall": lambda x, knot: np.maximum(knot - x, 0),
+    "bump": lambda x, knot: np.exp(-2 * (x - knot) ** 2),
+    "ramp": lambda x, knot: np.tanh(2 * (x - knot)),
+}
+MIRRORS = {"above": "below", "below": "above", "rise": "fall", "fall": "rise"}
+KNOTS = {
+    "above": (0.06, 0.18, 0.34, 0.5, 0.66, 0.82, 0.94),
+    "rise": (0.25, 0.5, 0.75, 0.92),
+    "fall": (0.08, 0.3, 0.6),
+    "bump": (0.2, 0.5, 0.8),
+    "ramp": (0.5,),
+}
+NUDGES = (-0.2, -0.07, -0.02, 0.02, 0.07, 0.2)  # of a chosen knot, in standard deviations
+# The steps, as (shape, offset from the knot), that a smooth shape may be standing in for.
+STEPS = [[(shape, offset)] for shape in ("above", "below") for offset in (-0.4, 0.0, 0.4)]
+BANDS = [[("above", -left), ("below", right)] for left in (0.35, 0.7) for right in (0.35, 0.7)]
+SHARPENED = {"line": STEPS, "ramp": STEPS, "bump": BANDS}
+MOST_FACTORS = 3
+MOST_PARENTS = 24
+SHORTLIST = 24
+
+
+class Factor(NamedTuple):
+    column: int
+    shape: str
+    knot: float = 0.0
+
+
+Term = tuple[Factor, ...]  # a product, with its factors in order
+
+
+class Scaler:
+    """Standardises the columns. Shapes see them trimmed, so that no term explodes on an outlying row."""
+
+    def __init__(self, matrix: tk.Floats) -> None:
+        self.centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
+        self.factor = 1 / np.where(spread > 1e-13 * np.abs(self.centre), spread, np.inf)
+        ordered = np.sort(self.standard(matrix), axis=1)
+        self.distinct = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
+        trim = np.where(self.distinct > 10, max(1, len(matrix) // 1000), 0)
+        columns = np.arange(len(ordered))
+        self.low, self.high = ordered[columns, trim, None], ordered[columns, -1 - trim, None]
+        self.percentiles = ordered[:, np.linspace(0, len(matrix) - 1, 101).astype(int)]
+
+    def standard(self, matrix: tk.Floats) -> Singles:
+        """Shape (columns, rows)."""
+        return np.asarray((matrix.T - self.centre[:, None]) * self.factor[:, None], dtype=np.float32, order="C")
+
+    def trimmed(self, standard: Singles) -> Singles:
+        return np.minimum(np.maximum(standard, self.low), self.high)
+
+    def factors(self, column: int) -> Iterator[Factor]:
+        if self.distinct[column] == 2:
+            yield Factor(column, "above")
+        elif self.distinct[column] > 2:
+            yield from (Factor(column, shape) for shape in ("line", "square", "cube"))
+            for shape, shares in KNOTS.items():
+                knots = {float(self.percentiles[column, round(100 * share)]) for share in shares}
+                # Just above the observed value, so that rounding cannot move ties across a step.
+                yield from (Factor(column, shape, knot + 1e-4) for knot in sorted(knots))
+
+
+class Columns(dict[Term, Singles]):
+    """Each term's values on some rows, computed when first asked for."""
+
+    def __init__(self, trimmed: Singles) -> None:
+        self.trimmed = trimmed
+
+    def __missing__(self, term: Term) -> Singles:
+        if len(term) > 1:
+            return self[term[:1]] * self[term[1:]]
+        column, shape, knot = term[0]
+        values = self[term] = np.asarray(SHAPES[shape](self.trimmed[column], knot), dtype=np.float32)
+        return values
+
+    def matrix(self, terms: Sequence[Term]) -> Singles:
+        return np.array([self[term] for term in terms], dtype=np.float32).reshape(len(terms), self.trimmed.shape[1])
+
+
+class Dictionary:
+    """Ranks single shapes and products by their correlation with a residual, which takes a few matrix products."""
+
+    def __init__(self, scaler: Scaler, standard: Singles, treatment: range, interactions: bool) -> None:
+        self.columns = Columns(scaler.trimmed(standard))
+        self.treatment, self.interactions, self.is_binary = treatment, interactions, scaler.distinct == 2
+        self.factors = [factor for column in range(len(standard)) for factor in scaler.factors(column)]
+        self.owner = np.array([factor.column for factor in self.factors], dtype=np.intp)
+        self.lines = np.unique(self.owner, return_index=True)[1]
+        self.atoms = _unit_rows(self.columns.matrix([(factor,) for factor in self.factors]))
+        self.squares = self.atoms**2
+        # A shape is judged by what it adds to its own column's straight line.
+        own_line = self.atoms[self.lines[np.searchsorted(self.owner[self.lines], self.owner)]]
+        self.novelty = np.maximum(1 - (np.vecdot(self.atoms, own_line) / standard.shape[1]) ** 2, 0.02)
+        self.novelty[self.lines] = 1
+        self.line_atoms = self.atoms[self.lines]
+        self.pair_sizes = self.squares[self.lines] @ self.squares[self.lines].T + 1
+        self._parents: dict[Term, tuple[Singles, Singles]] = {}
+
+    def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
+        """Terms worth an exact test: new shapes, products with what is already strong, and nudged knots."""
+        scores = (self.atoms @ residuals) ** 2 / self.novelty
+        found: list[Term] = [(self.factors[index],) for index in _top(scores, SHORTLIST + len(chosen))]
+        found += [variant for term in chosen[-MOST_PARENTS:] for variant in self._variants(term)]
+        if self.interactions:
+            found += self._products(chosen, strong, residuals)
+        return [term for term in dict.fromkeys(found) if term not in chosen]
+
+    def _products(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> Iterator[Term]:
+        pairs = np.triu(((self.line_atoms * residuals) @ self.line_atoms.T) ** 2 / self.pair_sizes, 1)
+        best = [divmod(index, len(pairs)) for index in _top(pairs.ravel(), SHORTLIST // 3)]
+        products = [((self.factors[self.lines[i]],), self.factors[self.lines[j]]) for i, j in best if i < j]
+
+        line_of = {self.factors[index].column: (self.factors[index],) for index in self.lines}
+        seeds = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
+        seeds += [parent for parent, _ in products[:2]] + [(factor,) for _, factor in products[:2]]
+        growing = [term for term in chosen if self.degree(term) < MOST_FACTORS][-MOST_PARENTS:]
+        pieces = [term[:i] + term[i + 1 :] for term in chosen[-MOST_PARENTS // 2 :] for i in range(len(term))]
+        if parents := [parent for parent in dict.fromkeys(seeds + growing + pieces) if parent]:
+            values, sizes = map(np.array, zip(*map(self._parent, parents), strict=True))
+            scores = ((values * residuals) @ self.atoms.T) ** 2 / sizes
+            for index in _top(scores.ravel(), SHORTLIST):
+                parent, atom = divmod(index, len(self.factors))
+                products.append((parents[parent], self.factors[atom]))
+        for rank, (parent, factor) in enumerate(products):
+            if all(factor.column != other.column for other in parent):
+                term = tuple(sorted((*parent, factor)))
+                yield term
+                yield from self._mirrored(term)
+                yield from (parent, (factor,)) if rank % 3 == 0 else ()
+
+    def degree(self, term: Term) -> int:
+        return sum(factor.column not in self.treatment for factor in term)
+
+    def _parent(self, term: Term) -> tuple[Singles, Singles]:
+        """A term's centred values, and the size of its product with each atom; infinite within one column."""
+        if term not in self._parents:
+            values = _unit_rows(self.columns[term][None])[0]
+            sizes = self.squares @ values**2 + 1
+            for factor in term:
+                sizes[self.owner == factor.column] = np.inf
+            self._parents[term] = values, sizes
+        return self._parents[term]
+
+    def _mirrored(self, term: Term) -> Iterator[Term]:
+        for index, factor in enumerate(term):
+            if factor.shape in MIRRORS:
+                yield (*term[:index], factor._replace(shape=MIRRORS[factor.shape]), *term[index + 1 :])
+
+    def _variants(self, term: Term) -> Iterator[Term]:
+        for index, factor in enumerate(term):
+            if factor.shape in ("above", "below") and not self.is_binary[factor.column]:
+                for nudge in NUDGES:
+                    yield (*term[:index], factor._replace(knot=round(factor.knot + nudge, 5)), *term[index + 1 :])
+            elif factor.shape in SHARPENED and (len(term) > 1 or factor.shape != "line"):
+                for steps in SHARPENED[factor.shape]:
+                    sharp = (Factor(factor.column, shape, factor.knot + offset) for shape, offset in steps)
+                    yield (*term[:index], *sharp, *term[index + 1 :])
+            if len(term) > 1:
+                yield (factor,)
+
+
+def _unit_rows(values: Singles) -> Singles:
+    centred = values - values.mean(axis=1, keepdims=True)
+    scaled: Singles = centred / np.sqrt(np.vecdot(centred, centred) / values.shape[1] + 1e-12)[:, None]
+    return scaled
+
+
+def _top(scores: Singles, count: int) -> list[int]:
+    """The positions of the largest scores, largest first."""
+    best = np.argpartition(-scores, count)[:count] if len(scores) > count else np.arange(len(scores))
+    return [int(index) for index in best[np.argsort(-scores[best])]]

@@ -1,0 +1,158 @@
+"""Stepwise selection of basis terms on one fold's training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import tmlekit as tk
+from tmlekit_plugins.numerics.basis import Dictionary, Singles, Term
+from tmlekit_plugins.numerics.linear import expit
+
+MOST_TERMS = 100
+MOST_ROUNDS = 6
+FEWEST_ROWS = 6  # that a term may effectively rest on
+STRONG_COLUMNS = 6
+SWAP_MARGIN = 3.0
+LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
+
+
+@dataclass(frozen=True)
+class Model:
+    terms: tuple[Term, ...]
+    coefficients: tk.Floats  # for the fixed columns, then the terms
+    linear: tk.Floats  # the linear predictor of every row, held out or not
+
+
+class Search:
+    """Adds terms whose score statistic passes a threshold, and drops those that no longer do."""
+
+    def __init__(
+        self, dictionary: Dictionary, fixed: Singles, target: tk.Floats, weights: tk.Floats, kind: tk.TargetKind
+    ) -> None:
+        self.dictionary, self.fixed, self.target, self.weights, self.kind = dictionary, fixed, target, weights, kind
+        self.size = int(np.count_nonzero(weights))
+        self.ridge = 1e-6 * self.size if kind == "continuous" else LOGIT_RIDGE + 1e-6 * self.size
+        self.model = self._refit((), np.zeros(len(target)))
+        self._table: tuple[list[Term], tk.Floats, tk.Floats] | None = None
+
+    def advance(self, threshold: float) -> Model:
+        for _ in range(MOST_ROUNDS):
+            candidates, swept, usable = self._table = self._table or self._tabulate()
+            terms, gain = self._select(candidates, swept.copy(), usable, threshold)
+            if terms == self.model.terms:
+                break
+            self.model, self._table = self._refit(terms, self.model.linear), None
+            if gain < 2.5 * threshold:
+                break
+        return self.model
+
+    def _working(self, linear: tk.Floats) -> tuple[tk.Floats, tk.Floats]:
+        """Each row's weight in the quadratic approximation of the loss, and its weighted residual."""
+        if self.kind == "continuous":
+            return self.weights, self.weights * (self.target - linear)
+        mean = expit(linear)
+        return self.weights * np.maximum(mean * (1 - mean), 1e-5), self.weights * (self.target - mean)
+
+    def _gram(self, design: Singles, curvature: tk.Floats) -> tk.Floats:
+        scaled = design * np.sqrt(curvature, dtype=np.float32)
+        gram = (scaled @ scaled.T).astype(float)
+        gram.flat[:: len(gram) + 1] += self.ridge
+        return gram
+
+    def _refit(self, terms: tuple[Term, ...], linear: tk.Floats) -> Model:
+        design = np.concatenate([self.fixed, self.dictionary.columns.matrix(terms)])
+        for _ in range(1 if self.kind == "continuous" else 12):
+            curvature, residuals = self._working(linear)
+            moments = design @ (curvature * linear + residuals).astype(np.float32)
+            coefficients = np.linalg.solve(self._gram(design, curvature), moments)
+            change = coefficients.astype(np.float32) @ design - linear
+            if self.kind == "continuous" or curvature @ change**2 < 0.5:
+                break
+            # Short steps keep Newton's method from overshooting on rare events.
+            linear = linear + change.clip(-2, 2)
+        return Model(terms, coefficients, (coefficients.astype(np.float32) @ design).astype(float))
+
+    def _tabulate(self) -> tuple[list[Term], tk.Floats, tk.Floats]:
+        """Cross-products of the candidates and the working response, with the current model swept out."""
+        model, count = self.model, len(self.fixed)
+        curvature, residuals = self._working(model.linear)
+        slopes = np.abs(model.coefficients[1:count])
+        strong = np.argsort(-slopes)[:STRONG_COLUMNS].tolist() if count - 1 == len(self.dictionary.is_binary) else []
+        shortlist = self.dictionary.shortlist(model.terms, strong, residuals.astype(np.float32))
+        # A trimmed line beside its own main term would fit only the few rows that were trimmed.
+        candidates = [*model.terms, *(t for t in shortlist if not (strong and len(t) == 1 and t[0].shape == "line"))]
+        values = self.dictionary.columns.matrix(candidates)
+        design = np.concatenate([self.fixed, values])
+        gram, score = self._gram(design, curvature), design @ residuals.astype(np.float32)
+        inside = count + len(model.terms)
+        score[:inside] -= self.ridge * model.coefficients
+
+        inverse = np.linalg.inv(gram[:inside, :inside])
+        loadings = inverse @ gram[:inside, inside:]
+        outside = gram[inside:, inside:] - gram[inside:, :inside] @ loadings
+        response = np.r_[model.coefficients[count:], score[inside:] - score[:inside] @ loadings]
+        remaining = np.divide(residuals**2, curvature, out=np.zeros(len(curvature)), where=curvature > 0).sum()
+        swept = np.block(
+            [
+                [-inverse[count:, count:], loadings[count:], response[: inside - count, None]],
+                [loadings[count:].T, outside, response[inside - count :, None]],
+                [response[None], np.array([[remaining]])],
+            ]
+        )
+        squares = values**2 * (self.weights > 0)
+        supported = squares.sum(axis=1) ** 2 >= FEWEST_ROWS * np.vecdot(squares, squares)
+        # The least that a candidate must keep of itself, once the model is swept out, to count as new.
+        return candidates, swept, np.where(supported, 3 * self.ridge + 3e-4 * gram.diagonal()[count:], np.inf)
+
+    def _select(self, candidates: list[Term], swept: tk.Floats, floor: tk.Floats, threshold: float) -> tuple[tuple[Term, ...], float]:
+        """The terms to keep, and by how much they lower the deviance."""
+        before, spread = swept[-1, -1], 1.0
+        chosen = np.arange(len(candidates)) < len(self.model.terms)
+        costs = np.array([self._cost(term, threshold) for term in candidates])
+        most = min(MOST_TERMS, (self.size - len(self.fixed)) // 5)
+        pivots, response = swept.diagonal()[:-1], swept[-1, :-1]
+        for _ in range(3 * MOST_TERMS if candidates else 0):
+            count = np.count_nonzero(chosen)
+            spread = 1 if self.kind == "binary" else max(swept[-1, -1] / max(self.size - len(self.fixed) - count, 1), 1e-6)
+            margins = response**2 / (np.abs(pivots) + 1e-30) / spread - costs
+            weakest = np.where(chosen, margins, np.inf)
+            strongest = np.where(pivots > floor, margins, -np.inf)
+            if weakest.min() < -0.1 * threshold:
+                moves = [int(weakest.argmin())]
+            elif strongest.max() > 0 and count < most:
+                moves = [int(strongest.argmax())]
+            elif not (moves := _best_swap(swept, chosen, margins, costs, floor, spread)):
+                break
+            for index in moves:
+                _sweep(swept, index)
+                chosen[index] = not chosen[index]
+        return tuple(candidates[index] for index in chosen.nonzero()[0]), (before - swept[-1, -1]) / spread
+
+    def _cost(self, term: Term, threshold: float) -> float:
+        """There are more products than shapes, and more shapes than lines, so they must show more to get in."""
+        shaped = sum(f.shape != "line" and not self.dictionary.is_binary[f.column] for f in term)
+        if len(term) == 1:
+            return threshold if shaped else threshold / 2
+        return threshold + 2 * shaped + 3 * (self.dictionary.degree(term) - 1)
+
+
+def _best_swap(
+    swept: tk.Floats, chosen: tk.Mask, margins: tk.Floats, costs: tk.Floats, floor: tk.Floats, spread: float
+) -> list[int]:
+    """A chosen term and a clearly better one to put in its place, such as the same step at a better knot."""
+    if not len(inside := chosen.nonzero()[0]):
+        return []
+    loadings, own = swept[inside, :-1], -swept[inside, inside, None]
+    pivots = swept.diagonal()[:-1] + loadings**2 / own
+    response = swept[-1, :-1] + loadings * swept[inside, -1:] / own
+    gains = response**2 / np.where((pivots > floor) & ~chosen, pivots, np.inf) / spread - costs - margins[inside, None]
+    out, into = divmod(int(gains.argmax()), len(chosen))
+    return [int(inside[out]), into] if gains[out, into] > SWAP_MARGIN else []
+
+
+def _sweep(matrix: tk.Floats, index: int) -> None:
+    """Move a variable into a regression, or out of it, in place."""
+    pivot, row = matrix[index, index], matrix[index].copy()
+    matrix -= row[:, None] * (row / pivot)
+    matrix[index] = matrix[:, index] = row / abs(pivot)
+    matrix[index, index] = -1 / pivot
