@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +12,11 @@ from tmlekit.arrays import Floats, Mask
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
 from tmlekit.data.treatment import require_reference
-from tmlekit.errors import DataError, OptionError, TmlekitError
+from tmlekit.errors import DataError, OptionError, TmlekitError, listing
 from tmlekit.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
 
 CERTAIN = np.ones((1, 1))
+PILE = 10  # this many rows sent to a fixed dose are no accident
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +112,10 @@ def _chances(policy: Stochastic, sample: Sample, table: Table, step: int) -> Flo
 
     if callable(rule := policy.probabilities):
         chances = _ask(policy, lambda past: by_level(rule(past, step + 1), len(past)), _history(sample, table, step))
-    else:
+    elif all(isinstance(chance, Real) for chance in (rule.values() if isinstance(rule, Mapping) else [rule])):
         chances = by_level(rule, 1)
+    else:
+        raise OptionError("tk.Stochastic takes numbers. For chances that vary, pass a function of (history, step).")
     if chances.min() < 0 or not np.allclose(chances.sum(axis=0), 1, rtol=0, atol=1e-8):
         raise OptionError(f"The probabilities of the policy {str(policy)!r} must be at least 0 and sum to 1.")
     return np.asarray(chances)
@@ -129,26 +133,41 @@ def _modify(policy: Shift | Modified, sample: Sample, table: Table, step: int, a
     by_level = None
     if levels is None:
         given = np.asarray(modified(actual), dtype=float)
-        _refuse_piles(policy, actual, given)
+        if not np.isfinite(given).all():
+            raise OptionError(f"The policy {str(policy)!r} gives an infinite dose.")
+        if isinstance(policy, Modified):
+            _refuse_piles(policy, actual, given, modified)
         follows = (actual >= given.min()) & (actual <= given.max())
     else:
         if isinstance(policy, Shift) and any(isinstance(level, str) for level in levels):
             raise OptionError("tk.Shift needs a numeric treatment. For text levels use tk.Modified.")
-        by_level = np.array([sample.treatment.codes(modified(np.full(len(actual), level))) for level in levels])
+        changed = [modified(np.full(len(actual), level)) for level in levels]
+        try:
+            by_level = np.array([sample.treatment.codes(values) for values in changed])
+        except DataError as error:
+            raise DataError(
+                f"The policy {str(policy)!r} must turn each level into one of {listing(levels, most=20)}. {error} "
+                "Leave the last level unchanged, as tk.Shift(upper=...) does."
+            ) from None
         given = by_level[actual.astype(np.intp), np.arange(len(actual))]
         follows = np.asarray((by_level == actual).any(axis=0))
     received = np.repeat([[True], [False]], len(actual), axis=1)
     return Assignment("modified", np.array([actual, given]), np.array([[0.0], [1.0]]), received, follows, by_level)
 
 
-def _refuse_piles(policy: Policy, natural: Floats, given: Floats) -> None:
-    if not np.isfinite(given).all():
-        raise OptionError(f"The policy {str(policy)!r} gives an infinite dose.")
-    if isinstance(policy, Shift):
-        return
+def _refuse_piles(policy: Modified, natural: Floats, given: Floats, modified: Callable[[Floats], Any]) -> None:
+    """A rule that is flat in the dose makes a point mass, which has no density ratio unless the data have one there."""
     sources = pd.Series(natural).groupby(given).nunique()
-    if sources.max() >= 10 and (natural == sources.idxmax()).sum() < 5:
+    if sources.max() >= PILE and (natural == sources.idxmax()).sum() < PILE / 2:
         raise DataError(
             f"The policy {str(policy)!r} sends {sources.max()} different doses to {sources.idxmax():g}, which hardly "
             "anybody received, so no density ratio exists. Leave such doses unchanged, as tk.Shift(upper=...) does."
+        )
+    # Where the point depends on the history, each row has its own, and only trying the next dose up reveals it.
+    doses, ranks = np.unique(natural, return_inverse=True)
+    flat = np.asarray(modified(np.roll(doses, -1)[ranks]), dtype=float) == given
+    if (count := np.count_nonzero(flat & ~np.isin(given, doses))) >= PILE:
+        raise DataError(
+            f"The policy {str(policy)!r} gives {count} rows a fixed dose, whatever their natural one, so no density "
+            "ratio exists. Make the new dose rise or fall with the natural one, or group the doses into levels."
         )

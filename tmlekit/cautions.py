@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tmlekit.arrays import Floats
 from tmlekit.errors import PositivityWarning, TmlekitWarning, listing
 from tmlekit.fluctuation import Submodel
 from tmlekit.inference import Inference
 from tmlekit.nuisance import Nuisance
-from tmlekit.tracks import Stage
+from tmlekit.tracks import Track
 
 FEW_ROWS = 30
 FEW_FOLLOWERS = 10
 FEW_CLUSTERS = 10
 NOTABLE_SHARE = 0.01
+LARGE_HEAP = 0.1  # the share of rows on one dose
 
 
 def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> list[TmlekitWarning]:
@@ -25,13 +27,14 @@ def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> li
     return [*map(PositivityWarning, _positivity(nuisance, inference)), *map(TmlekitWarning, dict.fromkeys(messages))]
 
 
-def _last_tracks(inference: Inference) -> dict[str, tuple[Stage, ...]]:
-    """Each mean's stages, through its last horizon."""
-    return {inference.plan.mean_label(track.key): track.stages for track in inference.repeats[0].tracks}
+def _last_tracks(inference: Inference) -> dict[str, Track]:
+    """Each mean's track at its last horizon."""
+    return {inference.plan.mean_label(track.key): track for track in inference.repeats[0].tracks}
 
 
 def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
-    for label, stages in _last_tracks(inference).items():
+    for label, track in _last_tracks(inference).items():
+        stages = track.stages
         # A bound that the user has switched off must not switch the warning off.
         thresholds = [max(stage.bound, stage.auto_bound) for stage in stages]
         shares = [stage.share_below(threshold) for stage, threshold in zip(stages, thresholds, strict=True)]
@@ -43,15 +46,25 @@ def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
                 f"{thresholds[step]:.2g} of following the policy and being observed{when}. For them the estimate "
                 "rests on the outcome model alone, and the interval may be too narrow."
             )
-        for stage in stages:
-            if nuisance.sample.treatment.levels is None and stage.assignment.kind == "modified":
-                natural, given = stage.assignment.values
-                if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
-                    yield (
-                        f"Positivity is in doubt for {label}: {share:.1%} of rows are given a dose outside the range "
-                        f"observed ({natural.min():.4g} to {natural.max():.4g}). Bound the shift, or make it smaller."
-                    )
-                    break
+        if nuisance.sample.treatment.levels is None:
+            shifts = [stage.assignment.values for stage in stages if stage.assignment.kind == "modified"]
+            if doubts := [doubt for natural, given in shifts for doubt in _unseen_doses(natural, given)]:
+                yield f"Positivity is in doubt for {label}: {doubts[0]}"
+
+
+def _unseen_doses(natural: Floats, given: Floats) -> Iterator[str]:
+    if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
+        yield (
+            f"{share:.1%} of rows are given a dose outside the range observed ({natural.min():.4g} to "
+            f"{natural.max():.4g}). Bound the shift, or make it smaller."
+        )
+    doses, counts = np.unique(given, return_counts=True)
+    heap, count = doses[counts.argmax()], counts.max()
+    if count >= max(FEW_FOLLOWERS, LARGE_HEAP * len(given)) and np.isclose(natural, heap, atol=0).sum() < count / 20:
+        yield (
+            f"{count / len(given):.1%} of rows are given exactly the dose {heap:g}, which hardly anybody received. "
+            "Leave a common dose, such as none at all, unchanged: tk.Modified can."
+        )
 
 
 def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
@@ -59,15 +72,27 @@ def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
     if sample.size < FEW_ROWS:
         yield f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
         return
-    if sample.clusters is not None and (count := sample.clusters.max() + 1) < FEW_CLUSTERS:
+    clusters = sample.clusters
+    if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
         yield f"There are only {count} clusters, so the standard errors are themselves uncertain."
-    for label, stages in _last_tracks(inference).items():
-        if (count := np.count_nonzero(stages[-1].fitted)) < FEW_FOLLOWERS:
+        clusters = None
+    for label, track in _last_tracks(inference).items():
+        rows, fitted = track.stages[-1].follow_up.rows, track.stages[-1].fitted
+        if sample.weights is not None:
+            fitted = fitted & (sample.weights[rows] > 0)
+        if (count := np.count_nonzero(fitted)) < FEW_FOLLOWERS:
             yield f"Only {count} observed rows follow the policy of {label}, too small a sample for a sound interval."
+        elif clusters is not None and (count := len(np.unique(clusters[rows[fitted.any(axis=0)]]))) < FEW_CLUSTERS:
+            yield f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
 
 
 def _targeting(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> Iterator[str]:
     plan, outcome = inference.plan, nuisance.sample.outcome
+    # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
+    if not submodel.is_bounded or plan is not nuisance.plan:
+        for label, track in _last_tracks(inference).items():
+            if track.common_outcome is not None:
+                yield f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
     for repeat in inference.repeats:
         for key, mean in zip(plan.means, repeat.means, strict=True):
             label = plan.mean_label(key)
@@ -88,6 +113,8 @@ def _targeting(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> 
                 )
     if np.isnan(variances := inference.covariance.diagonal()).any():
         labels = dict.fromkeys(
-            q.label for q, variance in zip(plan.quantities, variances, strict=True) if np.isnan(variance)
+            q.label + f" at horizon {q.horizon}" * nuisance.sample.roles.survival
+            for q, variance in zip(plan.quantities, variances, strict=True)
+            if np.isnan(variance)
         )
         yield f"No interval is given for {listing(labels)}: a mean in it is 0, 1 or negative, where it has no gradient."

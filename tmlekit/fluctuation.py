@@ -50,7 +50,7 @@ class Submodel:
         if not self.is_bounded:
             return initial
         low, high = self.bounds
-        margin = self.clip * (high - low)
+        margin = (self.clip or 1e-100) * (high - low)
         # The neighbouring floats keep a tiny margin from rounding away.
         inner = max(low + margin, nextafter(low, high)), min(high - margin, nextafter(high, low))
         return np.minimum(np.maximum(initial, inner[0]), inner[1])
@@ -141,6 +141,7 @@ class Fluctuation:
     outside_bounds: int  # updated predictions outside the bounds that were given
     submodel: Submodel
     inputs: tuple[Floats, Floats, Floats, Floats]  # y, initial, clever, weights
+    has_bounds: bool
 
     @property
     def converged(self) -> bool:
@@ -167,7 +168,10 @@ class Fluctuation:
     def update(self, initial: Any, clever: Any) -> Floats:
         """Apply the same epsilon to other predictions, each with its own clever covariate."""
         initial, clever = _vectors(initial=initial, clever=clever)
-        return self.submodel.checked_mean(self.submodel.offset(initial), self.epsilon, clever)
+        predictions = self.submodel.checked_mean(self.submodel.offset(initial), self.epsilon, clever)
+        if self.has_bounds:
+            _warn_outside(self.submodel, predictions)
+        return predictions
 
     def __repr__(self) -> str:
         low, high = self.prediction_range
@@ -208,11 +212,15 @@ def fluctuate(
     root = _solve_rows(submodel, y, offset, clever, weights, TOLERANCE)
     predictions = submodel.checked_mean(offset, root.epsilon, clever)
     clipped = int(np.count_nonzero(submodel.clipped(initial) != initial))
-    outside = submodel.outside(predictions) if has_bounds else 0
-    if outside:
-        warnings.warn(f"{outside} updated predictions lie outside the bounds {submodel.bounds}.", TmlekitWarning, 2)
+    outside = _warn_outside(submodel, predictions) if has_bounds else 0
     inputs = (y, initial, clever, weights)
-    return Fluctuation(root.epsilon, root.score, root.status, predictions, clipped, outside, submodel, inputs)
+    return Fluctuation(root.epsilon, root.score, root.status, predictions, clipped, outside, submodel, inputs, has_bounds)
+
+
+def _warn_outside(submodel: Submodel, predictions: Floats) -> int:
+    if count := submodel.outside(predictions):
+        warnings.warn(f"{count} updated predictions lie outside the bounds {submodel.bounds}.", TmlekitWarning, 3)
+    return count
 
 
 def _solve_rows(

@@ -41,15 +41,17 @@ class Formula:
             if part.log_scale:
                 values[index] = np.exp(values[index])
                 gradients[index] *= values[index]
-        value, slopes = self._apply(values)
+        value, slopes = self._apply(values, gradients, means)
         return value, slopes @ gradients
 
-    def _apply(self, values: Floats) -> tuple[float, Floats]:
+    def _apply(self, values: Floats, gradients: Floats, means: Floats) -> tuple[float, Floats]:
         if self.operation == "sum":
             slopes = np.array(self.coefficients, dtype=float)
             return self.constant + float(slopes @ values), slopes
         if self.operation == "function":
-            steps = np.diag(1e-6 * np.where(values == 0, 1.0, np.abs(values)))
+            # A difference that happens to be near 0 needs a step that its rounding error does not swallow.
+            sizes = np.maximum(np.abs(values), 1e-4 * np.abs(gradients) @ np.abs(means))
+            steps = np.diag(1e-6 * np.where(sizes == 0, 1.0, sizes))
             differences = [self._call(values + step) - self._call(values - step) for step in steps]
             return self._call(values), np.array(differences) / (2 * np.diag(steps))
         if self.operation == "ratio":

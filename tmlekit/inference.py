@@ -10,6 +10,7 @@ import numpy as np
 
 from tmlekit.arrays import Floats
 from tmlekit.errors import DataError
+from tmlekit.formulas import Formula
 from tmlekit.nuisance import Nuisance, Predictions
 from tmlekit.plan import Plan
 from tmlekit.targeting import MeanEstimate
@@ -64,6 +65,12 @@ def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
     return values
 
 
+def _is_unsupported(ratio: Formula, tracks: Sequence[Track]) -> bool:
+    """Whether a ratio has an arm without events, whose mean an unbounded link leaves near 0 and not at it."""
+    limits = (0,) if ratio.operation == "ratio" else (0, 1)
+    return any(part.operation == "mean" and tracks[part.mean].common_outcome in limits for part in ratio.parts)
+
+
 @dataclass(frozen=True)
 class Inferrer:
     nuisance: Nuisance
@@ -103,6 +110,9 @@ class Inferrer:
         values, gradient = combine(self.plan, levels)
         # A ratio with a mean of zero has no gradient, and so no interval.
         regular = np.isfinite(values + gradient.sum(axis=1))
+        for index, quantity in enumerate(self.plan.quantities):
+            if quantity.formula.log_scale and _is_unsupported(quantity.formula, tracks):
+                regular[index] = False
         gradient[~regular] = np.nan
         influence = (gradient @ np.array([mean.influence for mean in means])).T
 

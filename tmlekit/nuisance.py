@@ -201,8 +201,11 @@ class _Fitter:
         if not np.all(usable):
             features, targets = features.take(usable.nonzero()[0]), targets[:, usable]
         rows, fold, count = features.rows, self._folds(features), int(self.predictions.folds.max()) + 1
-        if count > 1 and (len(fold) == 0 or fold.min() == fold.max()):
-            raise DataError(f"Too few rows are left to cross-fit the model of {name}: all {len(fold)} lie in one fold.")
+        if len(fold) == 0 or (count > 1 and fold.min() == fold.max()):
+            raise DataError(
+                f"Too few rows are left to fit the model of {name}: the {len(fold)} that there are lie in one fold. "
+                "End the analysis earlier, or pass folds=1."
+            )
         has_copies = name.startswith("treatment[")
         task = Task(
             features,

@@ -16,7 +16,7 @@ from tmlekit.data.treatment import require_reference
 from tmlekit.errors import DataError, OptionError, did_you_mean
 from tmlekit.estimands import Contrast, Difference, Function, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
 from tmlekit.formulas import Formula
-from tmlekit.policies import Policy, Static
+from tmlekit.policies import Natural, Policy, Static
 
 NAMED_ESTIMANDS = ("ate", "att", "atc", "rr", "or", "mean", "rmst")
 MOST_SUBGROUPS = 50
@@ -101,7 +101,7 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
             quantities.append(Quantity(plan.mean_label(key), key.horizon + 1, Formula("mean", mean=index), False))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
-    _require_followers(plan, sample)
+    _require_followers(plan, sample, list(planner.policies))
     return replace(plan, quantities=tuple(quantities))
 
 
@@ -142,6 +142,8 @@ class _Planner:
         if isinstance(estimand, RestrictedMean):
             return self._restricted_mean(estimand, horizon, subgroup)
         if isinstance(estimand, Function):
+            if not (callable(estimand.function) and isinstance(estimand.of, list | tuple) and estimand.of):
+                raise OptionError("tk.Function takes a function, and then a list of the estimands to pass to it.")
             parts = tuple(self.formula(part, horizon, subgroup) for part in estimand.of)
             return Formula("function", parts, function=estimand.function)
         if not isinstance(estimand, Contrast):
@@ -219,20 +221,40 @@ def _named_contrast(name: str, level: Any, reference: Any) -> Contrast:
     return contrast(Mean(Static(level), treated_with=among), Mean(Static(reference), treated_with=among))
 
 
-def _require_followers(plan: Plan, sample: Sample) -> None:
+def _require_followers(plan: Plan, sample: Sample, policies: list[Policy]) -> None:
     for policy, group in dict.fromkeys(key[:2] for key in plan.means):
         population = plan.populations[group]
         if population.treated_with is not None and plan.assignments[policy][0].kind == "modified":
             raise OptionError("A modified policy among the treated is a static one: use tk.Static with treated_with.")
+        among, name = f" with {population.label}" if population.label else "", plan.policies[policy]
+        gives_several = sample.treatment.levels is not None and not isinstance(policies[policy], Static | Natural)
         following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
         if population.subgroup is not None:
             following &= population.subgroup
         for index, (step, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
+            if gives_several and assignment.kind != "natural":
+                _require_levels(name, assignment, following, sample, index)
             following = following & assignment.follows & step.observed
             if not following.any():
-                among = f" with {population.label}" if population.label else ""
                 raise DataError(
-                    f"Nobody{among} follows the policy {plan.policies[policy]!r} and is still observed at step "
-                    f"{index + 1}, so its mean would be pure extrapolation. Choose a policy that the data support."
+                    f"Nobody{among} follows the policy {name!r} and is still observed at step {index + 1}, so its mean "
+                    "would be pure extrapolation. Choose a policy that the data support"
+                    + (", or end the analysis earlier." if index else ".")
+                )
+            # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
+            if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:
+                raise DataError(
+                    f"All rows{among} that follow the policy {name!r} lie in one cluster of {sample.roles.cluster!r}, "
+                    "so the variance of its mean cannot be estimated. That needs at least 2 clusters."
                 )
             following = following[step.continues]
+
+
+def _require_levels(name: str, assignment: Assignment, following: Mask, sample: Sample, step: int) -> None:
+    """A policy that some rows follow may still give others a level that nobody received at this step."""
+    given = assignment.values[following & (assignment.probabilities > 0)]
+    for code in np.setdiff1d(given, np.asarray(sample.received[step])[sample.steps[step].observed]):
+        raise DataError(
+            f"The policy {name!r} gives the treatment {(sample.treatment.levels or ())[int(code)]!r} at step "
+            f"{step + 1}, but nobody received it there and stayed observed. Choose a policy that the data support."
+        )

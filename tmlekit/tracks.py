@@ -51,6 +51,16 @@ class Track:
     weights: Floats  # (rows,) sampling weights over the population's share of the total weight
     population: Mask | None
 
+    @property
+    def common_outcome(self) -> float | None:
+        """The outcome of everybody who follows the policy to the end, if they all have the same one."""
+        endings: set[float] = set()
+        for stage in self.stages:
+            follow_up = stage.follow_up
+            ends = stage.fitted.any(axis=0) & (self.weights[follow_up.rows] > 0)
+            endings.update(follow_up.outcome[ends if stage is self.stages[-1] else ends & ~follow_up.continues])
+        return endings.pop() if len(endings) == 1 else None
+
 
 def auto_bound(size: int, following: float, step: int) -> float:
     """5 / (sqrt(n) ln n), lowered where a small chance is normal: for a rare arm, and after many steps."""

@@ -21,7 +21,7 @@ class FollowUp:
 
 
 def follow(table: Table, roles: Roles) -> list[FollowUp]:
-    """Walk forward in time. The outcome of an end-of-study analysis is left for ``read_outcome``."""
+    """Walk forward in time. The outcome of an end-of-study analysis is left for ``read_sample``."""
     rows = table.rows
     steps = []
     for index, step in enumerate(roles.steps):
@@ -45,7 +45,8 @@ def _indicator(table: Table, name: Name, rows: Indices) -> Column:
     numbers = column.as_numbers()
     if numbers is None:
         raise DataError(f"Column {name!r} must hold 0 and 1, or no and yes, but has {listing(column.labels or ())}.")
-    column.refuse((numbers != 0) & (numbers != 1) & ~np.isnan(numbers), "a value other than 0 or 1", "Recode them.")
+    remedy = "Recode them: `observed`, `competing` and a list of outcomes hold only 0 and 1."
+    column.refuse((numbers != 0) & (numbers != 1) & ~np.isnan(numbers), "a value other than 0 or 1", remedy)
     return Column(name, numbers, rows)
 
 

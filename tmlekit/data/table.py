@@ -75,7 +75,8 @@ class Table:
     def __init__(self, data: Any) -> None:
         self._data = data
         if isinstance(data, Mapping):
-            self.names, lengths = list(data), {len(column) for column in data.values()}
+            self._data = {name: _vector(name, column) for name, column in data.items()}
+            self.names, lengths = list(data), {len(column) for column in self._data.values()}
         elif isinstance(data, pd.DataFrame) or hasattr(data, "get_column"):
             self.names, lengths = list(data.columns), {len(data)}
         else:
@@ -123,6 +124,13 @@ class Table:
             if content in ("timedelta", "timedelta64"):
                 return Column(name, (pd.to_timedelta(raw) / DAY).to_numpy(dtype=float, na_value=np.nan), rows)
         return _labelled(name, raw, rows)
+
+
+def _vector(name: Name, column: Any) -> Any:
+    if not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
+        raise DataError(f"Column {name!r} must be a vector, with one value for each row.")
+    # NumPy would drop the mask of a masked array, where pandas turns it into gaps.
+    return pd.Series(column) if isinstance(column, np.ndarray) and hasattr(column, "mask") else column
 
 
 def days_since_1970(dates: Any) -> Floats:

@@ -45,8 +45,11 @@ def _meaning(level: Any) -> Any:
 
 def read_treatment(columns: list[Column], reference: Any, kind: TreatmentKind | None) -> tuple[Treatment, list[Floats]]:
     """The treatment, and each step's doses or positions in its levels."""
-    for column in columns:
-        column.refuse_gaps("treatment")
+    columns[0].refuse_gaps("treatment")
+    for column in columns[1:]:
+        if (gaps := column.gaps()) is not None:
+            remedy = "If such a row was lost before this treatment, set `observed` to 0 at the step before."
+            column.refuse(gaps, "a gap", f"Every row at risk needs its treatment. {remedy}")
     name = columns[0].name
     numbers = [column.values for column in columns if column.labels is None]
     is_numeric = len(numbers) == len(columns)
