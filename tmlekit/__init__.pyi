@@ -4,6 +4,8 @@ from .arrays import Floats as Floats
 from .arrays import Indices as Indices
 from .arrays import Mask as Mask
 from .arrays import Name as Name
+from .atomic import replacing as replacing
+from .axes import plot_label as plot_label
 from .components import AnyLearner as AnyLearner
 from .components import Options as Options
 from .components import describe as describe
@@ -13,8 +15,10 @@ from .crossfit import Constant as Constant
 from .crossfit import CrossFit as CrossFit
 from .crossfit import cross_fit as cross_fit
 from .crossfit import fit_task as fit_task
+from .data.long import widen as widen
 from .data.outcome import Outcome as Outcome
 from .errors import DataError as DataError
+from .errors import FileError as FileError
 from .errors import OptionError as OptionError
 from .errors import PluginError as PluginError
 from .errors import PositivityWarning as PositivityWarning
@@ -30,6 +34,7 @@ from .estimands import RestrictedMean as RestrictedMean
 from .estimands import Subgroups as Subgroups
 from .estimator import TMLE as TMLE
 from .estimator import Targeting as Targeting
+from .export import format_table as format_table
 from .features import Features as Features
 from .features import Variable as Variable
 from .fluctuation import Fluctuation as Fluctuation
@@ -57,6 +62,13 @@ from .policies import Stochastic as Stochastic
 from .registry import get_registry as get_registry
 from .registry import register as register
 from .registry import unregister as unregister
+from .report.page import html_figure as html_figure
+from .report.page import html_fragment as html_fragment
+from .report.page import html_page as html_page
+from .report.page import html_paragraph as html_paragraph
+from .report.page import html_row as html_row
+from .report.page import html_section as html_section
+from .report.page import html_table as html_table
 from .result import Result as Result
 from .targeting import MeanEstimate as MeanEstimate
 from .targeting import recurse as recurse

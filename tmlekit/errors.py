@@ -16,6 +16,10 @@ class DataError(TmlekitError, ValueError):
     """The table cannot support the analysis as it was asked for."""
 
 
+class FileError(TmlekitError):
+    """A file cannot be written, or is not a saved result that this release can open."""
+
+
 class PluginError(TmlekitError):
     """A plugin failed, or broke its contract."""
 

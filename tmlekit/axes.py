@@ -1,0 +1,78 @@
+"""What all figures share. matplotlib is imported only when one is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Distinct under the common forms of colour blindness.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#555555")
+GREY = "#8a929b"
+SIZE = (5.0, 3.3)
+OWN_FIGURE: dict[str, Any] = {"figsize": SIZE, "layout": "constrained", "gid": "tmlekit"}
+
+
+def plot_label(value: object, most: int = 34) -> str:
+    """Text that matplotlib draws as it is, and not as mathematics, shortened in the middle to ``most`` characters."""
+    text = "".join(character if character.isprintable() else " " for character in str(value))
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+    # A legend skips labels that start with an underscore.
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def color(index: int) -> str:
+    return COLORS[index % len(COLORS)]
+
+
+def axis(ax: Axes | None, xlabel: str, ylabel: str = "") -> Axes:
+    """The given axis or a new one, labelled."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(**OWN_FIGURE).add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=plot_label(xlabel, 56), ylabel=plot_label(ylabel, 42))
+    return ax
+
+
+def row_axis(ax: Axes | None, xlabel: str, labels: Iterable[object]) -> Axes:
+    """An axis with a labelled row at y = 0, 1, ... from the top. A figure of our own grows to fit the rows."""
+    ax, shown = axis(ax, xlabel), [plot_label(label, 30) for label in labels]
+    ax.set_yticks(range(len(shown)), shown)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="y", color="#e6e9ec", linewidth=0.6)
+    ax.set_axisbelow(True)
+    if ax.figure.get_gid() == OWN_FIGURE["gid"]:
+        ax.figure.figure.set_figheight(1.2 + 0.22 * max(len(shown), 3))
+    return ax
+
+
+def legend(ax: Axes) -> Axes:
+    """A legend above the axis, where it hides nothing."""
+    labels: Sequence[str] = ax.get_legend_handles_labels()[1]
+    columns = max(1, 44 // (max(map(len, labels), default=0) + 6))
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, borderaxespad=0.2, fontsize=9)
+    return ax
+
+
+def log_scale(ax: Axes, which: str) -> None:
+    """A logarithmic axis whose ticks are plain numbers."""
+    from matplotlib import ticker
+
+    ax.set(**{f"{which}scale": "log"})
+    scaled = ax.xaxis if which == "x" else ax.yaxis
+    low, high = scaled.get_view_interval()
+    multiples = (1.0, 2.0, 5.0) if high / low < 300 else (1.0,)
+    scaled.set_major_locator(ticker.MaxNLocator(5) if high / low < 6 else ticker.LogLocator(subs=multiples))
+    scaled.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    scaled.set_minor_locator(ticker.NullLocator())
+
+
+def reference_line(ax: Axes, x: float, label: str | None = None) -> None:
+    ax.axvline(x, color=GREY, linewidth=1, linestyle="--", zorder=1, label=label)

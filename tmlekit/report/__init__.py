@@ -1,0 +1,1 @@
+"""Self-contained HTML: a page builder, and the report of a result."""
