@@ -1,6 +1,7 @@
 """Tables and learners that several tests share."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -68,3 +69,19 @@ def confounded(n, seed=0, binary=False):
 def rhc_analytic():
     data = pd.read_csv(RHC / "rhc_analytic.csv.gz", keep_default_na=False)
     return data, {"outcome": "Y", "treatment": "A", "covariates": [name for name in data if name not in ("Y", "A")]}
+
+
+class Recorder:
+    """A mean that records, for each prediction, the task that it was fitted on and the rows that it was asked for."""
+
+    supports = tk.Supports(weights=True)
+
+    def __init__(self):
+        self.calls = []
+
+    def fit(self, task):
+        def predict(features):
+            self.calls.append((task, features.rows))
+            return np.full(len(features), task.target.mean())
+
+        return SimpleNamespace(predict=predict)

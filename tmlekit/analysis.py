@@ -28,6 +28,8 @@ class Analysis(Options):
     """For each step, the list of covariates measured before its treatment."""
     observed: Any = None
     """For each step, a column that is 1 while the row is still followed."""
+    attended: Any = None
+    """For each step after the first, a column that is 0 if the row was lost since the last step's outcome."""
     competing: Any = None
     """For each step, a column that is 1 if an event has ruled the outcome out."""
     history: pydantic.NonNegativeInt | None = None
@@ -60,6 +62,7 @@ class Analysis(Options):
             time_varying=self.time_varying,
             observed=self.observed,
             competing=self.competing,
+            attended=self.attended,
             weights=self.weights,
             cluster=self.cluster,
             fold=self.fold_column,

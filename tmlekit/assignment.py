@@ -48,7 +48,8 @@ def assign(policy: Policy, sample: Sample, table: Table, step: int) -> Assignmen
         used = np.flatnonzero(chances.any(axis=1))
         values, probabilities = np.repeat(used[:, None].astype(float), size, axis=1), chances[used]
     elif isinstance(policy, Dynamic):
-        levels = _ask(policy, lambda history: policy.rule(history, step + 1), _history(sample, table, step))
+        number = sample.roles.number(step)
+        levels = _ask(policy, lambda history: policy.rule(history, number), _history(sample, table, step))
         values, probabilities = sample.treatment.codes(levels)[None], CERTAIN
     else:
         values, probabilities = np.full((1, size), sample.treatment.code(_level(policy, sample, step))), CERTAIN
@@ -111,7 +112,8 @@ def _chances(policy: Stochastic, sample: Sample, table: Table, step: int) -> Flo
         return chances
 
     if callable(rule := policy.probabilities):
-        chances = _ask(policy, lambda past: by_level(rule(past, step + 1), len(past)), _history(sample, table, step))
+        number = sample.roles.number(step)
+        chances = _ask(policy, lambda past: by_level(rule(past, number), len(past)), _history(sample, table, step))
     elif all(isinstance(chance, Real) for chance in (rule.values() if isinstance(rule, Mapping) else [rule])):
         chances = by_level(rule, 1)
     else:
@@ -128,7 +130,7 @@ def _modify(policy: Shift | Modified, sample: Sample, table: Table, step: int, a
         if isinstance(policy, Shift):
             return policy.apply(natural)
         history = _history(sample, table, step)
-        return _ask(policy, lambda past: policy.rule(natural[past.index], past, step + 1), history)
+        return _ask(policy, lambda past: policy.rule(natural[past.index], past, sample.roles.number(step)), history)
 
     by_level = None
     if levels is None:

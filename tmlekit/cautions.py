@@ -40,7 +40,7 @@ def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
         shares = [stage.share_below(threshold) for stage, threshold in zip(stages, thresholds, strict=True)]
         step = shares.index(max(shares))
         if shares[step] >= NOTABLE_SHARE:
-            when = f" through step {step + 1}" if len(stages) > 1 else ""
+            when = f" through step {nuisance.sample.roles.number(step)}" if len(stages) > 1 else ""
             yield (
                 f"Positivity is in doubt for {label}: {shares[step]:.1%} of rows have a chance below "
                 f"{thresholds[step]:.2g} of following the policy and being observed{when}. For them the estimate "

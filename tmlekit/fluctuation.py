@@ -214,7 +214,9 @@ def fluctuate(
     clipped = int(np.count_nonzero(submodel.clipped(initial) != initial))
     outside = _warn_outside(submodel, predictions) if has_bounds else 0
     inputs = (y, initial, clever, weights)
-    return Fluctuation(root.epsilon, root.score, root.status, predictions, clipped, outside, submodel, inputs, has_bounds)
+    return Fluctuation(
+        root.epsilon, root.score, root.status, predictions, clipped, outside, submodel, inputs, has_bounds
+    )
 
 
 def _warn_outside(submodel: Submodel, predictions: Floats) -> int:

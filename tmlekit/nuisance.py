@@ -155,7 +155,7 @@ class _Fitter:
                 targets[:, follow_up.continues] = following
                 kind = "continuous" if kind == "continuous" else "fractional"
             name = "outcome" + ("" if owner is None else f"[{self.plan.policies[owner]}]")
-            name += f", horizon {horizon + 1}" if self.sample.roles.survival else ""
+            name += f", horizon {self.sample.roles.number(horizon)}" if self.sample.roles.survival else ""
             model = self._fit(name, step, self.learners.outcome, features, targets, kind, follow_up.observed)
             if step == 0:
                 held_out = self._held_out(model, features, step, policies)
@@ -194,7 +194,10 @@ class _Fitter:
         kind: TargetKind,
         usable: Any = True,
     ) -> CrossFit:
-        name += f", step {step + 1}" if len(self.sample.steps) > 1 else ""
+        number = 1
+        if len(self.sample.steps) > 1:
+            number = self.sample.roles.number(step)
+            name += f", {'after ' * self.sample.roles.steps[step].interim}step {number}"
         self.workers.begin(name)
         if self.weights is not None:
             usable = usable & (self.weights[features.rows] > 0)
@@ -215,7 +218,7 @@ class _Fitter:
             groups=self.sample.clusters[rows] if self.sample.clusters is not None else rows if has_copies else None,
             seed=self.seed,
             classes=len(self.sample.treatment.levels or ()) if kind == "categorical" else 0,
-            step=step,
+            step=number - 1,
             workers=self.workers,
         )
         model = cross_fit(learner, FoldedTask(task, fold, count, targets))

@@ -82,12 +82,11 @@ class Plan:
 
 def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
     planner = _Planner(sample, table)
-    horizons = range(len(sample.steps)) if sample.roles.survival else [len(sample.steps) - 1]
     quantities = [
-        Quantity(label, horizon + 1, planner.formula(estimand, horizon, subgroup), family=family)
+        Quantity(label, sample.roles.number(horizon), planner.formula(estimand, horizon, subgroup), family=family)
         for given_label, given in estimands.items()
         for label, estimand, subgroup, family in planner.expand(given_label, given)
-        for horizon in horizons
+        for horizon in planner.horizons
     ]
     assignments = tuple(
         tuple(assign(policy, sample, table, step) for step in range(len(sample.steps))) for policy in planner.policies
@@ -98,7 +97,8 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
     shown = {quantity.formula.mean for quantity in quantities}
     for index, key in enumerate(plan.means):
         if index not in shown:
-            quantities.append(Quantity(plan.mean_label(key), key.horizon + 1, Formula("mean", mean=index), False))
+            horizon = sample.roles.number(key.horizon)
+            quantities.append(Quantity(plan.mean_label(key), horizon, Formula("mean", mean=index), False))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
     _require_followers(plan, sample, list(planner.policies))
@@ -108,6 +108,7 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
 class _Planner:
     def __init__(self, sample: Sample, table: Table) -> None:
         self.sample, self.table = sample, table
+        self.horizons = [index for index, step in enumerate(sample.roles.steps) if step.outcome is not None]
         self.policies: dict[Policy, int] = {}
         self.populations: dict[tuple[float | None, Subgroup], Population] = {}
         self.means: dict[MeanKey, int] = {}
@@ -171,15 +172,15 @@ class _Planner:
         return Formula("mean", mean=self.means.setdefault(key, len(self.means)))
 
     def _restricted_mean(self, estimand: RestrictedMean, horizon: int, subgroup: Subgroup) -> Formula:
-        count = len(self.sample.steps)
+        count, reached = len(self.horizons), self.horizons.index(horizon) + 1
         if not self.sample.roles.survival:
             raise OptionError("A restricted mean survival time needs a list of outcomes, one for each step.")
         lengths = np.diff([0, *(range(1, count + 1) if estimand.times is None else estimand.times)]).astype(float)
         if len(lengths) != count or not (lengths > 0).all():
             raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
-        risks = tuple(self._mean(Mean(estimand.policy), step, subgroup) for step in range(horizon + 1))
-        coefficients = (*(-lengths[1 : horizon + 1]).tolist(), 0.0)
-        return Formula("sum", risks, coefficients=coefficients, constant=float(lengths[: horizon + 1].sum()))
+        risks = tuple(self._mean(Mean(estimand.policy), step, subgroup) for step in self.horizons[:reached])
+        coefficients = (*(-lengths[1:reached]).tolist(), 0.0)
+        return Formula("sum", risks, coefficients=coefficients, constant=float(lengths[:reached].sum()))
 
     def _population(self, treated_with: float | None, subgroup: Subgroup) -> Population:
         masks = [self._baseline(name).isin([value]).to_numpy(dtype=bool) for name, value in subgroup]
@@ -237,9 +238,9 @@ def _require_followers(plan: Plan, sample: Sample, policies: list[Policy]) -> No
             following = following & assignment.follows & step.observed
             if not following.any():
                 raise DataError(
-                    f"Nobody{among} follows the policy {name!r} and is still observed at step {index + 1}, so its mean "
-                    "would be pure extrapolation. Choose a policy that the data support"
-                    + (", or end the analysis earlier." if index else ".")
+                    f"Nobody{among} follows the policy {name!r} and is still observed at step "
+                    f"{sample.roles.number(index)}, so its mean would be pure extrapolation. "
+                    f"Choose a policy that the data support{', or end the analysis earlier' * (index > 0)}."
                 )
             # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
             if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:
@@ -256,5 +257,6 @@ def _require_levels(name: str, assignment: Assignment, following: Mask, sample: 
     for code in np.setdiff1d(given, np.asarray(sample.received[step])[sample.steps[step].observed]):
         raise DataError(
             f"The policy {name!r} gives the treatment {(sample.treatment.levels or ())[int(code)]!r} at step "
-            f"{step + 1}, but nobody received it there and stayed observed. Choose a policy that the data support."
+            f"{sample.roles.number(step)}, but nobody received it there and stayed observed. "
+            "Choose a policy that the data support."
         )

@@ -22,11 +22,11 @@ class Design:
     measured_at: tuple[int, ...]  # each variable's step, or BASELINE
     at_risk: tuple[Indices, ...]  # by step
     extra_columns: Mapping[Name, Any]
-    history: int | None  # how many earlier steps the models see
+    oldest: tuple[int, ...]  # by step, the earliest step that its models see
 
     def features(self, step: int, with_treatment: bool) -> Features:
         """What a model sees at a step, for the rows at risk."""
-        oldest = 0 if self.history is None else step - self.history
+        oldest = self.oldest[step]
         dated = list(zip(self.variables, self.measured_at, strict=True))
         given = [(variable.name, time) for variable, time in dated if variable.is_treatment and time <= step]
         current = given[-1][0] if given[-1][1] == step else None

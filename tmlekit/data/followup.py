@@ -26,12 +26,12 @@ def follow(table: Table, roles: Roles) -> list[FollowUp]:
     steps = []
     for index, step in enumerate(roles.steps):
         if len(rows) == 0:
-            raise DataError(f"Nobody is still at risk at step {index + 1}. End the analysis a step earlier.")
+            raise DataError(f"Nobody is still at risk at step {roles.number(index)}. End the analysis a step earlier.")
         later = roles.steps[index + 1 :]
         observed = _still_observed(table, step.observed, rows, later)
         outcome, continues = np.zeros(len(rows)), observed.copy()
-        if roles.survival:
-            event, ended, blank = _events(table, step, rows[observed], later)
+        if roles.survival and not step.interim:
+            event, ended, blank = _events(table, step, rows[observed], tuple(s for s in later if not s.interim))
             outcome[observed] = event
             continues[observed] = ~ended & ~blank
             observed[observed] = ~blank
@@ -40,7 +40,7 @@ def follow(table: Table, roles: Roles) -> list[FollowUp]:
     return steps
 
 
-def _indicator(table: Table, name: Name, rows: Indices) -> Column:
+def indicator(table: Table, name: Name, rows: Indices) -> Column:
     column = table.column(name, rows)
     numbers = column.as_numbers()
     if numbers is None:
@@ -53,12 +53,12 @@ def _indicator(table: Table, name: Name, rows: Indices) -> Column:
 def _still_observed(table: Table, name: Name | None, rows: Indices, later: tuple[StepRoles, ...]) -> Mask:
     if name is None:
         return np.ones(len(rows), dtype=bool)
-    column = _indicator(table, name, rows)
+    column = indicator(table, name, rows)
     column.refuse_gaps("follow-up status while it is at risk")
     observed: Mask = column.values == 1
     for step in later:
         if step.observed is not None and not observed.all():
-            after = _indicator(table, step.observed, rows[~observed])
+            after = indicator(table, step.observed, rows[~observed])
             remedy = "A row that is lost stays lost: set it to 0 from its first missed visit on."
             after.refuse(after.values == 1, f"a 1 after a 0 in {name!r}", remedy)
     return observed
@@ -66,11 +66,11 @@ def _still_observed(table: Table, name: Name | None, rows: Indices, later: tuple
 
 def _events(table: Table, step: StepRoles, rows: Indices, later: tuple[StepRoles, ...]) -> tuple[Mask, Mask, Mask]:
     """Among observed rows: the event, any event, and a blank outcome, which counts as being lost."""
-    column = _indicator(table, step.outcome, rows)
+    column = indicator(table, step.outcome, rows)
     event = column.values == 1
     ended = event.copy()
     if step.competing is not None:
-        competing = _indicator(table, step.competing, rows)
+        competing = indicator(table, step.competing, rows)
         competing.refuse(event & (competing.values == 1), f"a 1 together with {step.outcome!r}", "Keep the first.")
         competing.refuse(np.isnan(competing.values) & (column.values == 0), "a gap", "Fill these in with 0 or 1.")
         ended |= competing.values == 1
@@ -82,6 +82,6 @@ def _events(table: Table, step: StepRoles, rows: Indices, later: tuple[StepRoles
     )
     for settled, forbidden, what, remedy in contradictions:
         for following in later if settled.any() else ():
-            after = _indicator(table, following.outcome, rows[settled])
+            after = indicator(table, following.outcome, rows[settled])
             after.refuse(np.isin(after.values, forbidden), what, remedy)
     return event, ended, blank

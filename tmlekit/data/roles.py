@@ -20,6 +20,7 @@ class StepRoles:
     observed: Name | None
     outcome: Name | None
     competing: Name | None
+    interim: bool = False  # only the chance of being lost between the last step's outcome and the next visit
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Roles:
         design = [name for name in (self.weights, self.cluster, self.fold) if name is not None]
         return [*(name for names in self.by_role().values() for name in names), *design]
 
+    def number(self, step: int) -> int:
+        """A step as the user counts it, from 1. An interim one counts with the step before."""
+        return step + 1 - sum(earlier.interim for earlier in self.steps[: step + 1])
+
     def history(self, step: int) -> list[Name]:
         """What is known when the treatment of this step is chosen."""
         past = [name for earlier in self.steps[:step] for name in (*earlier.time_varying, earlier.treatment)]
@@ -58,11 +63,19 @@ class Roles:
 
 
 def assign_roles(
-    *, outcome: Any, treatment: Any, covariates: Any, time_varying: Any, observed: Any, competing: Any, **design: Name
+    *,
+    outcome: Any,
+    treatment: Any,
+    covariates: Any,
+    time_varying: Any,
+    observed: Any,
+    competing: Any,
+    attended: Any = None,
+    **design: Name,
 ) -> Roles:
     """Line the arguments of ``fit`` up by step. A lone treatment comes first; a lone outcome, last."""
-    outcomes, treatments = _names(outcome), _names(treatment)
-    count = max(len(outcomes), len(treatments), len(_names(observed)))
+    outcomes, treatments = names_in(outcome), names_in(treatment)
+    count = max(len(outcomes), len(treatments), len(names_in(observed)))
     survival = len(outcomes) > 1 or competing is not None
     if not outcomes or not treatments or treatments[0] is None or None in outcomes:
         raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
@@ -75,11 +88,12 @@ def assign_roles(
     per_step = {
         "time_varying": [()] * count
         if time_varying is None
-        else [tuple(_names(item)) for item in _names(time_varying)],
+        else [tuple(names_in(item)) for item in names_in(time_varying)],
         "treatment": treatments,
-        "observed": [None] * count if observed is None else _names(observed),
+        "observed": [None] * count if observed is None else names_in(observed),
         "outcome": outcomes,
-        "competing": [None] * count if competing is None else _names(competing),
+        "competing": [None] * count if competing is None else names_in(competing),
+        "attended": [None] * count if attended is None else names_in(attended),
     }
     for argument, names in per_step.items():
         if len(names) != count:
@@ -87,8 +101,14 @@ def assign_roles(
                 f"There are {count} time steps, but `{argument}` has {len(names)} entries. "
                 "Give one for each step, with None (or [] for time_varying) where a step has none."
             )
-    steps = tuple(StepRoles(*names) for names in zip(*per_step.values(), strict=True))
-    roles = Roles(tuple(dict.fromkeys(_names(covariates))), steps, survival, **design)
+    if per_step["attended"][0] is not None:
+        raise OptionError("Every row attends the first visit, so `attended` must start with None.")
+    steps = []
+    for *names, came in zip(*per_step.values(), strict=True):
+        if came is not None:
+            steps.append(StepRoles((), None, came, None, None, interim=True))
+        steps.append(StepRoles(*names))
+    roles = Roles(tuple(dict.fromkeys(names_in(covariates))), tuple(steps), survival, **design)
     _refuse_double_roles(roles)
     return roles
 
@@ -97,7 +117,7 @@ def _is_list(value: Any) -> bool:
     return not isinstance(value, str) and isinstance(value, Iterable)
 
 
-def _names(value: Any) -> list[Name]:
+def names_in(value: Any) -> list[Name]:
     if isinstance(value, set | frozenset):
         raise OptionError("Give columns as a list: a set has no order.")
     return [] if value is None else list(value) if _is_list(value) else [value]

@@ -86,7 +86,15 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
     )
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)
-    return sample, Design(encode_matrix(encoded, at_risk), variables_in_order, times, at_risk, extras, analysis.history)
+    oldest = _oldest_steps(roles, analysis.history)
+    return sample, Design(encode_matrix(encoded, at_risk), variables_in_order, times, at_risk, extras, oldest)
+
+
+def _oldest_steps(roles: Roles, history: int | None) -> tuple[int, ...]:
+    if history is None:
+        return (0,) * len(roles.steps)
+    numbers = [roles.number(step) for step in range(len(roles.steps))]
+    return tuple(numbers.index(max(number - history, 1)) for number in numbers)
 
 
 def _settle_last_step(table: Table, name: Name, step: FollowUp, event: Any) -> tuple[FollowUp, Column]:

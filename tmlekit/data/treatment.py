@@ -48,7 +48,7 @@ def read_treatment(columns: list[Column], reference: Any, kind: TreatmentKind | 
     columns[0].refuse_gaps("treatment")
     for column in columns[1:]:
         if (gaps := column.gaps()) is not None:
-            remedy = "If such a row was lost before this treatment, set `observed` to 0 at the step before."
+            remedy = "If such a row was lost before this visit, say so with `attended`."
             column.refuse(gaps, "a gap", f"Every row at risk needs its treatment. {remedy}")
     name = columns[0].name
     numbers = [column.values for column in columns if column.labels is None]
