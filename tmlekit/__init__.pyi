@@ -17,6 +17,7 @@ from .crossfit import cross_fit as cross_fit
 from .crossfit import fit_task as fit_task
 from .data.long import widen as widen
 from .data.outcome import Outcome as Outcome
+from .data.treatment import Treatment as Treatment
 from .errors import DataError as DataError
 from .errors import FileError as FileError
 from .errors import OptionError as OptionError
