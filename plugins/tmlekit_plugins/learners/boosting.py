@@ -92,6 +92,8 @@ class LightGBM(TunedLearner):
             return booster.add_valid(part(rows), "held out") if len(rows := folded.held_out[fold]) else booster
 
         def advance(booster: Any, rounds: int = ROUNDS_PER_CHECK) -> float:
+            # LightGBM keeps its log level by thread, so a new thread would print to stdout.
+            booster.reset_parameter({"verbosity": parameters["verbosity"]})
             for _ in range(rounds):
                 booster.update()
             return float(sum(scores[2] for scores in booster.eval_valid()[:1]))
