@@ -46,7 +46,7 @@ class AdaptiveBasis(TunedLearner):
     """
 
     main_terms: Literal["auto", "all", "selected"] = "auto"
-    """Whether every column keeps its straight line; by default if there are 4 rows, or events, for each."""
+    """Which columns always keep a straight line: by default all, or with too few rows those most tied to treatment."""
     interactions: bool = True
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
@@ -56,13 +56,14 @@ class AdaptiveBasis(TunedLearner):
         task, matrix = folded.task, folded.task.features.matrix
         scaler = Scaler(matrix)
         treatment = range(matrix.shape[1])[task.features.treatment_columns]
-        fixed = np.array(range(matrix.shape[1]) if self._keeps_main_terms(task) else treatment, dtype=np.intp)
-        dictionary = Dictionary(scaler, scaler.standard(matrix), treatment, self.interactions)
-        base = Expansion(scaler, fixed, ()).design(matrix)
+        standard = scaler.standard(matrix)
+        dictionary = Dictionary(scaler, standard, treatment, self.interactions)
         weights = np.ones(len(matrix)) if task.weights is None else task.weights / task.weights.mean()
 
         def start(fold: int) -> Search:
-            return Search(dictionary, base, folded.target(fold), weights * (folded.fold != fold), task.kind)
+            own = weights * (folded.fold != fold)
+            main_terms = self._main_terms(standard, treatment, task, own)
+            return Search(dictionary, standard, main_terms, folded.target(fold), own, task.kind)
 
         searches = task.workers.map(start, range(folded.count))
         risk, rows = Risk(task), np.arange(len(matrix))
@@ -76,17 +77,25 @@ class AdaptiveBasis(TunedLearner):
                 break
         shares = convex_weights(np.array(held_out), risk)
         predictors = []
-        for models in zip(*path, strict=True):
-            terms, coefficients = _blend(models, shares, len(base))
+        for search, models in zip(searches, zip(*path, strict=True), strict=True):
+            terms, coefficients = _blend(models, shares, len(search.fixed))
             coefficients = scale * coefficients
             coefficients[0] += centre
-            predictors.append(BasisPredictor(Expansion(scaler, fixed, terms), coefficients, task.kind))
+            predictors.append(BasisPredictor(Expansion(scaler, search.main_terms, terms), coefficients, task.kind))
         return predictors
 
-    def _keeps_main_terms(self, task: tk.Task) -> bool:
-        size, width = task.features.matrix.shape
+    def _main_terms(self, standard: Singles, treatment: range, task: tk.Task, weights: tk.Floats) -> tk.Indices:
+        """The columns that keep a straight line whatever it shows: shrinking a confounder's away would leave bias."""
+        size, width = len(task.target), len(standard)
         information = size if task.kind == "continuous" else min(task.target.sum(), size - task.target.sum())
-        return self.main_terms == "all" or (self.main_terms == "auto" and information >= ROWS_PER_MAIN_TERM * width)
+        affordable = int(information / ROWS_PER_MAIN_TERM)
+        if self.main_terms == "all" or (self.main_terms == "auto" and width <= affordable):
+            return np.arange(width)
+        if self.main_terms == "selected" or not treatment:
+            return np.array(treatment, dtype=np.intp)
+        imbalance = np.abs((standard[treatment] * weights) @ standard.T).max(axis=0) / np.sqrt(weights @ weights)
+        suspects = np.argsort(-imbalance)[: min(affordable // 2, np.count_nonzero(imbalance > 1))]
+        return np.union1d(treatment, suspects)
 
 
 def _blend(models: Sequence[Model], shares: tk.Floats, fixed: int) -> tuple[tuple[Term, ...], tk.Floats]:
@@ -95,5 +104,7 @@ def _blend(models: Sequence[Model], shares: tk.Floats, fixed: int) -> tuple[tupl
     terms = tuple(dict.fromkeys(term for model, _ in used for term in model.terms))
     coefficients = np.zeros(fixed + len(terms))
     for model, share in used:
-        coefficients[[*range(fixed), *(fixed + terms.index(term) for term in model.terms)]] += share * model.coefficients
+        coefficients[[*range(fixed), *(fixed + terms.index(term) for term in model.terms)]] += (
+            share * model.coefficients
+        )
     return terms, coefficients

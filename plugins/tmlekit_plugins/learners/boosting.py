@@ -110,7 +110,9 @@ class LightGBM(TunedLearner):
         if first is not None and best == 0:
             return first.predictors
         starts = [None] * folded.count if first is None else first.predictors
-        return [Trees(b.free_dataset(), best, centre, scale, task.kind, s) for b, s in zip(boosters, starts, strict=True)]
+        return [
+            Trees(b.free_dataset(), best, centre, scale, task.kind, s) for b, s in zip(boosters, starts, strict=True)
+        ]
 
     def _parameters(self, task: tk.Task) -> dict[str, Any]:
         return {

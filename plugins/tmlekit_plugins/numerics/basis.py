@@ -29,20 +29,20 @@ KNOTS = {
     "bump": (0.2, 0.5, 0.8),
     "ramp": (0.5,),
 }
-NUDGES = (-0.2, -0.07, -0.02, 0.02, 0.07, 0.2)  # of a chosen knot, in standard deviations
-# The steps, as (shape, offset from the knot), that a smooth shape may be standing in for.
-STEPS = [[(shape, offset)] for shape in ("above", "below") for offset in (-0.4, 0.0, 0.4)]
-BANDS = [[("above", -left), ("below", right)] for left in (0.35, 0.7) for right in (0.35, 0.7)]
-SHARPENED = {"line": STEPS, "ramp": STEPS, "bump": BANDS}
+MOST_KNOTS = 400
 MOST_FACTORS = 3
 MOST_PARENTS = 24
 SHORTLIST = 24
+
+
+Direction = tuple[tuple[int, float], ...]  # (column, weight)
 
 
 class Factor(NamedTuple):
     column: int
     shape: str
     knot: float = 0.0
+    direction: Direction = ()  # if given, the shape follows this sum of columns
 
 
 Term = tuple[Factor, ...]  # a product, with its factors in order
@@ -88,8 +88,9 @@ class Columns(dict[Term, Singles]):
     def __missing__(self, term: Term) -> Singles:
         if len(term) > 1:
             return self[term[:1]] * self[term[1:]]
-        column, shape, knot = term[0]
-        values = self[term] = np.asarray(SHAPES[shape](self.trimmed[column], knot), dtype=np.float32)
+        column, shape, knot, direction = term[0]
+        along = sum(weight * self.trimmed[index] for index, weight in direction) if direction else self.trimmed[column]
+        values = self[term] = np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
         return values
 
     def matrix(self, terms: Sequence[Term]) -> Singles:
@@ -113,16 +114,27 @@ class Dictionary:
         self.novelty[self.lines] = 1
         self.line_atoms = self.atoms[self.lines]
         self.pair_sizes = self.squares[self.lines] @ self.squares[self.lines].T + 1
+        self.graded_columns = np.flatnonzero(scaler.distinct > 2)
+        self._bins: dict[int, tuple[tk.Indices, tk.Floats]] = {}
         self._parents: dict[Term, tuple[Singles, Singles]] = {}
 
     def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
-        """Terms worth an exact test: new shapes, products with what is already strong, and nudged knots."""
+        """Terms worth an exact test: new shapes, the factors of chosen products, and products with what is strong."""
         scores = (self.atoms @ residuals) ** 2 / self.novelty
         found: list[Term] = [(self.factors[index],) for index in _top(scores, SHORTLIST + len(chosen))]
-        found += [variant for term in chosen[-MOST_PARENTS:] for variant in self._variants(term)]
+        found += [(factor,) for term in chosen[-MOST_PARENTS:] for factor in term]
         if self.interactions:
             found += self._products(chosen, strong, residuals)
-        return [term for term in dict.fromkeys(found) if term not in chosen]
+        return found
+
+    def bins(self, column: int) -> tuple[tk.Indices, tk.Floats]:
+        """How many knots lie below each row, and the knots, which are halfway between a column's values."""
+        if column not in self._bins:
+            values = self.columns.trimmed[column]
+            distinct = np.unique(values).astype(float)
+            knots = ((distinct[1:] + distinct[:-1]) / 2)[:: 1 + len(distinct) // MOST_KNOTS]
+            self._bins[column] = np.searchsorted(knots, values), knots
+        return self._bins[column]
 
     def _products(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> Iterator[Term]:
         pairs = np.triu(((self.line_atoms * residuals) @ self.line_atoms.T) ** 2 / self.pair_sizes, 1)
@@ -164,18 +176,6 @@ class Dictionary:
         for index, factor in enumerate(term):
             if factor.shape in MIRRORS:
                 yield (*term[:index], factor._replace(shape=MIRRORS[factor.shape]), *term[index + 1 :])
-
-    def _variants(self, term: Term) -> Iterator[Term]:
-        for index, factor in enumerate(term):
-            if factor.shape in ("above", "below") and not self.is_binary[factor.column]:
-                for nudge in NUDGES:
-                    yield (*term[:index], factor._replace(knot=round(factor.knot + nudge, 5)), *term[index + 1 :])
-            elif factor.shape in SHARPENED and (len(term) > 1 or factor.shape != "line"):
-                for steps in SHARPENED[factor.shape]:
-                    sharp = (Factor(factor.column, shape, factor.knot + offset) for shape, offset in steps)
-                    yield (*term[:index], *sharp, *term[index + 1 :])
-            if len(term) > 1:
-                yield (factor,)
 
 
 def _unit_rows(values: Singles) -> Singles:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 import tmlekit as tk
-from tmlekit_plugins.numerics.basis import Dictionary, Singles, Term
+from tmlekit_plugins.numerics.basis import Dictionary, Factor, Singles, Term
 from tmlekit_plugins.numerics.linear import expit
+from tmlekit_plugins.numerics.proposals import oblique_terms, sharper_terms
 
 MOST_TERMS = 100
 MOST_ROUNDS = 6
 FEWEST_ROWS = 6  # that a term may effectively rest on
 STRONG_COLUMNS = 6
+PURSUIT_ROUNDS = (0, 2)
 SWAP_MARGIN = 3.0
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
 
@@ -27,9 +29,24 @@ class Search:
     """Adds terms whose score statistic passes a threshold, and drops those that no longer do."""
 
     def __init__(
-        self, dictionary: Dictionary, fixed: Singles, target: tk.Floats, weights: tk.Floats, kind: tk.TargetKind
+        self,
+        dictionary: Dictionary,
+        standard: Singles,
+        main_terms: tk.Indices,
+        target: tk.Floats,
+        weights: tk.Floats,
+        kind: tk.TargetKind,
     ) -> None:
-        self.dictionary, self.fixed, self.target, self.weights, self.kind = dictionary, fixed, target, weights, kind
+        self.dictionary, self.main_terms, self.target, self.weights, self.kind = (
+            dictionary,
+            main_terms,
+            target,
+            weights,
+            kind,
+        )
+        self.fixed = np.concatenate([np.ones((1, len(target)), dtype=np.float32), standard[main_terms]])
+        self._rounds = 0
+        self._oblique: list[Term] = []
         self.size = int(np.count_nonzero(weights))
         self.ridge = 1e-6 * self.size if kind == "continuous" else LOGIT_RIDGE + 1e-6 * self.size
         self.model = self._refit((), np.zeros(len(target)))
@@ -72,15 +89,25 @@ class Search:
             linear = linear + change.clip(-2, 2)
         return Model(terms, coefficients, (coefficients.astype(np.float32) @ design).astype(float))
 
+    def _candidates(self, curvature: Singles, residuals: Singles) -> list[Term]:
+        """The model's terms, then others that are worth an exact test."""
+        model, dictionary, count = self.model, self.dictionary, len(self.fixed)
+        strong = self.main_terms[np.argsort(-np.abs(model.coefficients[1:count]))[:STRONG_COLUMNS]].tolist()
+        found = dictionary.shortlist(model.terms, strong, residuals)
+        found += sharper_terms(dictionary, model.terms, model.coefficients[count:], curvature, residuals)
+        if dictionary.interactions and self._rounds in PURSUIT_ROUNDS:
+            known = np.concatenate([self.fixed[:1], dictionary.columns.matrix(model.terms[: MOST_TERMS // 4])])
+            self._oblique += oblique_terms(dictionary, known, model.linear, curvature, residuals)
+        self._rounds += 1
+        # A trimmed line beside its own main term would fit only the few rows that were trimmed.
+        lines = {(Factor(column, "line"),) for column in self.main_terms.tolist()}
+        return [term for term in dict.fromkeys([*model.terms, *found, *self._oblique]) if term not in lines]
+
     def _tabulate(self) -> tuple[list[Term], tk.Floats, tk.Floats]:
         """Cross-products of the candidates and the working response, with the current model swept out."""
         model, count = self.model, len(self.fixed)
         curvature, residuals = self._working(model.linear)
-        slopes = np.abs(model.coefficients[1:count])
-        strong = np.argsort(-slopes)[:STRONG_COLUMNS].tolist() if count - 1 == len(self.dictionary.is_binary) else []
-        shortlist = self.dictionary.shortlist(model.terms, strong, residuals.astype(np.float32))
-        # A trimmed line beside its own main term would fit only the few rows that were trimmed.
-        candidates = [*model.terms, *(t for t in shortlist if not (strong and len(t) == 1 and t[0].shape == "line"))]
+        candidates = self._candidates(curvature.astype(np.float32), residuals.astype(np.float32))
         values = self.dictionary.columns.matrix(candidates)
         design = np.concatenate([self.fixed, values])
         gram, score = self._gram(design, curvature), design @ residuals.astype(np.float32)
@@ -104,7 +131,9 @@ class Search:
         # The least that a candidate must keep of itself, once the model is swept out, to count as new.
         return candidates, swept, np.where(supported, 3 * self.ridge + 3e-4 * gram.diagonal()[count:], np.inf)
 
-    def _select(self, candidates: list[Term], swept: tk.Floats, floor: tk.Floats, threshold: float) -> tuple[tuple[Term, ...], float]:
+    def _select(
+        self, candidates: list[Term], swept: tk.Floats, floor: tk.Floats, threshold: float
+    ) -> tuple[tuple[Term, ...], float]:
         """The terms to keep, and by how much they lower the deviance."""
         before, spread = swept[-1, -1], 1.0
         chosen = np.arange(len(candidates)) < len(self.model.terms)
@@ -113,7 +142,9 @@ class Search:
         pivots, response = swept.diagonal()[:-1], swept[-1, :-1]
         for _ in range(3 * MOST_TERMS if candidates else 0):
             count = np.count_nonzero(chosen)
-            spread = 1 if self.kind == "binary" else max(swept[-1, -1] / max(self.size - len(self.fixed) - count, 1), 1e-6)
+            spread = (
+                1 if self.kind == "binary" else max(swept[-1, -1] / max(self.size - len(self.fixed) - count, 1), 1e-6)
+            )
             margins = response**2 / (np.abs(pivots) + 1e-30) / spread - costs
             weakest = np.where(chosen, margins, np.inf)
             strongest = np.where(pivots > floor, margins, -np.inf)
@@ -131,9 +162,10 @@ class Search:
     def _cost(self, term: Term, threshold: float) -> float:
         """There are more products than shapes, and more shapes than lines, so they must show more to get in."""
         shaped = sum(f.shape != "line" and not self.dictionary.is_binary[f.column] for f in term)
+        oblique = sum(len(factor.direction) for factor in term)
         if len(term) == 1:
-            return threshold if shaped else threshold / 2
-        return threshold + 2 * shaped + 3 * (self.dictionary.degree(term) - 1)
+            return threshold + 3 * oblique if shaped or oblique else threshold / 2
+        return threshold + 2 * shaped + 3 * (self.dictionary.degree(term) - 1 + oblique)
 
 
 def _best_swap(
