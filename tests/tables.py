@@ -85,3 +85,19 @@ class Recorder:
             return np.full(len(features), task.target.mean())
 
         return SimpleNamespace(predict=predict)
+
+
+def visits(size, steps, seed=0, survival=True):
+    """Treatment, a covariate and loss to follow-up feed one another. Values go on after an event or a loss."""
+    rng = np.random.default_rng(seed)
+    columns = {"w": rng.normal(size=size)}
+    level, treated, observed, event = columns["w"], 0, 1, 0
+    for step in range(1, steps + 1):
+        level = 0.5 * level - 0.4 * treated + rng.normal(size=size)
+        treated = rng.binomial(1, expit(0.4 * level + (step > 1) * (3 * treated - 1.5)))
+        observed = observed & rng.binomial(1, expit(3 - 0.4 * level))
+        event = event * survival | rng.binomial(1, expit(0.5 * level - 0.5 * treated - 2 * survival))
+        columns |= {f"l{step}": level, f"a{step}": treated, f"c{step}": observed, f"y{step}": event}
+    named = {letter: [f"{letter}{step}" for step in range(1, steps + 1)] for letter in "lacy"}
+    roles = {"covariates": ["w"], "time_varying": [[name] for name in named["l"]], "treatment": named["a"]}
+    return pd.DataFrame(columns), roles | {"observed": named["c"], "outcome": named["y"] if survival else f"y{steps}"}
