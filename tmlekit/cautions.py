@@ -20,6 +20,9 @@ LARGE_HEAP = 0.1  # the share of rows on one dose
 
 def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> list[TmlekitWarning]:
     messages = [*_small_samples(nuisance, inference), *_targeting(nuisance, inference, submodel)]
+    for name, count in nuisance.sample.gaps:
+        if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
+            messages.append(f"{count:,} rows have a gap in {name!r}, so they belong to none of its subgroups.")
     for predictions in nuisance.repeats:
         messages += [
             f"In the {name} model: {text}" for name, report in predictions.reports.items() for text in report.warnings

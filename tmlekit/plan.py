@@ -200,7 +200,7 @@ class _Planner:
                 f"Subgroups must be defined by baseline covariates, which the models adjust for, and {name!r} "
                 f"is not one. {did_you_mean(name, self.sample.roles.covariates)}"
             )
-        return self.table.frame([name], self.table.rows)[name]
+        return self.table.frame([name], self.table.rows)[name].mask(np.isnan(self.table.column(name).values))
 
     def _check_ratio(self, estimand: Contrast) -> None:
         outcome = self.sample.outcome

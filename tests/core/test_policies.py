@@ -167,3 +167,11 @@ def test_a_subgroup_in_one_cluster_is_refused():
     data = confounded(200).assign(site=lambda d: d.index % 20)
     with pytest.raises(tk.DataError, match="with site=0 that follow the policy '1' lie in one cluster"):
         glms().fit(data, **ROLES | {"covariates": ["site"]}, cluster="site", estimands={"it": tk.Subgroups("site")})
+
+
+@pytest.mark.parametrize("gap", [None, " "])
+def test_rows_outside_every_subgroup_are_counted(gap):
+    data = confounded(200).assign(sex=[gap, "f", "m", "f", "m"] * 40)
+    with pytest.warns(tk.TmlekitWarning, match="40 rows have a gap in 'sex'"):
+        result = glms().fit(data, **ROLES | {"covariates": ["w", "sex"]}, estimands={"ate": tk.Subgroups("sex")})
+    assert list(result) == ["ate[sex=f]", "ate[sex=m]"]
