@@ -38,6 +38,8 @@ from .estimator import Targeting as Targeting
 from .export import format_table as format_table
 from .features import Features as Features
 from .features import Variable as Variable
+from .files.contract import FileOptions as FileOptions
+from .files.reading import read_table as read_table
 from .fluctuation import Fluctuation as Fluctuation
 from .fluctuation import Link as Link
 from .fluctuation import fluctuate as fluctuate
@@ -71,6 +73,8 @@ from .report.page import html_row as html_row
 from .report.page import html_section as html_section
 from .report.page import html_table as html_table
 from .result import Result as Result
+from .sensitivity.evalues import e_value as e_value
+from .storage.archive import load as load
 from .targeting import MeanEstimate as MeanEstimate
 from .targeting import recurse as recurse
 from .tracks import Stage as Stage

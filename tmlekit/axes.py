@@ -76,3 +76,8 @@ def log_scale(ax: Axes, which: str) -> None:
 
 def reference_line(ax: Axes, x: float, label: str | None = None) -> None:
     ax.axvline(x, color=GREY, linewidth=1, linestyle="--", zorder=1, label=label)
+
+
+def null_line(ax: Axes, y: float | None) -> None:
+    if y is not None:
+        ax.axhline(y, color=GREY, linewidth=1, linestyle="--", zorder=1)

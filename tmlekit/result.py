@@ -20,7 +20,11 @@ from tmlekit.nuisance import Nuisance
 from tmlekit.targeting import recurse
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tmlekit.atomic import FilePath
     from tmlekit.diagnostics import Diagnostics
+    from tmlekit.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +77,19 @@ class Result:
 
         return Diagnostics(self)
 
+    @property
+    def sensitivity(self) -> Sensitivity:
+        from tmlekit.sensitivity import Sensitivity
+
+        return Sensitivity(self)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the values that the analysis used."""
+        from tmlekit.storage.record import fingerprint
+
+        return fingerprint(self.nuisance)
+
     @cached_property
     def untargeted(self) -> dict[str, float]:
         """The G-computation estimates: the initial predictions, averaged without targeting."""
@@ -122,6 +139,39 @@ class Result:
         for name in changes.keys() & (TMLE.model_fields.keys() - Targeting.model_fields.keys()):
             raise OptionError(f"Changing {name!r} needs new fits. Use estimator.replace({name}=...).fit(...).")
         return Targeting(**{**self.options, **changes}).target(self.nuisance)
+
+    def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
+        """Estimates with their intervals: by default those on the scale of the first contrast."""
+        from tmlekit.diagnostics.estimates import forest
+
+        return forest(self, ax, labels)
+
+    def plot_curves(
+        self, labels: str | Sequence[str] | None = None, *, simultaneous: bool = False, ax: Axes | None = None
+    ) -> Axes:
+        """Estimands at every horizon, with their intervals: by default the risk under each policy."""
+        from tmlekit.diagnostics.estimates import curves
+
+        return curves(self, ax, labels, simultaneous)
+
+    def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
+        """Write one self-contained HTML file. It shows single rows only with ``include_rows``."""
+        from tmlekit.atomic import replacing
+        from tmlekit.report.results import report
+
+        with replacing(path) as file:
+            file.write(report(self, title, include_rows).encode(errors="replace"))
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for ``tk.load``. It holds each row's treatment, outcome and predictions."""
+        from tmlekit.storage.archive import save
+
+        save(self, path)
+
+    def _repr_html_(self) -> str:
+        from tmlekit.report.results import notebook
+
+        return notebook(self)
 
     def __repr__(self) -> str:
         from tmlekit.summary import summary

@@ -1,5 +1,6 @@
 """A result as plain text."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from math import isnan
@@ -8,6 +9,7 @@ from typing import Any
 from tmlekit.result import Result
 
 WIDTH = 100
+MOST_GAPS = 20
 
 
 def summary(result: Result) -> str:
@@ -27,8 +29,9 @@ def heading(result: Result) -> str:
     return f"TMLE of {roles.steps[-1].outcome} ({kind}) by {treatments}{reference}: {size}"
 
 
-def _table(result: Result) -> list[str]:
-    frame = result.to_frame(means=True)
+def cells(result: Result, frame: Any = None) -> list[list[str]]:
+    """The table of estimates, or another with its columns, as text under its header."""
+    frame = result.to_frame(means=True) if frame is None else frame
     rows = [["", "estimate", "std. error", f"{100 * result.confidence_level:g}% interval", "p"]]
     for label, row in frame.iterrows():
         has_interval = not isnan(row.std_error)
@@ -43,42 +46,65 @@ def _table(result: Result) -> list[str]:
         )
     if "split_sd" in frame:
         rows = [[*row, cell] for row, cell in zip(rows, ["split SD", *map(number, frame["split_sd"])], strict=True)]
+    return rows
+
+
+def _table(result: Result) -> list[str]:
+    rows = cells(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
-    return lines + ["* of the logarithm"] * bool(frame["log_scale"].any())
+    return lines + ["* of the logarithm"] * any(found.log_scale for found in result.estimates.values())
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
+def number(value: float, digits: int = 4) -> str:
+    if value == 0:
+        return "0"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value:#.{digits}g}".rstrip(".")
 
 
 def notes(result: Result) -> Iterator[str]:
     """What was run, and what was assumed about gaps."""
-    sample, settings = result.nuisance.sample, result.settings
-    for family in dict.fromkeys(quantity.family for quantity in result.inference.plan.quantities if quantity.family):
-        yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
+    settings = result.settings
+    yield from subgroup_notes(result)
     folds, repeats = result.nuisance.repeats[0].folds.max() + 1, len(result.nuisance.repeats)
     splitting = f"cross-fitted in {folds} folds" if folds > 1 else "not cross-fitted"
     yield (
-        f"Models: outcome {_name(settings['outcome_learner'])}, propensity {_name(settings['propensity_learner'])}, "
-        f"{splitting}{f', repeated {repeats} times' * (repeats > 1)}. Targeting: {_name(settings['link'])} link, "
-        f"{settings['fluctuation']} form. Variance: {_name(settings['variance'])}."
+        f"Models: outcome {component_name(settings['outcome_learner'])}, "
+        f"propensity {component_name(settings['propensity_learner'])}, "
+        f"{splitting}{f', repeated {repeats} times' * (repeats > 1)}. "
+        f"Targeting: {component_name(settings['link'])} link, "
+        f"{settings['fluctuation']} form. Variance: {component_name(settings['variance'])}."
     )
+    yield from gap_notes(result)
+
+
+def subgroup_notes(result: Result) -> Iterator[str]:
+    for family in dict.fromkeys(quantity.family for quantity in result.inference.plan.quantities if quantity.family):
+        yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
+
+
+def gap_notes(result: Result) -> Iterator[str]:
+    sample = result.nuisance.sample
     if lost := sum(int((~step.observed).sum()) for step in sample.steps):
         yield (
             f"{lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the assumption that "
             "being observed depends only on the treatment and covariates so far."
         )
     if sample.gaps:
-        counts = ", ".join(f"{name} ({count:,})" for name, count in sample.gaps)
+        counts = ", ".join(f"{name} ({count:,})" for name, count in sample.gaps[:MOST_GAPS])
+        counts += f" and {len(sample.gaps) - MOST_GAPS:,} more" * (len(sample.gaps) > MOST_GAPS)
         yield (
             f"Gaps in covariates were filled (by the median, or a level of their own) and marked by an indicator: "
             f"{counts}. This assumes that a missing value confounds only through the fact that it is missing."
         )
 
 
-def _name(spec: Any) -> str:
-    return str(spec["name"]) if isinstance(spec, dict) else textwrap.shorten(str(spec), 40, placeholder="...")
+def component_name(spec: Any) -> str:
+    """The name in a described component, or the class in an object's repr."""
+    if isinstance(spec, dict):
+        return str(spec.get("name", "custom"))
+    found = re.match(r"<(?:\S*\.)?(\w+) object at |(\w+)\(", str(spec))
+    return found[1] or found[2] if found else textwrap.shorten(str(spec), 40, placeholder="...")
 
 
 def _wrapped(text: str) -> str:

@@ -33,6 +33,8 @@ class Sample:
     clusters: Indices | None  # numbered from 0
     given_folds: Indices | None
     gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled
+    event: Any = None  # these two are as the user gave them, for the report
+    history: int | None = None
 
     @property
     def size(self) -> int:
@@ -83,6 +85,8 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
         clusters,
         _group_codes(table, roles.fold, "fold"),
         tuple(gaps),
+        analysis.event,
+        analysis.history,
     )
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)

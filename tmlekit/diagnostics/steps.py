@@ -7,14 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from tmlekit.arrays import Floats
+
 if TYPE_CHECKING:
     from tmlekit.result import Result
+
+
+def when(result: Result, step: int) -> dict[str, Any]:
+    """The columns that name a step. With ``attended``, the wait for the next visit is an interim part of it."""
+    roles = result.nuisance.sample.roles
+    has_interim = any(step.interim for step in roles.steps)
+    return {"step": roles.number(step)} | ({"interim": roles.steps[step].interim} if has_interim else {})
 
 
 def propensities(result: Result, repeat: int) -> pd.DataFrame:
     sample = result.nuisance.sample
     by_step = {
-        step + 1: pd.DataFrame(chances.T, sample.steps[step].rows, list(sample.treatment.levels or ()))
+        sample.roles.number(step): pd.DataFrame(chances.T, sample.steps[step].rows, list(sample.treatment.levels or ()))
         for step, chances in sorted(result.nuisance.repeats[repeat].propensities.items())
     }
     if not by_step:
@@ -33,8 +42,8 @@ def predictions(result: Result, repeat: int) -> pd.DataFrame:
                 treatment = values if levels is None else pd.Index(levels).take(values.astype(np.intp))
                 columns = {
                     "mean": plan.mean_label(track.key),
-                    "horizon": track.key.horizon + 1,
-                    "step": step + 1,
+                    "horizon": result.nuisance.sample.roles.number(track.key.horizon),
+                    **when(result, step),
                     "row": stage.follow_up.rows,
                     "treatment": treatment if has_treatment else None,
                     "followed": stage.fitted[branch],
@@ -59,11 +68,11 @@ def targeting(result: Result, repeat: int) -> pd.DataFrame:
             rows.append(
                 {
                     "mean": plan.mean_label(track.key),
-                    "horizon": track.key.horizon + 1,
-                    "step": step + 1,
+                    "horizon": result.nuisance.sample.roles.number(track.key.horizon),
+                    **when(result, step),
                     "at_risk": len(stage.follow_up.rows),
                     "following": len(ratios),
-                    "effective_size": weights.sum() ** 2 / (weights @ weights) if weights.any() else 0.0,
+                    "effective_size": effective_size(weights),
                     "mean_weight": ratios.mean() if len(ratios) else np.nan,
                     "max_weight": ratios.max(initial=0),
                     "bound": stage.bound,
@@ -77,6 +86,11 @@ def targeting(result: Result, repeat: int) -> pd.DataFrame:
                 }
             )
     return pd.DataFrame(rows)
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's (sum w)^2 / sum w^2."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def influence(result: Result, repeat: int) -> pd.DataFrame:
