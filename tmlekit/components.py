@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Annotated, Any, Self
 
@@ -21,7 +22,7 @@ REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
 
 # A stack's candidates are looked up under the hook of the model that the stack is for.
 _learner_role: ContextVar[Kind | None] = ContextVar("learner_role", default=None)
-_origins: dict[type, Entry] = {}
+_origins: dict[int, Entry] = {}  # by the id of each living component that a function made
 
 
 class Options(pydantic.BaseModel):
@@ -85,7 +86,8 @@ def resolve(kind: Kind, spec: Any) -> Any:
     if is_learner:
         if isinstance(component, list | tuple):
             raise OptionError(f'The {role} is a list. For a stack, pass {{"name": "super_learner", "library": [...]}}.')
-        component = get_registry().manager.hook.tmlekit_adapt_learner(candidate=component) or component
+        # No adapter is offered what already keeps the contract, so none can replace a built-in.
+        component = component if isinstance(component, Options) else get_registry().adapt(component)
     for method in REQUIRED_METHODS.get(kind, ()):
         if not callable(getattr(component, method, None)):
             raise OptionError(f"{component!r} cannot serve as the {role}: it has no {method}() method.")
@@ -105,7 +107,10 @@ def _build(kind: Kind, spec: str | Mapping[str, Any]) -> Any:
         raise OptionError(f"Bad options for {name!r}: {error}") from error
     except Exception as error:
         raise PluginError(f"{entry.qualified_name} could not be made: {error!r}") from error
-    _origins.setdefault(type(component), entry)
+    if entry.factory is not type(component):
+        with suppress(TypeError):  # not every object can be weakly referenced
+            weakref.finalize(component, _origins.pop, id(component), None)
+            _origins[id(component)] = entry
     return component
 
 
@@ -125,12 +130,14 @@ AnyLearner = Annotated[Any, pydantic.BeforeValidator(resolve_learner)]
 
 
 def origin(component: object) -> Entry | None:
-    """The registry entry whose factory makes components of this type."""
+    """The registry entry whose factory made this component, or is its class."""
+    if id(component) in _origins:
+        return _origins[id(component)]
     for kind in HOOKS.keys() & REQUIRED_METHODS.keys():
         for entry in get_registry().entries(kind):
             if entry.factory is type(component):
                 return entry
-    return _origins.get(type(component))
+    return None
 
 
 def name_of(component: object) -> str:

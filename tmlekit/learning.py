@@ -10,6 +10,8 @@ from typing import Literal, Protocol, get_args
 import numpy as np
 
 from tmlekit.arrays import Floats, Indices, Name
+from tmlekit.data.outcome import Outcome
+from tmlekit.data.treatment import Treatment
 from tmlekit.features import Features
 from tmlekit.folds import deal_folds
 from tmlekit.workers import Workers
@@ -54,6 +56,7 @@ class Task:
     classes: int = 0  # set if categorical; a class may be absent from the rows
     step: int = 0  # the time step, from 0
     workers: Workers = field(default_factory=Workers)
+    models: Outcome | Treatment | Literal["observed"] | None = None  # what the target stands for
 
     def take(self, rows: Indices) -> Task:
         return replace(

@@ -210,6 +210,7 @@ class _Fitter:
                 "End the analysis earlier, or pass folds=1."
             )
         has_copies = name.startswith("treatment[")
+        models = self.sample.treatment if name.startswith("treatment") else self.sample.outcome
         task = Task(
             features,
             targets[0] if len(targets) == 1 else targets[fold, np.arange(len(rows))],
@@ -220,6 +221,7 @@ class _Fitter:
             classes=len(self.sample.treatment.levels or ()) if kind == "categorical" else 0,
             step=number - 1,
             workers=self.workers,
+            models="observed" if name.startswith("observed") else models,
         )
         model = cross_fit(learner, FoldedTask(task, fold, count, targets))
         self.predictions.reports[name] = model.report

@@ -4,29 +4,59 @@ import tmlekit as tk
 
 
 def _learners() -> tk.Factories:
-    from tmlekit_plugins.learners import adaptive_basis, boosting, glm, lasso, mean, scikit, stack, wrappers
+    from tmlekit_plugins.learners import (
+        adaptive_basis,
+        boosting,
+        calibration,
+        forest,
+        gam,
+        glm,
+        grid,
+        hal,
+        lasso,
+        mean,
+        network,
+        ridge,
+        scikit,
+        screening,
+        stack,
+        wrappers,
+    )
 
     return {
         "mean": mean.Mean,
         "glm": glm.GLM,
         "lasso": lasso.Lasso,
+        "ridge": ridge.Ridge,
+        "gam": gam.GAM,
+        "hal": hal.HAL,
         "adaptive_basis": adaptive_basis.AdaptiveBasis,
         "lightgbm": boosting.LightGBM,
+        "random_forest": forest.RandomForest,
+        "neural_network": network.NeuralNetwork,
         "super_learner": stack.SuperLearner,
         "sklearn": scikit.ScikitLearn,
         "subset": wrappers.Subset,
         "by_step": wrappers.ByStep,
+        "by_arm": wrappers.ByArm,
+        "screen": screening.Screen,
+        "calibrated": calibration.Calibrated,
+        "grid": grid.Grid,
     }
 
 
 @tk.hookimpl
 def tmlekit_outcome_learners() -> tk.Factories:
-    return _learners()
+    from tmlekit_plugins.learners import known
+
+    return {**_learners(), "predictions": known.Predictions}
 
 
 @tk.hookimpl
 def tmlekit_propensity_learners() -> tk.Factories:
-    return _learners()
+    from tmlekit_plugins.learners import known
+
+    return {**_learners(), "known": known.Known}
 
 
 @tk.hookimpl

@@ -10,7 +10,11 @@ from tmlekit.errors import TmlekitError
 from tmlekit.registry import get_registry
 
 # Each of these modules defines `command`.
-CORE_COMMANDS = {"estimate": "tmlekit.cli.estimate", "plugins": "tmlekit.cli.plugins"}
+CORE_COMMANDS = {
+    "estimate": "tmlekit.cli.estimate",
+    "new-plugin": "tmlekit.cli.new_plugin",
+    "plugins": "tmlekit.cli.plugins",
+}
 
 
 class Program(click.Group):

@@ -1,20 +1,73 @@
 """Generalised linear models."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pydantic
 
 import tmlekit as tk
 from tmlekit_plugins.learners.base import EVERYTHING
+from tmlekit_plugins.learners.formula import FormulaTerms, check_syntax, names_in
+from tmlekit_plugins.learners.views import fit_on_view, owners, refuse_too_many, with_terms
 from tmlekit_plugins.numerics.newton import fit_glm
 
 
-class GLM(tk.Options):
-    """Unpenalised least squares, logistic or multinomial regression on main terms."""
+@dataclass(frozen=True)
+class Products:
+    """Main terms, and products of centred columns that belong to different variables."""
 
-    supports: ClassVar[tk.Supports] = EVERYTHING
+    centre: tk.Floats
+    left: tk.Indices
+    right: tk.Indices
+
+    @staticmethod
+    def of(features: tk.Features, only_treatment: bool) -> "Products":
+        owner = owners(features)
+        paired = owner[:, None] < owner
+        if only_treatment:
+            is_treatment = np.array([variable.is_treatment for variable in features.variables], dtype=bool)[owner]
+            paired &= is_treatment[:, None] | is_treatment
+        refuse_too_many(len(owner) + int(paired.sum()), features, "A glm with interactions")
+        return Products(features.matrix.mean(axis=0), *paired.nonzero())
+
+    def __call__(self, features: tk.Features) -> tk.Features:
+        centred = features.matrix - self.centre
+        return with_terms(features, centred[:, self.left] * centred[:, self.right])
+
+
+class GLM(tk.Options):
+    """Unpenalised least squares, logistic or multinomial regression; by default on main terms."""
+
+    formula: str | None = None
+    """Terms such as ``a * age + bs(bmi, df=4) + log(`dose (mg)`)``; a dot stands for every column."""
+    interactions: Literal["none", "treatment", "all"] = "none"
+    """Add the products of the treatment with each covariate, or of all pairs."""
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.formula is not None:
+            if self.interactions != "none":
+                raise ValueError("give a formula or `interactions`, not both")
+            check_syntax(self.formula)
+        return self
+
+    @property
+    def supports(self) -> tk.Supports:
+        if self.formula is None:
+            return EVERYTHING
+        # Indicators of gaps and columns named by numbers can be recognised only once the table is encoded.
+        names = [name for name in names_in(self.formula) if "_missing" not in name and not name.isdigit()]
+        return replace(EVERYTHING, covariates=tuple(names))
 
     def fit(self, task: tk.Task) -> tk.Predictor:
         return self.fit_folds(task.as_one_fold())[0]
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
-        return fit_glm(folded.task.features.matrix, folded)
+        features = folded.task.features
+        if self.formula is not None:
+            return fit_on_view(GLM(), FormulaTerms.of(self.formula, features), folded)
+        if self.interactions != "none":
+            return fit_on_view(GLM(), Products.of(features, self.interactions == "treatment"), folded)
+        return fit_glm(features.matrix, folded)

@@ -12,7 +12,12 @@ class Mean(tk.Options):
     """The target's weighted mean, or the share of each class."""
 
     supports: ClassVar[tk.Supports] = EVERYTHING
+    excused: ClassVar[dict[str, str]] = {"learns_a_signal": "it ignores the features by design"}
 
     def fit(self, task: tk.Task) -> tk.Predictor:
-        target = task.target[:, None] == np.arange(task.classes) if task.kind == "categorical" else task.target
-        return tk.Constant(np.average(target, axis=0, weights=task.weights))
+        return tk.Constant(np.average(target_columns(task), axis=0, weights=task.weights))
+
+
+def target_columns(task: tk.Task) -> tk.Floats:
+    """The target in the shape of its predictions: if categorical, an indicator for each class."""
+    return np.eye(task.classes)[task.target.astype(np.intp)] if task.kind == "categorical" else task.target

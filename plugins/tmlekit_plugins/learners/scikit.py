@@ -56,6 +56,12 @@ class ScikitLearn(tk.Options):
             )
         return self
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        from sklearn.linear_model import LogisticRegression
+
+        return {"estimator": LogisticRegression()}
+
     @property
     def label(self) -> str:
         steps = getattr(self.estimator, "steps", None)
@@ -101,15 +107,20 @@ class ScikitLearn(tk.Options):
 
     def _as_classes(self, task: tk.Task) -> tk.Task:
         """Classes with the same conditional mean as a fractional target."""
-        size = len(task.target)
-        if not self.supports.weights:
-            return replace(task, target=(np.random.default_rng(task.seed).random(size) < task.target).astype(float))
-        # Each row appears as a 1 with weight y and as a 0 with weight 1 - y.
-        shares = np.concatenate([task.target, 1 - task.target])
-        kept = shares.nonzero()[0]
-        both = task.take(kept % size)
-        weights = shares[kept] * (1 if both.weights is None else both.weights)
-        return replace(both, target=(kept < size).astype(float), weights=weights)
+        if self.supports.weights:
+            return as_weighted_classes(task)
+        draws = np.random.default_rng(task.seed).random(len(task.target))
+        return replace(task, target=(draws < task.target).astype(float))
+
+
+def as_weighted_classes(task: tk.Task) -> tk.Task:
+    """Each row of a fractional target y as a 1 with weight y, and as a 0 with weight 1 - y."""
+    size = len(task.target)
+    shares = np.concatenate([task.target, 1 - task.target])
+    kept = shares.nonzero()[0]
+    both = task.take(kept % size)
+    weights = shares[kept] * (1 if both.weights is None else both.weights)
+    return replace(both, target=(kept < size).astype(float), weights=weights)
 
 
 def _inputs(features: tk.Features, on_frame: bool) -> Any:

@@ -50,10 +50,11 @@ class SuperLearner(TunedLearner):
         return self._stack(folded)
 
     def _stack(self, folded: tk.FoldedTask) -> list[Mixture]:
-        names = _numbered([tk.name_of(learner) for learner in self.library])
+        library = [candidate for learner in self.library for candidate in getattr(learner, "candidates", [learner])]
+        names = _numbered([tk.name_of(learner) for learner in library])
         fits: dict[str, tk.CrossFit] = {}
         predictions, failures = [], []
-        for name, learner in zip(names, self.library, strict=True):
+        for name, learner in zip(names, library, strict=True):
             try:
                 fit = tk.cross_fit(learner, folded)
                 predictions.append(fit.predict_held_out().ravel())

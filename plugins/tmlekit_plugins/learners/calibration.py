@@ -1,0 +1,84 @@
+"""Recalibrating another learner's predictions, from the training rows alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+import tmlekit as tk
+from tmlekit_plugins.learners.mean import target_columns
+from tmlekit_plugins.learners.wrappers import Wrapper
+from tmlekit_plugins.numerics.linear import LinearPredictor
+from tmlekit_plugins.numerics.newton import fit_glm
+
+Curve = Callable[[tk.Floats], tk.Floats]
+
+SMALLEST_CHANCE = 1e-4  # keeps the logit of a prediction of 0 or 1 in reach of the others
+
+
+@dataclass(frozen=True)
+class Recalibrated:
+    predictor: tk.Predictor
+    curves: Sequence[Curve]  # one, or one for each class
+    report: tk.LearnerReport
+
+    def predict(self, features: tk.Features) -> tk.Floats:
+        raw = np.asarray(self.predictor.predict(features), dtype=float)
+        if len(self.curves) == 1:
+            return self.curves[0](raw)
+        chances = np.column_stack([curve(column) for curve, column in zip(self.curves, raw.T, strict=True)]) + 1e-12
+        probabilities: tk.Floats = chances / chances.sum(axis=1, keepdims=True)
+        return probabilities
+
+
+class Calibrated(Wrapper):
+    """A learner whose predictions pass through a rising curve, fitted on inner folds of each training set."""
+
+    method: Literal["sigmoid", "isotonic"] = "sigmoid"
+    """A line on the logit scale (or the outcome's own, if it is continuous), or any rising curve."""
+
+    @property
+    def label(self) -> str:
+        return f"{tk.name_of(self.learner)} calibrated"
+
+    def fit(self, task: tk.Task) -> tk.Predictor:
+        fit = tk.cross_fit(self.learner, task.with_inner_folds())
+        size, kind = len(task.target), "binary" if task.kind == "categorical" else task.kind
+        pairs = zip(fit.predict_held_out().reshape(size, -1).T, target_columns(task).reshape(size, -1).T, strict=True)
+        fit_curve = _sigmoid if self.method == "sigmoid" else _isotonic
+        curves = [fit_curve(held_out, replace(task, target=target, kind=kind, classes=0)) for held_out, target in pairs]
+        return Recalibrated(fit.predictors[-1], curves, fit.report)
+
+
+def _on_link(predictions: tk.Floats, kind: tk.TargetKind) -> tk.Floats:
+    if kind == "continuous":
+        return predictions[:, None]
+    chances = predictions.clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)[:, None]
+    return np.log(chances / (1 - chances))
+
+
+def _along_line(line: LinearPredictor, predictions: tk.Floats) -> tk.Floats:
+    return line.predict_matrix(_on_link(predictions, line.kind))
+
+
+def _sigmoid(held_out: tk.Floats, task: tk.Task) -> Curve:
+    line = fit_glm(_on_link(held_out, task.kind), task.as_one_fold(), ridge=0.1)[0]
+    # Without a signal, held-out predictions fall as the target rises; the best rising line is then flat.
+    if line.slopes[0] <= 0:
+        return partial(np.full_like, fill_value=np.average(task.target, weights=task.weights))
+    return partial(_along_line, line)
+
+
+def _isotonic(held_out: tk.Floats, task: tk.Task) -> Curve:
+    from scipy.optimize import isotonic_regression
+
+    weights = np.ones(len(held_out)) if task.weights is None else task.weights / task.weights.mean()
+    points, ties = np.unique(held_out, return_inverse=True)
+    sizes, totals = np.bincount(ties, weights), np.bincount(ties, weights * task.target)
+    # One more row of the mean at each end keeps probabilities off 0 and 1, where a density ratio is infinite.
+    for end in (0, -1):
+        sizes[end] += 1
+        totals[end] += np.average(task.target, weights=weights)
+    return partial(np.interp, xp=points, fp=isotonic_regression(totals / sizes, weights=sizes).x)

@@ -1,0 +1,140 @@
+"""Model formulas, evaluated by formulaic."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import tmlekit as tk
+
+TOKEN = re.compile(
+    r"""
+      `(?P<quoted>[^`]*)`
+    | '[^']*' | "[^"]*"                                               # text inside a call
+    | (?<![\w.]) (?! (?:np|contr)\. | (?:True|False|None)\b )
+      (?P<bare>[^\W\d][\w.]*) (?! [\w.] | \s*\( | \s*=(?!=) )         # not a function, nor an argument's name
+    | (?<![\w.)]) (?P<dot>\.) (?![\w.])
+    """,
+    re.VERBOSE,
+)
+RESPONSE = re.compile(r"\s*(`[^`]*`|[\w.]*)\s*~")
+
+
+def names_in(formula: str) -> list[str]:
+    """The columns that a formula names."""
+    found = (token["quoted"] or token["bare"] for token in TOKEN.finditer(_right_side(formula)))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def check_syntax(formula: str) -> None:
+    from formulaic import Formula, SimpleFormula
+    from formulaic.errors import FormulaicError
+
+    try:
+        parsed = Formula(_with_aliases(formula, [*names_in(formula), "."]))
+    except (FormulaicError, SyntaxError) as error:
+        raise tk.OptionError(
+            f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]} "
+            "Put `backticks` around a name with spaces or symbols."
+        ) from error
+    if not isinstance(parsed, SimpleFormula):
+        raise tk.OptionError(f"The formula {formula!r} must be one sum of terms, with at most a name before the ~.")
+    if "1" not in map(str, parsed):
+        raise tk.OptionError(f"The formula {formula!r} removes the intercept, which glm always fits. Leave it in.")
+
+
+@dataclass(frozen=True)
+class FormulaTerms:
+    """The terms of a formula, and the indicators of gaps in the covariates that it uses."""
+
+    formula: str
+    spec: Any  # formulaic's record of levels, knots and centres
+    used: dict[str, tk.Variable]  # by alias
+
+    @staticmethod
+    def of(formula: str, features: tk.Features) -> "FormulaTerms":
+        from formulaic import ModelSpec
+
+        names = [str(variable.name) for variable in features.variables]
+        for name in names_in(formula):
+            if name not in names:
+                raise tk.DataError(
+                    f"The formula {formula!r} uses {name!r}, which this model does not see. A model sees only what "
+                    f"comes before its target; over time, give a formula for each step with `by_step`. "
+                    f"{tk.did_you_mean(name, names)}"
+                )
+        aliased = _with_aliases(formula, names)
+        mentioned = set(re.findall(r"\b_v\d+\b", aliased))
+        used = {f"_v{i}": variable for i, variable in enumerate(features.variables) if f"_v{i}" in mentioned}
+        draft = FormulaTerms(formula, ModelSpec.from_spec(aliased, output="numpy", na_action="ignore"), used)
+        whole = draft._evaluate(features)
+        terms = replace(draft, spec=whole.model_spec)
+        ends = np.array([0, len(features) - 1])
+        alone = np.vstack([terms._evaluate(features.take(row)) for row in ends[:, None]])
+        if not np.allclose(alone, np.asarray(whole)[ends], rtol=1e-9):
+            raise tk.OptionError(
+                f"A term of the formula {formula!r} depends on the other rows, so it would change its meaning in "
+                "predictions. Use center(), scale() or a fixed number in place of a mean or quantile."
+            )
+        return terms
+
+    def __call__(self, features: tk.Features) -> tk.Features:
+        used = [variable.name for variable in self.used.values()]
+        gaps = [features.matrix[:, features.columns_of(v.name)] for v in features.variables if v.gaps_of in used]
+        matrix = np.column_stack([np.asarray(self._evaluate(features), dtype=float), *gaps])
+        return tk.Features(matrix, tuple(map(tk.Variable, range(matrix.shape[1]))), features.rows)
+
+    def _evaluate(self, features: tk.Features) -> Any:
+        from formulaic.errors import FormulaicError
+        from formulaic.transforms import stateful_transform
+
+        columns = {alias: _column(variable, features) for alias, variable in self.used.items()}
+        frame = pd.DataFrame(columns, index=range(len(features)))
+        try:
+            with np.errstate(all="ignore"):
+                matrix = self.spec.get_model_matrix(frame, context={"bs": stateful_transform(_level_spline)})
+        except FormulaicError as error:
+            raise tk.OptionError(f"The formula {self.formula!r} failed: {self._unaliased(str(error))}") from error
+        if not (finite := np.isfinite(np.asarray(matrix, dtype=float)).all(axis=0)).all():
+            term = self._unaliased(matrix.model_spec.column_names[finite.argmin()])
+            raise tk.DataError(f"The term {term} is infinite or undefined in some rows. Shift or replace it.")
+        return matrix
+
+    def _unaliased(self, text: str) -> str:
+        return re.sub(r"\b_v\d+\b", lambda alias: str(self.used[alias[0]].name), text)
+
+
+def _right_side(formula: str) -> str:
+    return formula[response.end() :] if (response := RESPONSE.match(formula)) else formula
+
+
+def _with_aliases(formula: str, names: list[str]) -> str:
+    """Columns under plain names, so that none is read as code, a number or one of formulaic's functions."""
+
+    def alias(token: re.Match[str]) -> str:
+        if token["dot"]:
+            return "(" + (" + ".join(f"_v{index}" for index in range(len(names))) or "1") + ")"
+        name = token["quoted"] or token["bare"]
+        return f"_v{names.index(name)}" if name else token[0]
+
+    return TOKEN.sub(alias, _right_side(formula))
+
+
+def _column(variable: tk.Variable, features: tk.Features) -> Any:
+    """Numbers as floats, and labels with every level, also those that these rows lack."""
+    values = variable.values(features.matrix[:, features.columns_of(variable.name)])
+    if variable.levels is None:
+        return values
+    codes = values.astype(np.intp)
+    if variable.is_treatment and variable.dtype is not None:
+        return np.array(variable.levels, dtype=float)[codes]
+    return pd.Categorical.from_codes(codes, pd.Index(variable.levels))
+
+
+def _level_spline(x: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
+    """``bs``, but level beyond its outer knots, where formulaic would raise: new rows may lie there."""
+    from formulaic.transforms import basis_spline
+
+    return basis_spline(x, *arguments, _state=_state, **{"extrapolation": "clip"} | options)

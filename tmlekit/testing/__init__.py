@@ -1,0 +1,47 @@
+"""Conformance checks: does a plugin keep the promises of its contract?
+
+@pytest.mark.parametrize("case", tmlekit.testing.cases("outcome_learner", "mine"), ids=str)
+def test_conformance(case):
+    case()
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tmlekit.errors import OptionError
+from tmlekit.registry import Kind, get_registry
+from tmlekit.testing import commands, learners, links, scenarios, variances
+from tmlekit.testing.case import Case, Check, ConformanceError, Subject
+
+__all__ = ["Case", "ConformanceError", "cases", "cases_of", "check"]
+
+CHECKS: dict[Kind, Sequence[Check]] = {
+    "outcome_learner": learners.CHECKS,
+    "propensity_learner": learners.CHECKS,
+    "link": links.CHECKS,
+    "variance": variances.CHECKS,
+    "scenario": scenarios.CHECKS,
+    "command": commands.CHECKS,
+}
+
+
+def cases(kind: Kind, component: Any) -> list[Case]:
+    """A case for each promise of one component: a name, an option dict or an object."""
+    if kind not in CHECKS:
+        raise OptionError(f"No kind of plugin is called {kind!r}. The kinds are {', '.join(CHECKS)}.")
+    subject = Subject(kind, component)
+    return [Case(subject, each) for each in CHECKS[kind]]
+
+
+def cases_of(name: str | None = None) -> list[Case]:
+    """The cases of every registered component that has this name or comes from this distribution; by default, all."""
+    entries, failures = get_registry().search(name)
+    if failures:
+        raise ConformanceError(". ".join(map(str, failures)))
+    return [case for entry in entries for case in cases(entry.kind, entry.qualified_name)]
+
+
+def check(kind: Kind, component: Any) -> None:
+    """Run all of one component's cases, and raise one error that lists every broken promise."""
+    if problems := [problem for case in cases(kind, component) if (problem := case.problem())]:
+        raise ConformanceError("\n".join(problems))
