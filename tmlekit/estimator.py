@@ -154,6 +154,11 @@ class TMLE(Targeting):
         _ = self._nuisance_record
         return self
 
+    @property
+    def supports(self) -> Supports:
+        """What all of its learners support, and what any of them needs."""
+        return self._nuisance_record[2]
+
     def fit(self, data: Any, *, outcome: Any, treatment: Any, covariates: Any, **options: Any) -> Result:
         """Estimate from a pandas or polars frame, or a dict of arrays. ``Analysis`` lists every argument."""
         analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)

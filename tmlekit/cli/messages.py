@@ -1,0 +1,56 @@
+"""Words the library's errors and warnings for somebody who typed flags and has a file open."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from tmlekit.cli.flags import KEYS, flag_for
+
+KEY = "|".join(key for keys in KEYS.values() for key in keys)
+ARGUMENT = re.compile(rf"`({KEY})(?:=([^`]*))?`|(?<![\w'\[(])({KEY})=('[^']*'|[\w.]*\w)")
+POSITIONS = re.compile(r"at position ([\d, .]+), counting from 0")
+PHRASES = {
+    "tk.Mean(tk.Shift(add=1))": "--shift 1",
+    "tk.Shift(upper=...)": "a shift policy with `upper`",
+    "tk.Shift": "a shift policy",
+    "tk.Modified": "a recode policy",
+    "tk.Stochastic": "a stochastic policy",
+    "survival=True": "--survival",
+    "with None (or [] for time_varying)": "with an empty entry",
+    "start with None": "start with an empty entry",
+}
+
+
+def in_flags(message: str) -> str:
+    def as_flag(found: re.Match[str]) -> str:
+        value = (found[2] or found[4] or "").strip("'")
+        return f"{flag_for(found[1] or found[3])} {value}".rstrip()
+
+    for phrase, replacement in PHRASES.items():
+        message = message.replace(phrase, replacement)
+    return ARGUMENT.sub(as_flag, message)
+
+
+def with_file_rows(message: str, rows: Sequence[int]) -> str:
+    """Positions in the table, as the numbers of those rows in the file."""
+    return POSITIONS.sub(lambda found: "at row " + re.sub(r"\d+", lambda at: str(rows[int(at[0])]), found[1]), message)
+
+
+@contextmanager
+def warnings_on_stderr() -> Iterator[list[str]]:
+    """Show each warning as it comes, once and without source code. Yields the list of those shown so far."""
+    shown: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.append(str(message))
+            click.echo(f"Warning: {in_flags(str(message))}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        yield shown

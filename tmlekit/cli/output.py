@@ -1,0 +1,106 @@
+"""A finished analysis as text, JSON or a table."""
+
+import json
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from math import isfinite
+from typing import Any, cast
+
+import pandas as pd
+
+from tmlekit.cli.run import Finished
+from tmlekit.export import TableFormat, format_table
+from tmlekit.result import Result
+from tmlekit.storage.record import versions
+from tmlekit.summary import WIDTH, cells, summary
+
+JSON_VERSION = 1
+
+
+def render(finished: Finished, output: str, simultaneous: bool) -> str:
+    result = finished.result
+    if output == "json":
+        return json.dumps(_strict(_document(finished, simultaneous)), indent=2, allow_nan=False) + "\n"
+    if output == "text":
+        return _text(result, simultaneous)
+    table = _table(result, simultaneous)
+    return format_table(
+        table if output == "csv" else _for_print(table, result, simultaneous), cast(TableFormat, output)
+    )
+
+
+def _table(result: Result, simultaneous: bool) -> pd.DataFrame:
+    """A row for each estimand and mean; for survival, at each horizon."""
+    if result.nuisance.sample.roles.survival:
+        curves = {label: result.curve(label, simultaneous=simultaneous) for label in [*result.estimates, *result.means]}
+        return pd.concat(curves, names=["estimand"])
+    return result.to_frame(means=True, simultaneous=simultaneous)
+
+
+def _for_print(table: pd.DataFrame, result: Result, simultaneous: bool) -> pd.DataFrame:
+    header, *rows = [row[1:] for row in cells(result, table)]
+    header = [f"simultaneous {name}" if simultaneous and "interval" in name else name for name in header]
+    if table["log_scale"].any():
+        header[1] += " (* of the log)"
+    return pd.DataFrame(rows, table.index, header)
+
+
+def _text(result: Result, simultaneous: bool) -> str:
+    roles = result.nuisance.sample.roles
+    covariates = ", ".join(map(str, roles.all_covariates)) or "nothing"
+    adjusted = textwrap.fill(f"Adjusted for: {covariates}.", WIDTH, subsequent_indent="  ")
+    # The warnings have already gone to stderr.
+    parts = [summary(replace(result, warnings=())) + "\n" + adjusted]
+    if roles.survival or simultaneous:
+        parts.append(
+            _for_print(_table(result, simultaneous), result, simultaneous).reset_index().to_string(index=False)
+        )
+    return "\n\n".join(parts) + "\n"
+
+
+def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
+    result = finished.result
+    sample = result.nuisance.sample
+    levels = sample.treatment.levels
+    families = dict.fromkeys(quantity.family for quantity in result.inference.plan.quantities if quantity.family)
+    by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
+    curves: dict[str, list[Any]] = {}
+    if sample.roles.survival:
+        for row in _table(result, False).reset_index().to_dict("records"):
+            row["ci"] = row.pop("ci_lower"), row.pop("ci_upper")
+            curves.setdefault(row.pop("estimand"), []).append(row)
+    if simultaneous:
+        entries = [row for curve in curves.values() for row in curve] or by_label.values()
+        for entry, ends in zip(entries, _table(result, True)[["ci_lower", "ci_upper"]].to_numpy(), strict=True):
+            entry["simultaneous_ci"] = ends.tolist()
+    return {
+        "format_version": JSON_VERSION,
+        "estimates": {label: by_label[label] for label in result.estimates},
+        "means": {label: by_label[label] for label in result.means},
+        "curves": curves,
+        "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
+        "warnings": result.warnings,
+        "data": {
+            "file": finished.file.name,
+            "fingerprint": result.fingerprint,
+            "rows": sample.size,
+            "unobserved": sum(int((~step.observed).sum()) for step in sample.steps),
+            "covariate_gaps": dict(sample.gaps),
+            "reference": levels[0] if levels and sample.treatment.has_reference else None,
+        },
+        "analysis": finished.analysis,
+        "settings": result.settings,
+        "versions": {**versions(result.nuisance), **result.plugins},
+    }
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

@@ -1,0 +1,63 @@
+"""Joins an analysis file and the flags into one request."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tmlekit.cli.flags import KEYS
+from tmlekit.errors import OptionError, did_you_mean
+
+VERSION = 1
+
+
+class Request(NamedTuple):
+    analysis: dict[str, Any]
+    estimator: dict[str, Any]
+    file: dict[str, Any]
+
+
+def read_request(path: Path | None, flags: Mapping[str, Any]) -> Request:
+    written = {} if path is None else _read_file(path)
+    given = {key: value for key, value in flags.items() if value is not None and value != ()}
+    if "missing" in given:
+        by_column: dict[str, list[str]] = {}
+        for column, _, code in (entry.rpartition("=") for entry in given["missing"]):
+            by_column.setdefault(column or "*", []).append(code)
+        given["missing"] = by_column
+    request = Request(
+        **{
+            name: written.get(name, {}) | {key: given[key] for key in keys if key in given}
+            for name, keys in KEYS.items()
+        }
+    )
+    for key in ("outcome", "treatment", "covariates"):
+        if key not in request.analysis:
+            extra = " Give '' to adjust for nothing, or '*' for every other column." * (key == "covariates")
+            raise OptionError(f"Name the {key} with `{key}`, or in an analysis file.{extra}")
+    return request
+
+
+def _read_file(path: Path) -> dict[str, dict[str, Any]]:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise OptionError(f"{path.name} is not a TOML file in UTF-8: {error}.") from None
+    version = document.pop("version", None)
+    if version is None:
+        raise OptionError(f"{path.name} must begin with the line: version = {VERSION}")
+    if version != VERSION:
+        raise OptionError(f"{path.name} has version {version!r}, but this tmlekit reads version {VERSION}. Upgrade it.")
+    for section, entries in document.items():
+        if section not in KEYS or not isinstance(entries, dict):
+            raise OptionError(f"{path.name} has no use for {section!r} at its top level. {_hint(section, list(KEYS))}")
+        for key in entries.keys() - KEYS[section]:
+            raise OptionError(f"[{section}] in {path.name} has no key {key!r}. {_hint(key, KEYS[section])}")
+    if isinstance(catalog := document.get("file", {}).get("catalog"), str):
+        document["file"]["catalog"] = path.parent / catalog
+    return document
+
+
+def _hint(key: str, known: list[str]) -> str:
+    homes = [section for section, keys in KEYS.items() if key in keys]
+    return f"It belongs under [{homes[0]}]." if homes else did_you_mean(key, known)

@@ -1,0 +1,71 @@
+"""From a file and a request to a result."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+
+from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, names_in
+from tmlekit.cli.messages import with_file_rows
+from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
+from tmlekit.cli.request import Request
+from tmlekit.data.long import widen
+from tmlekit.data.roles import names_in as as_list
+from tmlekit.errors import DataError, OptionError
+from tmlekit.estimator import TMLE
+from tmlekit.files.cells import Kind
+from tmlekit.files.contract import FileOptions
+from tmlekit.files.reading import read_raw, typed_frame
+from tmlekit.result import Result
+
+COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "time_varying", "exclude")
+VISIT_KEYS = ("id", "time", "survival", "skipped")
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Result
+    file: Path
+    analysis: dict[str, Any]  # as asked, with patterns spelt out
+
+
+def run(file: Path, request: Request, warnings: list[str]) -> Finished:
+    """``warnings`` fills up on the way; the result keeps them all, so that they reach its report."""
+    estimator, analysis = TMLE(**request.estimator), request.analysis
+    visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
+    if visits and not {"id", "time", "survival"} <= visits.keys():
+        raise OptionError("A file with a row per visit needs `id`, `time`, and either `survival` or --no-survival.")
+    if visits and analysis.keys() & {"attended", "fold_column"}:
+        raise OptionError("`attended` and `fold_column` need a file with a row per person.")
+
+    data, named = _read(file, request, estimator)
+    roles = named
+    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *VISIT_KEYS, *QUESTION_KEYS)}
+    try:
+        if visits:
+            data, roles = widen(data, **(visits | roles))
+        questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
+        if "reference" in options:
+            options["reference"] = questions.treatment_level(options["reference"])
+        if "event" in options:
+            options["event"] = level_in(
+                [data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"]
+            )
+        result = estimator.fit(data, **roles, **options, estimands=questions.estimands(analysis))
+    except DataError as error:
+        # Once visits are joined, a position is a person's, and no longer a row's.
+        raise DataError(with_file_rows(str(error), data.index.tolist()) if roles is named else error) from error
+    result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
+    return Finished(result, file, {key: value for key, value in analysis.items() if key != "exclude"} | named)
+
+
+def _read(file: Path, request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, Any]]:
+    options = FileOptions(**request.file)
+    columns_of = partial(Columns, request.analysis, [str(name) for name in estimator.supports.extra_columns])
+    raw = read_raw(file, lambda header: columns_of(header).positions, options)
+    columns = columns_of(raw.header)
+    kinds = {kind: [*filter(None, names_in(getattr(options, kind), raw.header))] for kind in get_args(Kind)}
+    kinds["categorical"] += columns.group_labels
+    return typed_frame(raw, columns.positions, options.replace(**kinds)), columns.roles

@@ -1,0 +1,79 @@
+"""What the reader of each format is given, and what it returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from tmlekit.arrays import Indices
+from tmlekit.components import Options
+from tmlekit.errors import DataError, OptionError
+from tmlekit.files.names import Header
+
+MOST_CELLS = 1_000_000_000
+
+Texts = Annotated[
+    tuple[str, ...],
+    pydantic.BeforeValidator(lambda given: [*map(str, given if isinstance(given, list | tuple) else [given])]),
+]
+CodesByColumn = Annotated[
+    dict[str, Texts], pydantic.BeforeValidator(lambda given: given if isinstance(given, Mapping) else {"*": given})
+]
+
+
+class FileOptions(Options):
+    """How to read a file where it leaves room for doubt. Columns are given by name or by pattern."""
+
+    sheet: str | None = None
+    """The worksheet; by default the only one that has the columns."""
+    header_row: pydantic.PositiveInt | None = None
+    """The row that holds the column names, from 1."""
+    delimiter: Annotated[str, pydantic.Field(pattern=r"^([\t -~]|tab|\\t)$")] | None = None
+    """One character, or "tab"."""
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    """For text, UTF-8 unless a byte order mark says otherwise."""
+    date_format: str | None = None
+    """For dates that are not written 2024-01-31: for example "%d/%m/%Y"."""
+    missing: CodesByColumn = pydantic.Field(default_factory=dict)
+    """More codes for a missing value: a list for every column, or {column: codes}."""
+    categorical: Texts = ()
+    """Columns of levels, even if they look like numbers."""
+    numeric: Texts = ()
+    """Columns of numbers, even if they are stored as text or have value labels."""
+    verbatim: Texts = ()
+    """Columns of levels in which case matters, and NA is a level."""
+    catalog: Path | None = None
+    """The .sas7bcat file that holds a SAS table's value labels."""
+
+
+# Given a file's header, the name and position of each column to read.
+Choose = Callable[[Header], dict[str, int]]
+
+
+@dataclass(frozen=True)
+class RawTable:
+    header: Header
+    columns: dict[int, Any]  # by position: Arrow strings where the format has no types, and otherwise Series
+    rows: Indices  # each row's number, as a spreadsheet or data viewer shows it
+    decimal: str | None = None  # the mark that the file is seen to use; "?" if 1.234 could well be a whole number
+    value_labels: Mapping[int, Mapping[Any, str]] = field(default_factory=dict)
+
+
+def check_size(header: Header, rows: int, columns: int) -> None:
+    if rows * columns > MOST_CELLS:
+        raise DataError(
+            f"{rows:,} rows by {columns:,} columns of {header.place} are past the limit of {MOST_CELLS:,} cells. "
+            "Use fewer columns or rows."
+        )
+
+
+def optional_library(name: str, path: Path) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        remedy = "Install tmlekit with its [files] extra, or run: pip install " + name.replace("_", "-")
+        raise OptionError(f"Reading {path.suffix} files needs {name}. {remedy}") from None

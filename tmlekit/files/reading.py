@@ -1,0 +1,90 @@
+"""``read_table``: one way in for every format."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+
+from tmlekit.errors import DataError, OptionError, TmlekitError
+from tmlekit.files.cells import ColumnReader, Kind
+from tmlekit.files.contract import Choose, FileOptions, RawTable
+from tmlekit.files.delimited import OPENERS, read_delimited
+from tmlekit.files.excel import read_workbook
+from tmlekit.files.names import Header
+from tmlekit.files.typed import READSTAT_READERS, read_parquet, read_statistical
+
+Reader = Callable[[Path, Choose, FileOptions], RawTable]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys(READSTAT_READERS, read_statistical),
+}
+OTHER_FORMATS = {".rds", ".rdata", ".rda", ".zip", ".json", ".feather", ".pkl", ".numbers", ".sas7bcat"}
+ONLY_FOR: dict[str, tuple[Reader, ...]] = {
+    "sheet": (read_workbook,),
+    "header_row": (read_workbook, read_delimited),
+    "delimiter": (read_delimited,),
+    "catalog": (read_statistical,),
+}
+
+
+def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None, **options: Any) -> pd.DataFrame:
+    """Read delimited text, Excel, Parquet, Stata, SPSS or SAS, by the file's extension.
+
+    ``columns`` are names or patterns; by default, every column that has a name. ``FileOptions`` lists the
+    options. Text becomes categorical. Whatever could be read in two ways raises ``DataError``.
+    """
+    wanted = ["*"] if columns is None else [columns] if isinstance(columns, str) else columns
+
+    def choose(header: Header) -> dict[str, int]:
+        names = [name for pattern in wanted for name in header.expand(pattern)]
+        return {name: header.find(name) for name in names}
+
+    settings = FileOptions(**options)
+    raw = read_raw(Path(path), choose, settings)
+    return typed_frame(raw, choose(raw.header), settings).reset_index(drop=True)
+
+
+def typed_frame(raw: RawTable, chosen: dict[str, int], options: FileOptions) -> pd.DataFrame:
+    """The chosen columns as numbers, dates or levels, indexed by their rows' numbers in the file."""
+    header = raw.header
+    kinds: dict[int, Kind] = {}
+    for kind in get_args(Kind):
+        for at in (at for pattern in getattr(options, kind) for at in header.match(pattern)):
+            if "numeric" in {kinds.get(at, kind)} ^ {kind}:
+                raise OptionError(f"Column {header.names[at]!r} cannot be both numeric and a column of levels.")
+            kinds[at] = kind
+    missing = [(set(header.match(pattern)), codes) for pattern, codes in options.missing.items()]
+    columns = {}
+    for name, at in chosen.items():
+        codes = tuple(code.strip() for positions, own in missing if at in positions for code in own)
+        reader = ColumnReader(name, raw.rows, kinds.get(at), codes, options.decimal or raw.decimal, options.date_format)
+        columns[name] = reader.read(raw.columns[at], raw.value_labels.get(at))
+    return pd.DataFrame(columns, index=raw.rows)
+
+
+def read_raw(path: Path, choose: Choose, options: FileOptions) -> RawTable:
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise DataError(f"There is no file {str(path)!r}.")
+    if suffix in OTHER_FORMATS:
+        raise DataError(f"{suffix} files cannot be read. Save the table as CSV, Excel, Parquet, Stata, SPSS or SAS.")
+    if suffix in OPENERS and Path(path.stem).suffix.lower() in READERS:
+        raise DataError(f"Only text can be read while it is compressed. Unpack {path.name} first.")
+    reader = READERS.get(suffix, read_delimited)
+    for option, readers in ONLY_FOR.items():
+        if getattr(options, option) is not None and reader not in readers:
+            raise OptionError(f"`{option}` does not apply to {path.name}. Leave it out.")
+    try:
+        return reader(path, choose, options)
+    except (TmlekitError, MemoryError):
+        raise
+    except Exception as error:
+        # Each library has errors of its own for a damaged or misnamed file.
+        raise DataError(
+            f"{path.name} could not be read as a {suffix or 'text'} file: {str(error).rstrip('.')}. "
+            "Check that it is complete, and that its extension names its format."
+        ) from error

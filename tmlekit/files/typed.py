@@ -1,0 +1,50 @@
+"""Formats whose columns have types: Parquet, Stata, SPSS and SAS."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmlekit.files.contract import Choose, FileOptions, RawTable, check_size, optional_library
+from tmlekit.files.names import Header
+
+READSTAT_READERS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+
+
+def read_parquet(path: Path, choose: Choose, options: FileOptions) -> RawTable:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(path) as file:
+        names = file.schema_arrow.names
+        # pandas stores an unnamed index as a column, which a pattern must not take for a covariate.
+        header = Header(["" if name.startswith("__index_level_") else name for name in names], path.name)
+        chosen = {at: names[at] for at in choose(header).values()}
+        check_size(header, file.metadata.num_rows, len(chosen))
+        frame = file.read(list(chosen.values())).to_pandas(ignore_metadata=True, integer_object_nulls=False)
+    return RawTable(header, {at: frame[name] for at, name in chosen.items()}, np.arange(len(frame)) + 1)
+
+
+def read_statistical(path: Path, choose: Choose, options: FileOptions) -> RawTable:
+    """ReadStat turns system, user-defined and extended missing values into gaps."""
+    pyreadstat = optional_library("pyreadstat", path)
+    reader = getattr(pyreadstat, READSTAT_READERS[path.suffix.lower()])
+    settings: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
+    _, about = reader(path, metadataonly=True, **settings)
+    header = Header(about.column_names, path.name)
+    chosen = {at: about.column_names[at] for at in choose(header).values()}
+    check_size(header, about.number_rows or 0, len(chosen))
+    frame, about = reader(path, usecols=list(chosen.values()), **settings)
+    by_name = about.variable_value_labels
+    if options.catalog is not None:
+        formats = pyreadstat.read_sas7bcat(options.catalog, **settings)[1].value_labels
+        by_name = {name: formats.get(used.rstrip("0123456789.")) for name, used in about.variable_to_label.items()}
+    labels = {at: by_name[name] for at, name in chosen.items() if by_name.get(name)}
+    columns = {at: frame[name] for at, name in chosen.items()}
+    return RawTable(header, columns, np.arange(len(frame)) + 1, value_labels=labels)
