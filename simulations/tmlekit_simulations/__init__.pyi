@@ -4,10 +4,16 @@ from .baselines import GComputation as GComputation
 from .baselines import OnSameFits as OnSameFits
 from .baselines import Unadjusted as Unadjusted
 from .estimators import WithModels as WithModels
+from .estimators import model_grid as model_grid
 from .measures import performance as performance
 from .resampling import plasmode as plasmode
+from .robustness import Check as Check
+from .robustness import check_double_robustness as check_double_robustness
+from .robustness import check_estimators as check_estimators
 from .runs import Runs as Runs
 from .scenario import Scenario as Scenario
 from .scenario import get_scenario as get_scenario
 from .scenario import grid as grid
 from .study import Study as Study
+from .study_file import read_study as read_study
+from .truth import from_equations as from_equations

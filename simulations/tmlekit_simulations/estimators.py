@@ -9,9 +9,16 @@ from typing import Any
 
 import tmlekit as tk
 from tmlekit_simulations.baselines import BASELINES, OnSameFits, Solver, Unadjusted
+from tmlekit_simulations.cell_means import CellMeans
 from tmlekit_simulations.scenario import Scenario, Specification
 
 MODEL_ARGUMENTS = ("outcome_covariates", "propensity_covariates")
+CELLS: tuple[tuple[Specification, Specification], ...] = (
+    ("right", "right"),
+    ("right", "wrong"),
+    ("wrong", "right"),
+    ("wrong", "wrong"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,19 @@ class WithModels:
     def __post_init__(self) -> None:
         if not {self.outcome, self.propensity} <= {"right", "wrong"}:
             raise tk.OptionError(f'A model is "right" or "wrong", but got {self.outcome!r} and {self.propensity!r}.')
+
+
+def model_grid(estimators: Mapping[str, Any]) -> dict[str, WithModels]:
+    """Each estimator with right and wrong outcome and propensity models: four for one."""
+    return {
+        label + cell_suffix(*cell): WithModels(estimator, *cell)
+        for label, estimator in estimators.items()
+        for cell in CELLS
+    }
+
+
+def cell_suffix(outcome: str, propensity: str) -> str:
+    return f" (outcome {outcome}, propensity {propensity})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +101,11 @@ def checked(label: str, estimator: Any) -> Any:
     return estimator
 
 
+def unwrapped(estimator: Any) -> Any:
+    """The TMLE inside a baseline, or a user's own estimator."""
+    return unwrapped(estimator.estimator) if isinstance(estimator, WithModels | OnSameFits) else estimator
+
+
 def bind(estimators: Mapping[str, Any], scenario: Scenario) -> dict[str, Bound]:
     shared: list[Fits] = []
     return {label: _bind(label, estimator, scenario, shared) for label, estimator in estimators.items()}
@@ -94,19 +119,17 @@ def _bind(label: str, given: Any, scenario: Scenario, shared: list[Fits]) -> Bou
         columns = list(scenario.models["outcome"][given.outcome]), list(scenario.models["propensity"][given.propensity])
         analysis, given = _with_columns(scenario, [*columns[0], *columns[1]]), given.estimator
     if isinstance(given, tk.TMLE):
-        given = given.replace(n_jobs=1, progress=False)
-        given = given if columns is None else _restricted(given, *columns)
-        if type(given).fit is not tk.TMLE.fit:
-            return _called(label, given, analysis, None)
         given = OnSameFits(given)
-    elif isinstance(given, OnSameFits):
-        estimator = given.estimator.replace(n_jobs=1, progress=False)
-        if columns is not None and not isinstance(given, Unadjusted):
-            estimator = _restricted(estimator, *columns)
-        given = OnSameFits(estimator, given.solver, given.intervals)
-    else:
+    if not isinstance(given, OnSameFits):
         return _called(label, given, analysis, columns)
-    return Solved(_share(given.estimator, analysis, shared), given.estimator, given.solver, given.intervals)
+    estimator = given.estimator.replace(n_jobs=1, progress=False)
+    if columns is not None and not isinstance(given, Unadjusted):
+        if scenario.saturated and estimator.outcome_learner == "glm":
+            estimator = estimator.replace(outcome_learner=CellMeans())
+        estimator = _restricted(estimator, *columns)
+    if type(estimator).fit is not tk.TMLE.fit and given.solver is None:
+        return _called(label, estimator, analysis, None)
+    return Solved(_share(estimator, analysis, shared), estimator, given.solver, given.intervals)
 
 
 def _share(estimator: tk.TMLE, analysis: tk.Analysis, shared: list[Fits]) -> Fits:

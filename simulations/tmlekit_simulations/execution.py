@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from time import perf_counter
 from types import ModuleType
 from typing import Any
@@ -17,6 +19,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 import tmlekit as tk
+from tmlekit_simulations.fingerprint import CachedFunction
 from tmlekit_simulations.replicates import Job
 from tmlekit_simulations.store import Shelf
 
@@ -100,12 +103,25 @@ def _pickled(job: Job, user_modules: Iterable[ModuleType]) -> bytes:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(job))
+            _Pickler(file := io.BytesIO()).dump(job)
         except (TypeError, pickle.PicklingError) as error:
             raise tk.OptionError(
                 f"The scenario {job.scenario.name!r} or an estimator cannot be sent to workers ({error}). "
                 "Make that object inside the function that uses it, or run with n_jobs=1."
             ) from error
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle would send a cached function by its name, which a worker cannot import.
+        if isinstance(value, CachedFunction):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ import tmlekit as tk
 
 OWN_PACKAGES = ("tmlekit", "tmlekit_plugins", "tmlekit_simulations")
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm")
+CachedFunction: Any = type(cache(int))
 GLOBAL_RANDOM_STATE = getattr(np.random.get_state, "__self__", None)  # SciPy's distributions hold it, unused
 
 
@@ -40,7 +41,12 @@ class Fingerprinter:
 
     def of(self, *values: Any) -> str:
         self._known.clear()
-        return self._digest((_environment(), values))
+        try:
+            return self._digest((_environment(), values))
+        except RecursionError:
+            self._open.clear()
+            self.opaque.append("deeply nested")
+            return ""
 
     def _digest(self, value: Any) -> str:
         if value is None or value is Ellipsis or type(value) in (bool, int, float, complex, str):
@@ -93,27 +99,25 @@ class Fingerprinter:
             return (value.fget,)
         if isinstance(value, cached_property):
             return (value.func,)
-        if callable(value) and "__wrapped__" in dir(value):
+        if isinstance(value, staticmethod | classmethod | CachedFunction):
             return type(value), value.__wrapped__
         return () if value is GLOBAL_RANDOM_STATE else self._state(value)
 
     def _function(self, function: FunctionType) -> Any:
+        module = function.__globals__.get("__name__") or ""
+        is_followed = self._is_users(module) or module.startswith("tmlekit_simulations.scenarios.")
+        home = function.__module__ or ""  # not `module`, if a decorator made the function
+        is_exported = getattr(sys.modules.get(home), function.__name__, None) is function
+        if is_exported and not (self._is_users(home) or is_followed):
+            return home, function.__name__, _version(home)
         closure = []
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a variable that has no value yet
                 closure.append(cell.cell_contents)
         given = function.__defaults__, function.__kwdefaults__, closure
-        module = function.__globals__.get("__name__") or ""
-        if not self._is_users(module):
+        if not is_followed:
             return module, function.__qualname__, function.__code__, _version(module), given
-        used: dict[str, Any] = {}
-        for instruction in _instructions(function.__code__):
-            name = instruction.argval
-            if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
-                used[name] = function.__globals__[name]
-            elif instruction.opname == "IMPORT_NAME":
-                used[f"import {name}"] = _imported(name, function.__globals__.get("__package__"))
-        return function.__code__, given, used, vars(function)
+        return function.__code__, given, dict(_references(function)), vars(function)
 
     def _state(self, value: Any) -> Any:
         """What pickle would save of any other object."""
@@ -123,8 +127,8 @@ class Fingerprinter:
         except Exception:
             self.opaque.append(type(value).__name__)
             return ()
-        if isinstance(reduced, str):
-            return reduced, _version(getattr(value, "__module__", None) or "")
+        if isinstance(reduced, str):  # pickled by name, as compiled functions are
+            return reduced, _version(getattr(value, "__module__", None) or ""), getattr(value, "__wrapped__", None)
         return type(value), [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
     def _is_users(self, name: str) -> bool:
@@ -153,13 +157,23 @@ def _components(value: pydantic.BaseModel) -> list[Any]:
     ]
 
 
-def _members(holder: type | ModuleType) -> dict[str, Any]:
+def _members(holder: type | ModuleType) -> list[tuple[str, Any]]:
     """What a class or module defines, without the bookkeeping of Python and its libraries."""
-    return {
-        name: member
-        for name, member in sorted(vars(holder).items())
-        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_", "@"))
-    }
+    members = sorted(vars(holder).items())
+    return [(name, member) for name, member in members if callable(member) or not name.startswith(("__", "_abc_", "@"))]
+
+
+def _references(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """The globals that a function reads, and the modules that it imports."""
+    names, imported = function.__globals__, None
+    for instruction in _instructions(function.__code__):
+        name = instruction.argval
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in names:
+            yield name, names[name]
+        elif instruction.opname == "IMPORT_NAME":
+            yield f"import {name}", (imported := _imported(name, names.get("__package__")))
+        elif instruction.opname == "IMPORT_FROM" and imported and hasattr(imported, "__path__"):
+            yield f"import {imported.__name__}.{name}", _imported(f"{imported.__name__}.{name}", None)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -7,11 +7,13 @@ import tmlekit as tk
 
 @tk.hookimpl
 def tmlekit_scenarios() -> tk.Factories:
-    from tmlekit_simulations.scenarios import published
+    from tmlekit_simulations.scenarios import FACTORIES
 
-    return {
-        "kang_schafer": published.kang_schafer,
-        "luque_fernandez": published.luque_fernandez,
-        "statins": published.statins,
-        "sparse_overlap": published.sparse_overlap,
-    }
+    return FACTORIES
+
+
+@tk.hookimpl
+def tmlekit_commands() -> tk.Factories:
+    from tmlekit_simulations import commands
+
+    return {"check": lambda: commands.check, "simulate": lambda: commands.simulate}

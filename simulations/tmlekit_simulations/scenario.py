@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -31,6 +32,8 @@ class Scenario(tk.Options):
     """The arguments of ``TMLE.fit``. Without ``estimands``, the labels of ``truth`` name them."""
     models: dict[Model, dict[Specification, tuple[Any, ...]]] | None = None
     """The columns on which a GLM is right or wrong. The propensity's also serve for staying observed."""
+    saturated: bool = False
+    """The right outcome GLM has every interaction of its columns and the treatment, which are all discrete."""
     sizes: Sizes | None = None
     """Sample sizes that replace the study's for this scenario."""
     truth_mcse: dict[str, pydantic.NonNegativeFloat] = pydantic.Field(default_factory=dict)
@@ -120,6 +123,10 @@ def grid(scenario: str | Callable[..., Scenario], /, **values: Sequence[Any]) ->
     points = [dict(zip(values, point, strict=True)) for point in product(*values.values())]
     if isinstance(scenario, str):
         return [get_scenario({"name": scenario, **point}) for point in points]
+    try:
+        inspect.signature(scenario).bind(**points[0])
+    except TypeError as error:
+        raise tk.OptionError(f"The function that makes the scenario cannot take {list(values)}: {error}.") from None
     return [_labelled(_checked(scenario(**point)), point) for point in points]
 
 

@@ -1,6 +1,5 @@
 """Keeps rows on disk: a folder for each configuration, and in it a Parquet file for each batch. It only ever adds."""
 
-import os
 import re
 import uuid
 from dataclasses import dataclass
@@ -38,15 +37,9 @@ class Shelf:
         for name, value in {"scenario": self.scenario, "size": self.size, "estimator": self.estimator}.items():
             rows = rows.append_column(name, pa.repeat(value, len(rows)))
         rows = rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), "tmlekit": tk.__version__})
-        self.folder.mkdir(parents=True, exist_ok=True)
         name = f"rows-{rows['replicate'][0].as_py():07}-{uuid.uuid4().hex[:12]}.parquet"
-        # A file gets its name only once it is whole, so a killed run leaves nothing half written to be read.
-        partial = self.folder / f".{name}.partial"
-        with partial.open("xb") as file:
+        with tk.replacing(self.folder / name) as file:
             pq.write_table(rows, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.rename(self.folder / name)
 
 
 def _read(path: Path) -> pa.Table:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pydantic
 
 import tmlekit as tk
-from tmlekit_simulations.estimators import bind, checked
+from tmlekit_simulations.estimators import bind, checked, unwrapped
 from tmlekit_simulations.execution import Cell, complete
 from tmlekit_simulations.fingerprint import Fingerprinter
 from tmlekit_simulations.replicates import Job
@@ -89,6 +89,11 @@ class Study(tk.Options):
         if scenario not in by_name:
             raise tk.OptionError(f"The study has no scenario {scenario!r}. {tk.did_you_mean(scenario, by_name)}")
         return by_name[scenario].draw(int(size), int(replicate), self.seed)
+
+    def confidence_level(self, estimator: str) -> float:
+        """The level that an estimator's intervals claim; 95% for a user's function."""
+        given = unwrapped(self.estimators[estimator])
+        return given.confidence_level if isinstance(given, tk.TMLE) else 0.95
 
     def _jobs(self) -> list[Job]:
         scenarios = [scenario.only(self.estimands) if self.estimands else scenario for scenario in self.scenarios]

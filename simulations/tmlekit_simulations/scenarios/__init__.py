@@ -1,1 +1,43 @@
 """The built-in scenarios."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pydantic
+
+import tmlekit as tk
+from tmlekit_simulations.scenario import Scenario
+from tmlekit_simulations.scenarios import over_time, point, published
+
+
+def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
+    @wraps(factory)
+    def make(**given: Any) -> Scenario:
+        fields: dict[str, Any] = {
+            n: (p.annotation, p.default) for n, p in inspect.signature(factory).parameters.items()
+        }
+        return factory(**dict(pydantic.create_model(factory.__name__, __base__=tk.Options, **fields)(**given)))
+
+    return make
+
+
+_BUILT_IN: list[Callable[..., Scenario]] = [
+    published.kang_schafer,
+    published.luque_fernandez,
+    published.statins,
+    published.sparse_overlap,
+    point.binary,
+    point.bounded,
+    point.continuous,
+    point.missing_outcome,
+    point.clusters,
+    point.three_arms,
+    point.subgroups,
+    point.dose_shift,
+    over_time.feedback,
+    over_time.survival,
+    over_time.competing_risks,
+]
+FACTORIES = {factory.__name__: _with_checked_parameters(factory) for factory in _BUILT_IN}

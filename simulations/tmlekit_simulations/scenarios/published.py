@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
+from tmlekit_simulations.equations import Columns
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios.draws import Columns, coin, logistic_coin, point_roles, same_models
+from tmlekit_simulations.scenarios.draws import Overlap, coin, logistic_coin, point_roles, same_models
 
 
 def kang_schafer(effect: float = 0.0) -> Scenario:
@@ -70,7 +71,7 @@ def statins() -> Scenario:
     return Scenario(name="statins", sample=sample, truth={"ate": -0.10815}, roles=point_roles(seen))
 
 
-def sparse_overlap(effect: float = 1.0, overlap: float = 1.0) -> Scenario:
+def sparse_overlap(effect: float = 1.0, overlap: Overlap = 1.0) -> Scenario:
     """After Gruber and van der Laan (International Journal of Biostatistics, 2010): propensities up to 0.998."""
 
     def sample(n: int, rng: np.random.Generator) -> Columns:

@@ -1,0 +1,172 @@
+"""Figures of a study. Each shows one scenario and estimand, by default the first, with 95% Monte Carlo intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
+
+import tmlekit as tk
+from tmlekit_simulations.estimators import CELLS, cell_suffix
+from tmlekit_simulations.measures import on_working_scale
+
+if TYPE_CHECKING:
+    from tmlekit_simulations.runs import Runs
+
+MARKERS = "osD^v"
+MOST_ZIP_LINES = 400
+
+
+@dataclass(frozen=True)
+class Plots:
+    runs: Runs
+
+    def bias(self, scenario: str | None = None, estimand: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Bias against sample size, for each estimator."""
+        rows, ax = _select(self.runs.performance(), scenario=scenario, estimand=estimand), ax or _axes()
+        _legend(ax, _bias_lines(ax, rows, rows["estimator"]))
+        ax.set(title=_title(rows), xlabel="Sample size", ylabel=_bias_label(rows))
+        return ax
+
+    def coverage(self, scenario: str | None = None, estimand: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Each estimator's coverage at each size, against its nominal level."""
+        rows = _select(self.runs.performance(), scenario=scenario, estimand=estimand).dropna(subset="coverage")
+        names, sizes = list(rows["estimator"].unique()), sorted(rows["size"].unique())
+        ax, handles = ax or _axes(height=1.5 + 0.35 * len(names)), {}
+        for index, size in enumerate(sizes):
+            own = rows[rows["size"] == size]
+            heights = own["estimator"].map(names.index) + _dodge(index, len(sizes), 0.6)
+            reach = 1.96 * own["coverage_mcse"]
+            handles[f"n = {size}"] = ax.errorbar(own["coverage"], heights, xerr=reach, linestyle="", **_style(index))
+        for level in {self.runs.study.confidence_level(name) for name in names}:
+            ax.axvline(level, color="0.4", linewidth=0.8)
+        ax.set_yticks(range(len(names)), [_text(name).replace(" (outcome", "\n(outcome") for name in names], fontsize=8)
+        ax.set(xlabel="Coverage", ylim=(max(len(names), 1) - 0.5, -0.5))
+        ax.set_title(_title(rows) if names else "No estimator gives intervals")
+        _legend(ax, handles)
+        return ax
+
+    def zip(
+        self,
+        scenario: str | None = None,
+        estimand: str | None = None,
+        *,
+        estimator: str | None = None,
+        size: int | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The intervals of one estimator and size, ranked by how nearly they miss. Many are thinned evenly."""
+        given = self.runs.replicates.dropna(subset=["ci_lower", "ci_upper"])
+        if given.empty:
+            raise tk.OptionError("No estimator of the study gave an interval, so there is no zip plot.")
+        rows = _select(
+            given[given["error"].isna()], scenario=scenario, estimand=estimand, estimator=estimator, size=size
+        )
+        rows, ax = on_working_scale(rows), ax or _axes()
+        error = rows["estimate"] - rows["truth"]
+        reach = (rows["estimate"] - rows["ci_lower"]).where(error > 0, rows["ci_upper"] - rows["estimate"])
+        rows = rows.assign(miss=error.abs() / reach).sort_values("miss")
+        rows["centile"] = 100 * np.arange(1, len(rows) + 1) / len(rows)
+        rows = rows[:: -(-len(rows) // MOST_ZIP_LINES)]
+        covers, first = rows["truth"].between(rows["ci_lower"], rows["ci_upper"]), rows.iloc[0]
+        handles = {
+            label: ax.hlines(part["centile"], part["ci_lower"], part["ci_upper"], color=colour, linewidth=0.6)
+            for label, part, colour in (("Covers", rows[covers], "C0"), ("Misses", rows[~covers], "C1"))
+        }
+        handles["Truth"] = ax.axvline(first["truth"], color="black", linewidth=0.8)
+        ax.axhline(
+            100 * self.runs.study.confidence_level(first["estimator"]), color="0.4", linewidth=0.8, linestyle=":"
+        )
+        ax.set(xlabel="Interval" + " (log scale)" * bool(first["log_scale"]), ylabel="Centile of |error| / half-width")
+        ax.set_title(f"{_title(rows)}, n = {first['size']}\n{_text(first['estimator'])}")
+        _legend(ax, handles)
+        return ax
+
+    def double_robustness(
+        self, scenario: str | None = None, estimand: str | None = None, *, figure: Figure | None = None
+    ) -> Figure:
+        """Bias against size in each cell of the grid of right and wrong models."""
+        table = self.runs.performance()
+        if "outcome_model" not in table:
+            raise tk.OptionError("No estimator was given right and wrong models. Make them with model_grid().")
+        rows = _select(table.dropna(subset="outcome_model"), scenario=scenario, estimand=estimand)
+        cells = rows[["estimator", "outcome_model", "propensity_model"]].itertuples(index=False)
+        names = pd.Series([label.removesuffix(cell_suffix(*cell)) for label, *cell in cells], rows.index, "category")
+        names = names.cat.reorder_categories(list(dict.fromkeys(names)))
+        figure, handles = figure or pyplot.figure(figsize=(7, 5), layout="constrained"), {}
+        for index, (outcome, propensity) in enumerate(CELLS):
+            ax = figure.add_subplot(2, 2, index + 1, sharey=figure.axes[0] if index else None)
+            inside = (rows["outcome_model"] == outcome) & (rows["propensity_model"] == propensity)
+            handles |= _bias_lines(ax, rows[inside], names[inside])
+            ax.set_title(f"Outcome {outcome}, propensity {propensity}", fontsize="small")
+            ax.set_xlabel("Sample size" if index > 1 else "")
+        figure.legend(**_entries(handles), loc="outside lower center")
+        figure.suptitle(_title(rows))
+        figure.supylabel(_bias_label(rows), fontsize="medium")
+        return figure
+
+
+def _select(table: pd.DataFrame, **choices: Any) -> pd.DataFrame:
+    for column, choice in choices.items():
+        known = table[column].unique().tolist()
+        if choice is not None and choice not in known:
+            raise tk.OptionError(f"There is nothing to plot for {column}={choice!r}. {tk.did_you_mean(choice, known)}")
+        table = table[table[column] == (known[0] if choice is None else choice)]
+    return table
+
+
+def _bias_lines(ax: Axes, rows: pd.DataFrame, names: pd.Series[Any]) -> dict[str, Any]:
+    order = list(names.cat.categories if names.dtype == "category" else names.unique())
+    sizes, handles = sorted(rows["size"].unique()), {}
+    ax.axhline(0, color="0.4", linewidth=0.8)
+    for index, name in enumerate(order):
+        if len(own := rows[names == name].sort_values("size")):
+            places = own["size"].map(sizes.index) + _dodge(index, len(order), 0.3)
+            handles[name] = ax.errorbar(places, own["bias"], 1.96 * own["bias_mcse"], **_style(index))
+    ax.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
+    ax.set_xlim(-0.5, max(len(sizes), 1) - 0.5)
+    ax.spines[["top", "right"]].set_visible(False)
+    return handles
+
+
+def _axes(height: float = 4.0) -> Axes:
+    return pyplot.figure(figsize=(7, height), layout="constrained").add_subplot()
+
+
+def _legend(ax: Axes, handles: dict[str, Any]) -> None:
+    """Below the axis, where it hides nothing."""
+    below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+    ax.legend(**_entries(handles), loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _entries(handles: dict[str, Any]) -> dict[str, Any]:
+    columns = max(1, 70 // (max(map(len, handles), default=0) + 6))
+    labels = list(map(_text, handles))
+    return {"handles": list(handles.values()), "labels": labels, "ncols": columns, "frameon": False, "fontsize": 9}
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {"color": f"C{index}", "marker": MARKERS[index % len(MARKERS)], "markersize": 4}
+
+
+def _dodge(index: int, count: int, width: float) -> float:
+    return width * ((index + 0.5) / count - 0.5)
+
+
+def _title(rows: pd.DataFrame) -> str:
+    return _text(f"{rows['scenario'].iloc[0]}: {rows['estimand'].iloc[0]}")
+
+
+def _bias_label(rows: pd.DataFrame) -> str:
+    return "Bias of the logarithm" if rows["log_scale"].iloc[0] else "Bias"
+
+
+def _text(label: str) -> str:
+    return tk.plot_label(label, 60)
