@@ -1,0 +1,43 @@
+site_name: tmlekit
+site_description: Targeted maximum likelihood estimation, assembled from plugins
+theme: readthedocs
+strict: true
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - getting-started.md
+  - from-r.md
+  - Analysis:
+      - data.md
+      - estimands.md
+      - policies.md
+      - longitudinal.md
+      - survival.md
+      - command-line.md
+  - Estimation:
+      - method.md
+      - estimators.md
+      - learners.md
+      - intervals.md
+  - Results:
+      - diagnostics.md
+      - sensitivity.md
+      - reports.md
+      - rhc.md
+  - Simulation:
+      - simulation.md
+      - double-robustness.md
+      - studies.md
+  - Extending:
+      - plugins.md
+      - contracts.md
+      - architecture.md
+  - Reference:
+      - api.md
+      - performance.md
