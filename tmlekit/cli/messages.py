@@ -11,7 +11,7 @@ import click
 from tmlekit.cli.flags import KEYS, flag_for
 
 KEY = "|".join(key for keys in KEYS.values() for key in keys)
-ARGUMENT = re.compile(rf"`({KEY})(?:=([^`]*))?`|(?<![\w'\[(])({KEY})=('[^']*'|[\w.]*\w)")
+ARGUMENT = re.compile(rf"`({KEY})(?:=([^`]*))?`|(?:^|(?<=pass ))({KEY})=('[^']*'|[\w.]*\w)")
 POSITIONS = re.compile(r"at position ([\d, .]+), counting from 0")
 PHRASES = {
     "tk.Mean(tk.Shift(add=1))": "--shift 1",

@@ -44,7 +44,7 @@ def _read_file(path: Path) -> dict[str, dict[str, Any]]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise OptionError(f"{path.name} is not a TOML file in UTF-8: {error}.") from None
     version = document.pop("version", None)
-    if version is None:
+    if not isinstance(version, int) or version < 1:
         raise OptionError(f"{path.name} must begin with the line: version = {VERSION}")
     if version != VERSION:
         raise OptionError(f"{path.name} has version {version!r}, but this tmlekit reads version {VERSION}. Upgrade it.")

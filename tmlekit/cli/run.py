@@ -37,6 +37,8 @@ def run(file: Path, request: Request, warnings: list[str]) -> Finished:
     visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
     if visits and not {"id", "time", "survival"} <= visits.keys():
         raise OptionError("A file with a row per visit needs `id`, `time`, and either `survival` or --no-survival.")
+    if not isinstance(visits.get("survival", False), bool):
+        raise OptionError("In an analysis file, survival is true or false, without quotes.")
     if visits and analysis.keys() & {"attended", "fold_column"}:
         raise OptionError("`attended` and `fold_column` need a file with a row per person.")
 

@@ -23,8 +23,10 @@ Kind = Literal["categorical", "numeric", "verbatim"]
 ALWAYS_MISSING = ("", "NA", ".", "#N/A", "NaN", "<NA>")
 # Among levels these can mean something (a null genotype, Na for sodium); among numbers they cannot.
 MISSING_NUMBER = r"(?i:na|n/a|n\.a\.|nan|nat|null|#null!|\\n|\.[a-z_])"
-DATE = r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ]?\pL{3,9}[- ]?\d{2,4}|\pL{3,9} \d{1,2},? \d{4})(?:[T :].+)?"
-AMOUNT = r"[(<>≤≥~+-]?\p{Sc}? ?[+-]?\d[\d.,: ]*(?:[%°\p{Sc}\pL][\pL/]*\d?)?\)?"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL*"
+WORDED_DATE = rf"(?:\d\d?[- ]?{MONTH}[- ]?|{MONTH} \d\d?,? )"  # up to the year
+DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.]|{WORDED_DATE})\d{{2,4}}(?:[T :].+)?"
+AMOUNT = r"[(<>≤≥~+-]?\p{Sc}? ?[+-]?\d[\d.,: ]*(?:[%°\p{Sc}\pL][\pL/]*\d?)?[)-]?"
 FEW_LEVELS = 12
 EXACT_WHOLE_NUMBERS = 2**53
 
@@ -151,6 +153,9 @@ class ColumnReader:
 
     def _coded_levels(self, values: Any, value_labels: Mapping[Any, str]) -> Any:
         positions, found = pd.factorize(values, sort=True)
+        if len(found) == 1 and found[0] in (0, 1) and {0, 1} <= value_labels.keys():
+            # A visit at which nobody has the event still needs to say which label is the 1.
+            positions, found = np.where(positions < 0, -1, int(found[0])), np.arange(2)
         codes = [int(code) if float(code).is_integer() else code for code in found.tolist()]
         labelled = {code: trimmed(value_labels[code]) for code in codes if value_labels.get(code, "").strip()}
         if self.kind is None and not labelled:
@@ -182,8 +187,10 @@ class ColumnReader:
         return cells.as_levels(labels)
 
     def _dates(self, cells: Cells) -> Any:
-        is_iso = fits(cells.texts, ISO_DATE.pattern)
-        form = "ISO8601" if is_iso.all() or not self.date_format else self.date_format
+        if fits(cells.texts, WORDED_DATE + r"\d{4}").all():
+            form = "mixed"
+        else:
+            form = "ISO8601" if fits(cells.texts, ISO_DATE.pattern).all() else self.date_format or "ISO8601"
         dates = pd.to_datetime(cells.texts.to_pylist(), format=form, errors="coerce", utc=True).tz_localize(None)
         if (odd := np.asarray(dates.isna())).any():
             what = f"holds dates, but not in the form {self.date_format or '2024-01-31'}:"

@@ -51,12 +51,17 @@ def read_delimited(path: Path, choose: Choose, options: FileOptions) -> RawTable
     columns, numbers = _parse(data, delimiter, len(names), line, header.place)
     kept = data_rows(columns, numbers, header.place)
     marks = marks_in(chain.from_iterable(cells for _, cells in sample[first + 1 :]))
-    if len(marks) == 1:
-        decimal: str | None = marks.pop()
-    else:
-        decimal = "?" if delimiter == ";" else "." if marks else None
     cells = {at: columns[at] if len(kept) == len(numbers) else columns[at].take(kept) for at in chosen}
-    return RawTable(header, cells, numbers[kept], decimal)
+    return RawTable(header, cells, numbers[kept], _decimal_mark(marks, delimiter))
+
+
+def _decimal_mark(seen: set[str], delimiter: str) -> str | None:
+    """A mark that is unusual beside its delimiter may come from a column of codes, so it settles nothing."""
+    if delimiter == ";":
+        return "," if seen == {","} else None if seen == {"."} else "?"
+    if seen == {","}:
+        return "?" if delimiter == "," else ","
+    return "." if seen else None
 
 
 def _as_utf8(path: Path, encoding: str | None) -> bytes:
@@ -134,7 +139,7 @@ def _parse(data: bytes, delimiter: str, width: int, header_line: int, place: str
             raise
         row = uneven[0]
         raise DataError(
-            f"Row {header_line + row.number} of {place} has {row.actual_columns} fields instead of {width}: "
+            f"Row {header_line + row.number} of {place} should have {width} fields, not {row.actual_columns}: "
             f"{row.text[:80]!r}. Delete it if it is a note; otherwise look for a lost field, an unclosed quote, or "
             f"a {delimiter!r} in a value that is not in quotes."
         ) from None

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tmlekit.errors import DataError
 from tmlekit.files.contract import Choose, FileOptions, RawTable, check_size, optional_library
 from tmlekit.files.names import Header
 
+XPORT_RECORD = 80  # bytes
 READSTAT_READERS = {
     ".dta": "read_dta",
     ".sav": "read_sav",
@@ -33,6 +35,9 @@ def read_parquet(path: Path, choose: Choose, options: FileOptions) -> RawTable:
 
 def read_statistical(path: Path, choose: Choose, options: FileOptions) -> RawTable:
     """ReadStat turns system, user-defined and extended missing values into gaps."""
+    if path.suffix.lower() == ".xpt" and path.stat().st_size % XPORT_RECORD:
+        # The format stores no count of rows, so ReadStat would return those that are left without a word.
+        raise DataError(f"{path.name} is not a complete SAS transport file: it ends within a record. Copy it again.")
     pyreadstat = optional_library("pyreadstat", path)
     reader = getattr(pyreadstat, READSTAT_READERS[path.suffix.lower()])
     settings: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
