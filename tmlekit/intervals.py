@@ -41,7 +41,10 @@ def wald_estimate(
     """An estimate from its working scale, with a t interval unless one is given."""
     margin = quantile(level, freedom) * std_error
     ends = [value, value - margin, value + margin] if interval is None else [value, *interval]
-    estimate, low, high = np.exp(ends).tolist() if log_scale else map(float, ends)
+    if log_scale:
+        with np.errstate(over="ignore"):  # a ratio that the data leave open has an infinite upper end
+            ends = np.exp(ends).tolist()
+    estimate, low, high = map(float, ends)
     p_value = 2 * float(special.stdtr(freedom, -abs(value) / std_error)) if has_null and std_error > 0 else nan
     return Estimate(estimate, std_error, (low, high), p_value, log_scale, freedom)
 
