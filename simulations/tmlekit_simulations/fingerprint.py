@@ -193,7 +193,7 @@ def _imported(name: str, package: str | None) -> ModuleType | None:
 
 @cache
 def _is_installed(file: str) -> bool:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), Path(dis.__file__).parent]
+    folders = [*site.getsitepackages(), site.getusersitepackages(), str(Path(dis.__file__).parent)]
     return any(Path(file).is_relative_to(folder) for folder in folders)
 
 

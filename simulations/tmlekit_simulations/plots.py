@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 import tmlekit as tk
-from tmlekit_simulations.estimators import CELLS, cell_suffix
+from tmlekit_simulations.estimators import CELLS
 from tmlekit_simulations.measures import on_working_scale
+from tmlekit_simulations.tables import without_cells
 
 if TYPE_CHECKING:
     from tmlekit_simulations.runs import Runs
@@ -75,7 +76,7 @@ class Plots:
         rows["centile"] = 100 * np.arange(1, len(rows) + 1) / len(rows)
         rows = rows[:: -(-len(rows) // MOST_ZIP_LINES)]
         covers, first = rows["truth"].between(rows["ci_lower"], rows["ci_upper"]), rows.iloc[0]
-        handles = {
+        handles: dict[str, Any] = {
             label: ax.hlines(part["centile"], part["ci_lower"], part["ci_upper"], color=colour, linewidth=0.6)
             for label, part, colour in (("Covers", rows[covers], "C0"), ("Misses", rows[~covers], "C1"))
         }
@@ -96,17 +97,17 @@ class Plots:
         if "outcome_model" not in table:
             raise tk.OptionError("No estimator was given right and wrong models. Make them with model_grid().")
         rows = _select(table.dropna(subset="outcome_model"), scenario=scenario, estimand=estimand)
-        cells = rows[["estimator", "outcome_model", "propensity_model"]].itertuples(index=False)
-        names = pd.Series([label.removesuffix(cell_suffix(*cell)) for label, *cell in cells], rows.index, "category")
-        names = names.cat.reorder_categories(list(dict.fromkeys(names)))
-        figure, handles = figure or pyplot.figure(figsize=(7, 5), layout="constrained"), {}
+        labels = without_cells(rows)
+        names = pd.Series(pd.Categorical(labels, list(dict.fromkeys(labels))), rows.index)
+        figure = figure or pyplot.figure(figsize=(7, 5), layout="constrained")
+        handles: dict[str, Any] = {}
         for index, (outcome, propensity) in enumerate(CELLS):
             ax = figure.add_subplot(2, 2, index + 1, sharey=figure.axes[0] if index else None)
             inside = (rows["outcome_model"] == outcome) & (rows["propensity_model"] == propensity)
             handles |= _bias_lines(ax, rows[inside], names[inside])
             ax.set_title(f"Outcome {outcome}, propensity {propensity}", fontsize="small")
             ax.set_xlabel("Sample size" if index > 1 else "")
-        figure.legend(**_entries(handles), loc="outside lower center")
+        figure.legend(**_entries(handles) | {"loc": "outside lower center"})
         figure.suptitle(_title(rows))
         figure.supylabel(_bias_label(rows), fontsize="medium")
         return figure

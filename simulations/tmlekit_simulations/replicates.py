@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from math import exp, isfinite, log, nan
 from time import process_time
 from typing import Any, NamedTuple
+from warnings import WarningMessage, catch_warnings
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +44,7 @@ class Attempt(NamedTuple):
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0
 
-    def then(self, caught: list[warnings.WarningMessage], stage: Callable[..., Any], *arguments: Any) -> Attempt:
+    def then(self, caught: list[WarningMessage], stage: Callable[..., Any], *arguments: Any) -> Attempt:
         if self.error is not None:
             return self
         value, error, start = None, None, process_time()
@@ -71,8 +71,7 @@ class Job:
     def run(self, size: int, work: Sequence[tuple[int, Sequence[str]]]) -> dict[str, pa.Table]:
         """The rows of each estimator, for pairs of a replicate and the estimators that still lack it."""
         rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        with _process_lock, threadpoolctl.threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with _process_lock, threadpoolctl.threadpool_limits(1), catch_warnings(record=True, action="always") as caught:
             for replicate, names in work:
                 drawn = Attempt(size).then(caught, self.scenario.sample, self._generator(size, replicate, 0))
                 drawn = drawn._replace(seconds=0.0, error=drawn.error and f"While drawing the table: {drawn.error}")

@@ -86,9 +86,11 @@ def _section(runs: Runs, rows: pd.DataFrame) -> str:
     figures = [tk.html_figure(drawing.draw, drawing.caption, drawing.height) for drawing in _drawings(runs, rows)]
     return tk.html_section(
         f"{first['scenario']}: {first['estimand']}",
-        tk.html_table(usual, truth),
+        tk.html_paragraph(truth),
+        tk.html_row(*figures[:2]),
+        tk.html_table(usual),
         tk.html_section("Other measures", tk.html_table(other), folded=True),
-        *(tk.html_row(*figures[start : start + 2]) for start in range(0, len(figures), 2)),
+        *([tk.html_section("More figures", tk.html_row(*figures[2:]), folded=True)] if figures[2:] else []),
     )
 
 

@@ -54,7 +54,8 @@ def read_study(path: str | Path) -> Study:
         except tomllib.TOMLDecodeError as error:
             raise tk.OptionError(f"This is not valid TOML: {error}") from error
         file = StudyFile(**_Files(path.resolve().parent).resolve(written))
-        scenarios, estimators = [], {}
+        scenarios: list[Scenario] = []
+        estimators: dict[str, Any] = {}
         for index, entry in enumerate(file.scenarios):
             with _at(f"scenarios[{index}]"):
                 scenarios += _scenarios(entry)

@@ -79,7 +79,8 @@ def _time_to_event(name: str, effect: float, overlap: float, visits: int, compet
 
     chances: dict[str, Hazard] = {"observed": lambda w, ill, a: expit(3 - ill + 0.4 * a)}
     chances |= ({"d": competing} if competing else {}) | {"y": hazard}
-    steps, equations = range(1, visits + 1), {}
+    steps = range(1, visits + 1)
+    equations: dict[str, Equation] = {}
     for t in steps:
         equations |= _visit(t, overlap) | {f"{column}{t}": drawn(chance, t) for column, chance in chances.items()}
     role_of = {"observed": "observed", "d": "competing", "y": "outcome"}
