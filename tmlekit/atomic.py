@@ -19,6 +19,8 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise FileError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise FileError(f"Cannot write {path}: it is read-only. Give another name.")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

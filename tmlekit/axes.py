@@ -49,7 +49,7 @@ def row_axis(ax: Axes | None, xlabel: str, labels: Iterable[object]) -> Axes:
     ax.grid(axis="y", color="#e6e9ec", linewidth=0.6)
     ax.set_axisbelow(True)
     if ax.figure.get_gid() == OWN_FIGURE["gid"]:
-        ax.figure.figure.set_figheight(1.2 + 0.22 * max(len(shown), 3))
+        ax.figure.figure.set_figheight(1.05 + 0.22 * max(len(shown), 2))
     return ax
 
 

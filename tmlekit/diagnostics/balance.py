@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from tmlekit.arrays import Floats, Indices
+from tmlekit.arrays import Floats, Indices, Mask
 from tmlekit.contrasts import means_in
 from tmlekit.data.design import BASELINE, Design
 from tmlekit.diagnostics.steps import when
@@ -23,10 +23,13 @@ if TYPE_CHECKING:
 BEFORE = ["covariate", "binary", "rows", "first", "second", "first_sd", "second_sd", "smd_before"]
 AFTER = ["first_weighted", "second_weighted", "smd_after"]
 
+Weighting = tuple[Mask, Floats]  # a group's rows, and their weights
+
 
 @dataclass(frozen=True)
 class Comparison:
     label: str
+    groups: tuple[str, str]
     step: int  # from 0
     rows: Indices
     weights: Floats  # (2 or 4, rows): the two groups as sampled, and then as weighted
@@ -37,9 +40,9 @@ def balance(result: Result, repeat: int) -> pd.DataFrame:
         return _saved(result, "balance", repeat)
     rows = []
     for comparison in _comparisons(result, repeat):
-        names = (comparison.label, *when(result, comparison.step).values())
+        names = (comparison.label, *comparison.groups, *when(result, comparison.step).values())
         rows += [(*names, *row) for row in _compare(design, comparison)]
-    return pd.DataFrame(rows, columns=["comparison", *when(result, 0), *BEFORE, *AFTER])
+    return pd.DataFrame(rows, columns=["comparison", "first_group", "second_group", *when(result, 0), *BEFORE, *AFTER])
 
 
 def overlap_profile(result: Result, repeat: int) -> pd.DataFrame:
@@ -50,7 +53,9 @@ def overlap_profile(result: Result, repeat: int) -> pd.DataFrame:
     for visit in visits(result, repeat):
         lacking[visit.stage.follow_up.rows[visit.lacks_overlap]] = True
     groups = np.array([lacking, ~lacking]) * (1.0 if sample.weights is None else sample.weights)
-    rows = _compare(design, Comparison("", 0, sample.steps[0].rows, groups)) if groups.any(axis=1).all() else ()
+    rows = (
+        _compare(design, Comparison("", ("", ""), 0, sample.steps[0].rows, groups)) if groups.any(axis=1).all() else ()
+    )
     names = {"first": "lacking", "second": "others", "smd_before": "smd"}
     return pd.DataFrame(list(rows), columns=BEFORE).rename(columns=names).drop(columns=["first_sd", "second_sd"])
 
@@ -74,8 +79,9 @@ def _comparisons(result: Result, repeat: int) -> Iterator[Comparison]:
     pairs = [pair for pair in dict.fromkeys(sides) if len(pair) == 2 and pair[0][1] == pair[1][1]]
     for one, other in pairs:
         among = plan.populations[one[1]].label
-        label = f"{plan.policies[one[0]]} vs {plan.policies[other[0]]}" + (f" | {among}" if among else "")
-        yield _comparison(label, first[one], _followers(first[one]), _followers(first[other]))
+        groups = plan.policies[one[0]], plan.policies[other[0]]
+        label = " vs ".join(groups) + (f" | {among}" if among else "")
+        yield _comparison(label, groups, first[one], _followers(first[one]), _followers(first[other]))
     for visit in every:
         stage, key = visit.stage, visit.track.key
         is_paired = visit.step == 0 and any(key[:2] in pair for pair in pairs)
@@ -86,17 +92,18 @@ def _comparisons(result: Result, repeat: int) -> Iterator[Comparison]:
             if visit.step > 0:
                 before = visit.track.stages[visit.step - 1]
                 standing = (before.clever * before.fitted).sum(axis=0)[before.follow_up.continues]
-            yield _comparison(f"{visit.mean}: followers vs all", visit, _followers(visit), (standing > 0, standing))
+            label = f"{visit.mean}: followers vs all"
+            yield _comparison(label, ("followers", "all"), visit, _followers(visit), (standing > 0, standing))
 
 
-def _followers(visit: Visit) -> tuple[Floats, Floats]:
-    return (visit.stage.assignment.follows & (visit.stage.entering > 0)).astype(float), visit.ratios
+def _followers(visit: Visit) -> Weighting:
+    return visit.stage.assignment.follows & (visit.stage.entering > 0), visit.ratios
 
 
-def _comparison(label: str, visit: Visit, one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> Comparison:
+def _comparison(label: str, groups: tuple[str, str], visit: Visit, one: Weighting, other: Weighting) -> Comparison:
     weights = np.array([one[0], other[0], one[1], other[1]]) * visit.sampling_weights
     used = weights.any(axis=0)
-    return Comparison(label, visit.step, visit.stage.follow_up.rows[used], weights[:, used])
+    return Comparison(label, groups, visit.step, visit.stage.follow_up.rows[used], weights[:, used])
 
 
 def _compare(design: Design, comparison: Comparison) -> Iterator[tuple[object, ...]]:

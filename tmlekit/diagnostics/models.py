@@ -43,7 +43,13 @@ def scored(result: Result, repeat: int) -> Iterator[Scored]:
             for code, level in list(enumerate(levels))[len(levels) == 2 :]:
                 name = "treatment" if len(levels) == 2 else f"treatment[{level}]"
                 found.append(
-                    (name, True, predictions.propensities[step][code], sample.received[step] == code, everybody)
+                    (
+                        name,
+                        True,
+                        predictions.propensities[step][code],
+                        np.asarray(sample.received[step] == code),
+                        everybody,
+                    )
                 )
         for policy, by_step in enumerate(plan.assignments):
             if levels is None and by_step[step].kind == "modified":

@@ -28,7 +28,7 @@ def chosen(table: pd.DataFrame, column: str, value: Any) -> pd.DataFrame:
     known = table[column].unique().tolist()
     if value is not None and value not in known:
         raise OptionError(f"There is no {column} {value!r}. {did_you_mean(value, known)}")
-    return table[table[column] == (known[0] if value is None else value)]
+    return table[table[column].isin([known[0] if value is None else value])]
 
 
 def propensities(result: Result, repeat: int, ax: Axes | None, step: int, level: Any) -> Axes:
@@ -64,6 +64,8 @@ def weights(result: Result, repeat: int, ax: Axes | None, step: int | None) -> A
     shown = [v for v in every if roles.number(v.step) == (step or last) and not roles.steps[v.step].interim][
         :MOST_MEANS
     ]
+    # In the order of the levels, so that an arm has the colour that it has in the plot of propensities.
+    shown.sort(key=lambda visit: visit.stage.assignment.values.mean())
     used = {visit.mean: np.log(ratios[ratios > 0]) for visit in shown if (ratios := visit.ratios).any()}
     ends = np.concatenate([[0.0], *used.values()])
     edges = np.linspace(ends.min() - 0.1, ends.max() + 0.1, BINS + 1)

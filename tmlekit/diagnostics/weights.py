@@ -76,7 +76,7 @@ def weights(result: Result, repeat: int) -> pd.DataFrame:
                 **dict(zip(("median", "percentile_99", "max"), spread, strict=True)),
                 "threshold": visit.threshold,
                 "lacking_overlap": lacking,
-                "share_lacking": lacking / max(np.count_nonzero(visit.stage.entering), 1),
+                "share_lacking": lacking / (int(np.count_nonzero(visit.stage.entering)) or 1),
             }
         )
     return pd.DataFrame(rows)

@@ -75,9 +75,9 @@ def html_paragraph(text: str, kind: Literal["plain", "lead", "note", "warning"] 
 
 def html_table(frame: pd.DataFrame, caption: str = "") -> Markup:
     """A frame, with its index if that is named. Numbers get four significant digits, and gaps are blank."""
-    frame = frame.reset_index() if any(name is not None for name in frame.index.names) else frame
+    frame = frame.reset_index(allow_duplicates=True) if any(name is not None for name in frame.index.names) else frame
     cells = [[_cell(value) for value in column] for _, column in frame.items()]
-    kinds = ["number" if all(map(_is_figure, column)) else "text" for column in cells]
+    kinds = [_kind(column) for column in cells]
 
     def row(template: str, values: Iterable[object]) -> Markup:
         tagged = (Markup(template).format(kind, _text(value)) for kind, value in zip(kinds, values, strict=True))
@@ -124,6 +124,12 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
     return f"{value:,}" if isinstance(value, Integral) else number(float(value))
+
+
+def _kind(column: list[str]) -> str:
+    if all(map(_is_figure, column)):
+        return "number"
+    return "long" if max(map(len, column)) > 18 else "short"
 
 
 def _is_figure(cell: str) -> bool:

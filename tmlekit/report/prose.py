@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from math import inf, isfinite, isnan
+from math import floor, inf, isfinite, isnan, log10
 from typing import Any
 
 from tmlekit.contrasts import compared_means, locate, means_in, null_value
@@ -44,11 +44,14 @@ def finding(result: Result, label: str) -> str:
     if not isfinite(found.estimate):
         return f"The data give no finite estimate of {label}."
     in_percent = _is_risk(result) and (formula.operation == "mean" or (pair is not None and not formula.log_scale))
-    value, low, high = (number(v * (100 if in_percent else 1), 3) for v in (found.estimate, *found.ci))
+    value, low, high = _rounded(*(v * (100 if in_percent else 1) for v in (found.estimate, *found.ci)))
     interval = f"{100 * result.confidence_level:g}% confidence interval {low} to {high}"
     if formula.operation == "mean":
         key = plan.means[formula.mean]
         text = f"With {_policy(result, key)}, {_measure(result, key)} is estimated at {value}{'%' * in_percent}"
+    elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
+        first, second = (_policy(result, plan.means[next(means_in(part))]) for part in formula.parts)
+        text = f"With {first} rather than {second}, the restricted mean time free of the event differs by {value}"
     elif pair is None:
         text = f"The estimate of {label} is {value}"
     else:
@@ -63,6 +66,13 @@ def finding(result: Result, label: str) -> str:
         text = f"With {policies}, {measure} {verb} estimated to be {change}"
     doubt = " The data are compatible with no effect." * (null is not None and found.ci[0] <= null <= found.ci[1])
     return f"{text} ({'no interval can be given' if isnan(found.std_error) else interval}).{doubt}"
+
+
+def _rounded(value: float, low: float, high: float) -> list[str]:
+    """All to the same decimal place, which the interval's width decides."""
+    if not 1e-4 < high - low < 1e12:
+        return [number(v, 3) for v in (value, low, high)]
+    return [f"{v:,.{max(0, 2 - floor(log10(high - low)))}f}" for v in (value, low, high)]
 
 
 def _is_risk(result: Result) -> bool:
@@ -136,7 +146,8 @@ def _estimand(result: Result, label: str) -> str:
     kind = kinds[formula.operation]
     risks = {"mean": "risk", "ratio of means": "risk ratio", "difference in means": "risk difference"}
     among = plan.populations[plan.means[next(means_in(formula))].population].label
-    return f"the {risks.get(kind, kind) if _is_risk(result) else kind}{f' among rows with {among}' * bool(among)} ({label})"
+    kind = risks.get(kind, kind) if _is_risk(result) else kind
+    return f"the {kind}{f' among rows with {among}' * bool(among)} ({label})"
 
 
 def _models(result: Result) -> Iterator[str]:
@@ -145,7 +156,8 @@ def _models(result: Result) -> Iterator[str]:
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
         same = settings["propensity_learner"] == settings["outcome_learner"]
-        yield f"The {what} was modelled {'in the same way' if same else 'by ' + _learner(settings['propensity_learner'])}."
+        how = "in the same way" if same else f"by {_learner(settings['propensity_learner'])}"
+        yield f"The {what} was modelled {how}."
     if predictions.observation:
         yield f"The chance of staying observed was modelled by {_learner(settings['observation_learner'])}."
     folds, repeats = predictions.folds.max() + 1, len(result.nuisance.repeats)
@@ -162,17 +174,24 @@ def _models(result: Result) -> Iterator[str]:
 def _learner(spec: Any) -> str:
     if not isinstance(spec, dict):
         return component_name(spec)
+    name = component_name(spec)
     if spec.get("library"):
         how = "the best, by cross-validation, of" if spec.get("method") == "best" else "a Super Learner of"
         return f"{how} {_listed([component_name(member) for member in spec['library']])}"
-    return component_name(spec)
+    if spec.get("formula"):
+        return f"{name} with the formula {spec['formula']}"
+    # A wrapper may restrict what its learner sees, so it is not passed off as that learner.
+    wraps = any(isinstance(value, dict | list) and value for value in spec.values())
+    return name + " (see the settings)" * wraps
 
 
 def _targeting(result: Result) -> Iterator[str]:
     settings, (low, high) = result.settings, result.nuisance.sample.outcome.bounds
-    yield f"Predictions were targeted with the {component_name(settings['link'])} link, using {FORMS[settings['fluctuation']]}."
+    link, form = component_name(settings["link"]), FORMS[settings["fluctuation"]]
+    yield f"Predictions were targeted with the {link} link, using {form}."
     if result.clip is not None:
-        yield f"They were first kept {result.clip:.2g} of the outcome's range ({low:.4g} to {high:.4g}) inside its ends."
+        scaled = f"the outcome was scaled from [{low:.4g}, {high:.4g}] to [0, 1] and " * ((low, high) != (0, 1))
+        yield f"For this, {scaled}initial predictions were kept at least {result.clip:.2g} from 0 and 1."
     stages = [stage for repeat in result.inference.repeats for track in repeat.tracks for stage in track.stages]
     if not any(stage.bound for stage in stages):
         yield "The weights were not bounded."

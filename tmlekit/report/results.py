@@ -3,47 +3,38 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from tmlekit.contrasts import locate
+from tmlekit.contrasts import locate, null_value
 from tmlekit.diagnostics import estimates, plots, robustness
 from tmlekit.errors import TmlekitError
 from tmlekit.report import prose
+from tmlekit.report.layout import (
+    MOST_FIGURES,
+    MOST_ROWS,
+    characteristics,
+    figure_row,
+    large_enough,
+    percent,
+    summaries,
+    worded,
+    worded_table,
+)
 from tmlekit.report.page import (
-    html_figure,
     html_fragment,
     html_page,
     html_paragraph,
-    html_row,
     html_section,
     html_table,
 )
 from tmlekit.result import Result
 from tmlekit.storage.record import versions
-from tmlekit.summary import cells, component_name, heading, notes, number, subgroup_notes
+from tmlekit.summary import cells, component_name, heading, notes, subgroup_notes
 
 MOST_FINDINGS = 6
-MOST_FIGURES = 4  # of one kind
-MOST_ROWS = 150  # of one table
-FEWEST_ROWS = 5  # a mean of fewer comes close to showing single rows
-HEADINGS = {
-    "smd_before": "SMD before",
-    "smd_after": "SMD after",
-    "smd": "SMD",
-    "auc": "AUC",
-    "percentile_99": "99th percentile",
-    "e_value": "E-value",
-    "e_value_ci": "E-value, interval",
-    "robustness": "Robustness value",
-    "robustness_ci": "Robustness value, interval",
-    "gap": "Causal gap",
-    "gap_ci": "Causal gap, interval",
-    "p": "p",
-}
 
 
 def report(result: Result, title: str | None, include_rows: bool) -> str:
@@ -59,10 +50,12 @@ def report(result: Result, title: str | None, include_rows: bool) -> str:
         "Methods": [html_paragraph(prose.methods(result))],
         "Record": _record(result, include_rows),
     }
+    # Contrasts come first: they are what the study is about.
+    labels = sorted(result, key=lambda label: null_value(locate(result, label)[1]) is None)
     return html_page(
         title or prose.title(result),
         html_paragraph(heading(result), "note"),
-        *(html_paragraph(prose.finding(result, label), "lead") for label in list(result)[:MOST_FINDINGS]),
+        *(html_paragraph(prose.finding(result, label), "lead") for label in labels[:MOST_FINDINGS]),
         *_warnings(result),
         html_paragraph(prose.assumptions(result), "note"),
         *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
@@ -86,37 +79,12 @@ def _until_refused(blocks: Iterable[str]) -> Iterator[str]:
         yield html_paragraph(f"Not shown: {error}", "note")
 
 
-def _figures(figures: Iterable[tuple[Callable[..., object], str]]) -> str:
-    """Each is drawn by ``plot(ax=ax)``. One that does not apply leaves its reason below the others."""
-    drawn, reasons = [], []
-    for plot, caption in figures:
-        try:
-            drawn.append(html_figure(lambda ax, plot=plot: plot(ax=ax), caption))  # type: ignore[misc]
-        except TmlekitError as error:
-            reasons.append(html_paragraph(f"Not shown: {error}", "note"))
-    return html_row(*drawn, *reasons)
-
-
-def _table(frame: pd.DataFrame, caption: str = "") -> str:
-    """With headings in words, and without the columns that say nothing."""
-    idle = [name for name in ("step", "horizon") if name in frame and (frame[name] == 1).all()]
-    frame = frame.drop(columns=idle).dropna(axis="columns", how="all")
-    caption += f" The first {MOST_ROWS} of {len(frame):,} lines are shown." * (len(frame) > MOST_ROWS)
-    return html_table(frame.head(MOST_ROWS).rename(columns=_heading), caption)
-
-
-def _heading(name: str) -> str:
-    return HEADINGS.get(name, name.replace("_", " ").capitalize())
-
-
-def _percent(shares: pd.Series[float]) -> pd.Series[str]:
-    return shares.map("{:.1%}".format, na_action="ignore")
-
-
 def _estimate_table(result: Result) -> str:
     header, *rows = cells(result)
     ratios = "* The standard error of the logarithm." * any(found.log_scale for found in result.estimates.values())
-    return html_table(pd.DataFrame(rows, columns=["Estimand", *map(_heading, header[1:])]), ratios)
+    return html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])])) + html_paragraph(
+        ratios, "note"
+    ) * bool(ratios)
 
 
 def _estimates(result: Result) -> Iterator[str]:
@@ -125,10 +93,13 @@ def _estimates(result: Result) -> Iterator[str]:
     groups = estimates.by_scale(result, [*result, *result.means])[:MOST_FIGURES]
     if result.nuisance.sample.roles.survival:
         caption = "Estimates at each horizon. The shading gives pointwise intervals."
-        yield _figures((partial(result.plot_curves, group[: plots.MOST_MEANS]), caption) for group in groups)
+        yield figure_row((partial(result.plot_curves, group[: plots.MOST_MEANS]), caption) for group in groups)
+        curves = pd.concat({label: result.curve(label) for label in [*result, *result.means]}, names=["estimand"])
+        table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
+        yield html_section("The same as a table", worded_table(table), folded=True)
     else:
-        caption = "Forest plot. A dashed line marks no effect."
-        yield _figures((partial(result.plot_forest, group[:50]), caption) for group in groups)
+        caption = "Estimates that share a scale. For contrasts, the dashed line marks no effect."
+        yield figure_row((partial(result.plot_forest, group[:50]), caption) for group in groups)
 
 
 def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
@@ -136,7 +107,7 @@ def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
     several = len(sample.steps) > 1
     caption = f"The chance of treatment in each arm{', at the first step' * several}. The arms should share a range."
     levels = (sample.treatment.levels or ())[1:MOST_FIGURES] if result.nuisance.repeats[0].propensities else ()
-    yield _figures(
+    yield figure_row(
         [
             *((partial(diagnostics.plot_propensities, level=level), caption) for level in levels),
             (
@@ -146,33 +117,21 @@ def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
         ]
     )
     table = diagnostics.weights
-    yield _table(
+    yield worded_table(
         table.assign(
-            effective_size=table["effective_size"].round().astype(int), share_lacking=_percent(table["share_lacking"])
+            effective_size=table["effective_size"].round().astype(int), share_lacking=percent(table["share_lacking"])
         ),
         "The weights of the rows that follow each policy. A row lacks overlap if its chance of following the policy "
         "and being observed is below the threshold.",
     )
-    profile = _large_enough(diagnostics.overlap_profile, include_rows)
+    profile = large_enough(diagnostics.overlap_profile, include_rows)
     if len(profile):
         profile = profile.sort_values("smd", key=abs, ascending=False).head(8)
-        columns = {name: _summaries(profile[name], None, profile["binary"]) for name in ("lacking", "others")}
+        columns = {name: summaries(profile[name], None, profile["binary"]) for name in ("lacking", "others")}
         shown = pd.DataFrame({"covariate": profile["covariate"], **columns, "smd": profile["smd"]})
-        yield _table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
+        yield worded_table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
     if include_rows and len(lacking := diagnostics.lacking_overlap):
-        yield html_section("Rows that lack overlap", _table(lacking, "Rows count from 0."), folded=True)
-
-
-def _large_enough(table: pd.DataFrame, include_rows: bool) -> pd.DataFrame:
-    return table if include_rows else table[table["rows"] >= FEWEST_ROWS]
-
-
-def _summaries(means: pd.Series[float], sds: pd.Series[float] | None, binary: pd.Series[bool]) -> list[str]:
-    spreads = [""] * len(means) if sds is None else [f" ({number(sd, 3)})" for sd in sds]
-    return [
-        "" if np.isnan(mean) else f"{mean:.1%}" if is_share else number(mean) + spread
-        for mean, spread, is_share in zip(means, spreads, binary, strict=True)
-    ]
+        yield html_section("Rows that lack overlap", worded_table(lacking, "Rows count from 0."), folded=True)
 
 
 def _balance(result: Result, include_rows: bool) -> Iterator[str]:
@@ -188,11 +147,13 @@ def _balance(result: Result, include_rows: bool) -> Iterator[str]:
         largest_after=("after", "max"),
         **{"above 0.1 after": ("after", lambda values: (values > plots.NOTABLE_SMD).sum())},
     )
-    yield _table(overview.reset_index(), "Absolute standardised mean differences (SMD), before and after weighting.")
-    first = _large_enough(table[table["step"] == 1], include_rows)
+    yield worded_table(
+        overview.reset_index(), "Absolute standardised mean differences (SMD), before and after weighting."
+    )
+    first = large_enough(table[table["step"] == 1], include_rows)
     first = first[~first["interim"]] if "interim" in first else first
     parts = list(first.groupby("comparison", sort=False))[:MOST_FIGURES]
-    yield _figures(
+    yield figure_row(
         (
             partial(plots.balance, part, comparison=None, step=None, most=25),
             f"Love plot of {name}{', for the 25 least balanced terms' * (len(part) > 25)}. The dashed line marks 0.1.",
@@ -200,25 +161,15 @@ def _balance(result: Result, include_rows: bool) -> Iterator[str]:
         for name, part in parts
     )
     for name, part in parts:
-        part = part.sort_values("smd_before", key=abs, ascending=False) if len(part) > MOST_ROWS else part
-        shown = {"covariate": part["covariate"]}
-        for side in ("first", "second"):
-            shown[side] = pd.Series(_summaries(part[side], part[f"{side}_sd"], part["binary"]), part.index)
-        shown["smd_before"] = part["smd_before"].map("{:.3f}".format)
-        for side in ("first_weighted", "second_weighted"):
-            shown[side] = pd.Series(_summaries(part[side], None, part["binary"]), part.index)
-        shown["smd_after"] = part["smd_after"].map("{:.3f}".format)
-        caption = f"Mean (SD) or share in the first and second group of “{name}”, among measured values."
-        caption += f" Terms that rest on fewer than {FEWEST_ROWS} rows are left out." * (not include_rows)
-        yield html_section(f"Baseline characteristics: {name}", _table(pd.DataFrame(shown), caption), folded=True)
+        yield html_section(f"Baseline characteristics: {name}", characteristics(part, include_rows), folded=True)
 
 
 def _models(result: Result) -> Iterator[str]:
     diagnostics = result.diagnostics
     risks, calibration, learners = diagnostics.risks, diagnostics.calibration, diagnostics.learners
     kind = "Cross-validated risks." if risks.pop("cross_validated").all() else "In-sample risks, which flatter a model."
-    yield _table(
-        risks.assign(explained=_percent(risks["explained"])),
+    yield worded_table(
+        risks.assign(explained=percent(risks["explained"])),
         f"{kind} “Explained” is the share by which a model lowers the risk of predicting the mean.",
     )
     caption = "Calibration of the {} model. Groups of rows with similar predictions, with two standard errors."
@@ -228,21 +179,21 @@ def _models(result: Result) -> Iterator[str]:
     stacks = [(diagnostics.plot_learners, "The weight of each candidate in each stack.")] * (
         "weight" in learners.dropna(axis="columns", how="all")
     )
-    yield _figures([*figures, *stacks])
+    yield figure_row([*figures, *stacks])
     if len(learners):
-        yield html_section("Candidates of each model", _table(learners), folded=True)
+        yield html_section("Candidates of each model", worded_table(learners), folded=True)
 
 
 def _targeting(result: Result) -> Iterator[str]:
     table = result.diagnostics.targeting
     shown = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
     if len(table):
-        table = table.assign(share_bounded=_percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
-        block = _table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
+        table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
+        block = worded_table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
         statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
         yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
     caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."
-    yield _figures([(result.diagnostics.plot_predictions, caption)])
+    yield figure_row([(result.diagnostics.plot_predictions, caption)])
 
 
 def _main_labels(result: Result) -> list[str]:
@@ -254,12 +205,14 @@ def _stability(result: Result) -> Iterator[str]:
     caption = (
         "{} with one setting changed at a time, from the same models. Changed settings have influence-curve intervals."
     )
-    yield _figures(
+    yield figure_row(
         (partial(estimates.stability, result, table, label=label), caption.format(label))
         for label in _main_labels(result)
     )
     yield html_section(
-        "The same as a table", _table(table.rename(columns={"ci_lower": "lower", "ci_upper": "upper"})), folded=True
+        "The same as a table",
+        worded_table(table),
+        folded=True,
     )
 
 
@@ -269,11 +222,13 @@ def _influence(result: Result, include_rows: bool) -> Iterator[str]:
         top = robustness.influential(result, 0, label, max(size // 100, 1))
         rows.append((label, abs(top["in_std_errors"].iloc[0]), f"{top['share_of_variance'].sum():.1%}"))
     columns = ["estimand", "largest change, in standard errors", "variance from the top 1%"]
-    yield _table(pd.DataFrame(rows, columns=columns), "The most that dropping one row would change each estimate.")
+    yield worded_table(
+        pd.DataFrame(rows, columns=columns), "The most that dropping one row would change each estimate."
+    )
     if include_rows:
         caption = "The most influential rows, by their position in the table, from 0."
-        yield _figures([(result.diagnostics.plot_influential, caption)])
-        yield _table(result.diagnostics.influential().reset_index())
+        yield figure_row([(result.diagnostics.plot_influential, caption)])
+        yield worded_table(result.diagnostics.influential().reset_index())
 
 
 def _confounding(result: Result) -> Iterator[str]:
@@ -281,8 +236,8 @@ def _confounding(result: Result) -> Iterator[str]:
     table = sensitivity.to_frame().reset_index()
     reasons = table.pop("note").groupby(table["estimand"], sort=False).first()
     if len(table):
-        table = table.assign(**{name: _percent(table[name]) for name in ("robustness", "robustness_ci")})
-        yield _table(
+        table = table.assign(**{name: percent(table[name]) for name in ("robustness", "robustness_ci")})
+        yield worded_table(
             table, "What it would take to bring each estimate, or the nearer end of its interval, to no effect."
         )
         yield html_paragraph(
@@ -294,11 +249,11 @@ def _confounding(result: Result) -> Iterator[str]:
     for reason in filter(None, reasons.unique()):
         yield html_paragraph(f"{', '.join(reasons.index[reasons == reason])}: {reason}", "note")
     bounded = table.dropna(subset="robustness")["estimand"].head(1)
-    gap = "The causal effect for each size of the causal gap. The gap is the quantity estimated less, or over, the causal one."
+    gap = "The causal effect if the estimate is biased by a given gap. The dashed line marks no effect."
     bounds = (
         "Omitted-variable bounds. The strength is the share explained of both the residual outcome and the weights."
     )
-    yield _figures(
+    yield figure_row(
         [(sensitivity.plot_causal_gap, gap), *((partial(sensitivity.plot_bounds, label), bounds) for label in bounded)]
     )
 

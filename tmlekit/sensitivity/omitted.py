@@ -84,7 +84,7 @@ def omitted_variable(result: Result, label: str | None) -> OmittedVariable:
     if len(sample.steps) > 1:
         raise OptionError("Omitted-variable bounds hold for one time step. Over time, use the causal gap.")
     if formula.operation != "mean" and not formula.is_difference_of_means:
-        raise OptionError("Omitted-variable bounds hold for a mean or a difference of two. Ask for 'ate' as well.")
+        raise OptionError("Omitted-variable bounds hold only for a mean or a difference of two, such as 'ate'.")
     means = [part.mean for part in formula.parts or (formula,)]
     keys = [plan.means[mean] for mean in means]
     if any(plan.assignments[key.policy][0].kind != "set" or key.population != keys[0].population for key in keys):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import zipfile
 import zlib
@@ -79,12 +80,8 @@ def _plain(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
 def _restored(content: Any, archive: zipfile.ZipFile) -> Any:
     @cache
     def array(name: str) -> Any:
-        with archive.open(name) as member:
-            values = np.lib.format.read_array(member, allow_pickle=False)
-            # The checksum is tested only at a member's end.
-            if member.read(1):
-                raise ValueError(f"{name} is longer than its array")
-        return values
+        # Reading the member whole tests its checksum before anything in it is parsed.
+        return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
 
     def restore(value: Any) -> Any:
         if isinstance(value, list):
