@@ -67,6 +67,7 @@ def test_missing_outcomes_are_kept(program, gap):
     assert printed["data"]["unobserved"] == 10
 
 
+@pytest.mark.filterwarnings("ignore::tmlekit.PositivityWarning")
 def test_flags_reach_the_estimator_and_the_fit(program):
     data = confounded(200).assign(size=np.arange(200) % 3 + 1, site=[*range(49), "49b"] * 4)
     data["a"] = data["a"].map({0: "Usual care", 1: "Drug"})

@@ -43,6 +43,7 @@ def test_subgroups_and_named_policies_as_flags(program):
     assert [entry["estimate"] for entry in printed["estimates"].values()] == pytest.approx([0.6, 0.3])
 
 
+@pytest.mark.filterwarnings("ignore::tmlekit.PositivityWarning")
 def test_shifts(program):
     data = confounded(300).assign(a=lambda table: table.x + table.a)
     estimands = {"shift": tk.Difference(tk.Shift(add=0.5), tk.Natural()), "e": tk.Mean(tk.Shift(add=1, upper=2))}

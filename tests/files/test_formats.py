@@ -1,5 +1,6 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -188,3 +189,19 @@ def test_the_wrong_format_or_option_is_named(tmp_path, name, options, cause):
     (tmp_path / name).write_text("a,b\n1,2\n")
     with pytest.raises(tk.TmlekitError, match=cause):
         tk.read_table(tmp_path / name, **options)
+
+
+def test_a_sas_catalog_gives_the_labels(tmp_path, monkeypatch):
+    # No open library writes catalogs, so this one is stood in for.
+    catalog = SimpleNamespace(value_labels={"ARMFMT": {1.0: "placebo", 2.0: "drug"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
+    frame = pd.DataFrame({"arm": [2.0, 1.0], "age": [1.0, 2.0]})
+    pyreadstat.write_sas7bdat(frame, tmp_path / "t.sas7bdat", variable_format={"arm": "ARMFMT8."})
+    found = tk.read_table(tmp_path / "t.sas7bdat", catalog="formats.sas7bcat")
+    assert found.to_dict("list") == {"arm": ["drug", "placebo"], "age": [1, 2]}
+
+
+def test_cells_merged_downwards_fill_their_rows(tmp_path):
+    frame = pd.DataFrame({"site": ["north", "north", "south", "south"], "id": [1, 2, 3, 4], "x": [5, 6, 7, 8]})
+    frame.set_index(["site", "id"]).to_excel(tmp_path / "t.xlsx", merge_cells=True, startrow=2, startcol=1)
+    assert tk.read_table(tmp_path / "t.xlsx").to_dict("list") == frame.to_dict("list")

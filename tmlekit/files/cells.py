@@ -187,7 +187,7 @@ class ColumnReader:
         return cells.as_levels(labels)
 
     def _dates(self, cells: Cells) -> Any:
-        if fits(cells.texts, WORDED_DATE + r"\d{4}").all():
+        if fits(cells.texts, WORDED_DATE + r"\d{4}(?: \d\d?:.+)?").all():
             form = "mixed"
         else:
             form = "ISO8601" if fits(cells.texts, ISO_DATE.pattern).all() else self.date_format or "ISO8601"

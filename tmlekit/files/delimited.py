@@ -147,6 +147,8 @@ def _parse(data: bytes, delimiter: str, width: int, header_line: int, place: str
     # A quote that is never closed swallows the rows after it, and can still leave the right number of fields.
     swallowed = rf"[\r\n]([^\r\n]*\x{ord(delimiter):02x}){{{min(width - 1, 500)}}}"
     for column in columns if has_quotes else ():
+        if not pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py():
+            continue
         if (at := pc.index(pc.match_substring_regex(column, swallowed), True).as_py()) >= 0:
             raise DataError(f"A quote opens in row {numbers[at]} of {place} and runs over other rows. Close it.")
     return columns, numbers

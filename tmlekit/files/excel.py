@@ -20,9 +20,10 @@ def read_workbook(path: Path, choose: Choose, options: FileOptions) -> RawTable:
     names = workbook.sheet_names
     if options.sheet is not None and options.sheet not in names:
         raise OptionError(f"{path.name} has no sheet {options.sheet!r}. {did_you_mean(options.sheet, names)}")
+    has_merges = path.suffix.lower() != ".ods"  # calamine cannot see them there
     suitable, causes = {}, []
     for name in names if options.sheet is None else [options.sheet]:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
         top = sheet.to_python(skip_empty_area=False, nrows=SAMPLE_ROWS + (options.header_row or 0))
         sample = [[_text(cell) for cell in row] for row in top]
         if len(sample) >= (options.header_row or 1):
@@ -39,6 +40,11 @@ def read_workbook(path: Path, choose: Choose, options: FileOptions) -> RawTable:
 
     ((sheet, header, first, chosen),) = suitable.values()
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)[first + 1 :]
+    # A value in cells that are merged downwards belongs to each row, but is stored only in the first.
+    for (top_row, at), (bottom_row, _) in sheet.merged_cell_ranges if has_merges else ():
+        merged = rows[top_row - first - 1 : bottom_row - first] if top_row > first and at < len(header.names) else []
+        for row in merged:
+            row[at] = merged[0][at]
     columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows, strict=True)]
     numbers = np.arange(len(rows)) + first + 2
     kept = data_rows(columns, numbers, header.place)
