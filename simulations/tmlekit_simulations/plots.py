@@ -148,9 +148,9 @@ def _legend(ax: Axes, handles: dict[str, Any]) -> None:
 
 
 def _entries(handles: dict[str, Any]) -> dict[str, Any]:
-    columns = max(1, 70 // (max(map(len, handles), default=0) + 6))
-    labels = list(map(_text, handles))
-    return {"handles": list(handles.values()), "labels": labels, "ncols": columns, "frameon": False, "fontsize": 9}
+    columns = max(1, 70 // (max(map(len, handles), default=0) + 4))
+    look = {"ncols": columns, "frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.2}
+    return {"handles": list(handles.values()), "labels": list(map(_text, handles)), **look}
 
 
 def _style(index: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import tmlekit as tk
 from tmlekit_simulations.estimators import cell_suffix
 from tmlekit_simulations.measures import KEYS, MEASURES
 
-USUAL_MEASURES = ("bias", "empirical_se", "se_ratio", "rmse", "coverage")
+USUAL_MEASURES = ("bias", "coverage", "rmse", "empirical_se", "se_ratio")
 
 
 def check_measures(measures: Sequence[str]) -> None:
