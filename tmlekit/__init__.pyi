@@ -1,3 +1,4 @@
+from . import testing as testing
 from .analysis import Analysis as Analysis
 from .arrays import Bounds as Bounds
 from .arrays import Floats as Floats

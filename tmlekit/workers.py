@@ -1,7 +1,9 @@
 """Threads for the fits of one estimate, and the progress they make."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -19,8 +21,13 @@ class Progress:
         self._start = monotonic()
         self._count = 0
         self._bar: Any = None
+        self._lock = Lock()
 
     def tick(self) -> None:
+        with self._lock:  # or two threads would each open a bar
+            self._advance()
+
+    def _advance(self) -> None:
         self._count += 1
         if self._bar is None and monotonic() - self._start > QUIET_SECONDS:
             from tqdm import tqdm
@@ -62,7 +69,9 @@ class Workers:
             return [run(item) for item in items]
         pool = ThreadPoolExecutor(self.count)
         try:
-            return list(pool.map(run, items))
+            # scikit-learn saves and restores the global warning filters, which threads would leave in any state.
+            with warnings.catch_warnings():
+                return list(pool.map(run, items))
         finally:
             # Not waiting lets Ctrl-C through.
             pool.shutdown(wait=False, cancel_futures=True)

@@ -1,5 +1,8 @@
 """The promises of a learner."""
 
+# One check watches NumPy's global generator.
+# ruff: noqa: NPY002
+
 from copy import deepcopy
 from dataclasses import replace
 
@@ -123,12 +126,12 @@ def repeats_under_one_seed(subject: Subject) -> None:
     Draw only from np.random.default_rng(task.seed), and pass task.seed to any library that takes a seed.
     """
     problem, fit = _fitted(subject)
-    state = np.random.get_bit_generator().state
-    np.random.get_bit_generator().random_raw()  # so that a learner which seeds it afresh is noticed
-    before = repr(np.random.get_bit_generator().state)
+    state = np.random.get_state()
+    np.random.random()  # so that a learner which seeds it afresh is noticed
+    before = cloudpickle.dumps(np.random.get_state())
     again = _predictions(subject.component, problem.task, problem.new)
-    after = repr(np.random.get_bit_generator().state)
-    np.random.get_bit_generator().state = state
+    after = cloudpickle.dumps(np.random.get_state())
+    np.random.set_state(state)
     require(np.allclose(again, fit.predict(0, problem.new), rtol=1e-10), "two fits to one task differ")
     require(after == before, "the global random state changed")
 

@@ -27,8 +27,8 @@ class Example:
     def with_target(self, means: Floats) -> Task:
         """The task with these means, which must lie in [0, 1], in place of the signal."""
         draws = np.random.default_rng(1).random(ROWS)
-        is_binary = self.task.kind == "binary"
-        return replace(self.task, target=(draws < means) * 1.0 if is_binary else means + 0.1 * (draws - 0.5))
+        target = draws < means if self.task.kind == "binary" else means + 0.1 * (draws - 0.5)
+        return replace(self.task, target=target.astype(float))
 
 
 def kinds_of(subject: Subject) -> list[TargetKind]:

@@ -10,7 +10,6 @@ import numpy as np
 import tmlekit as tk
 from tmlekit_plugins.learners.mean import target_columns
 from tmlekit_plugins.learners.wrappers import Wrapper
-from tmlekit_plugins.numerics.linear import LinearPredictor
 from tmlekit_plugins.numerics.newton import fit_glm
 
 Curve = Callable[[tk.Floats], tk.Floats]
@@ -56,11 +55,8 @@ def _on_link(predictions: tk.Floats, kind: tk.TargetKind) -> tk.Floats:
     if kind == "continuous":
         return predictions[:, None]
     chances = predictions.clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)[:, None]
-    return np.log(chances / (1 - chances))
-
-
-def _along_line(line: LinearPredictor, predictions: tk.Floats) -> tk.Floats:
-    return line.predict_matrix(_on_link(predictions, line.kind))
+    logits: tk.Floats = np.log(chances / (1 - chances))
+    return logits
 
 
 def _sigmoid(held_out: tk.Floats, task: tk.Task) -> Curve:
@@ -68,7 +64,7 @@ def _sigmoid(held_out: tk.Floats, task: tk.Task) -> Curve:
     # Without a signal, held-out predictions fall as the target rises; the best rising line is then flat.
     if line.slopes[0] <= 0:
         return partial(np.full_like, fill_value=np.average(task.target, weights=task.weights))
-    return partial(_along_line, line)
+    return lambda predictions: line.predict_matrix(_on_link(predictions, task.kind))
 
 
 def _isotonic(held_out: tk.Floats, task: tk.Task) -> Curve:
@@ -81,4 +77,5 @@ def _isotonic(held_out: tk.Floats, task: tk.Task) -> Curve:
     for end in (0, -1):
         sizes[end] += 1
         totals[end] += np.average(task.target, weights=weights)
-    return partial(np.interp, xp=points, fp=isotonic_regression(totals / sizes, weights=sizes).x)
+    heights = isotonic_regression(totals / sizes, weights=sizes).x
+    return lambda predictions: np.interp(predictions, points, heights)

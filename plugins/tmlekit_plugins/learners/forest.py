@@ -4,50 +4,66 @@ from dataclasses import dataclass
 from math import isqrt
 from typing import Any, ClassVar
 
+import numpy as np
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import EVERYTHING
-from tmlekit_plugins.learners.mean import Mean, target_columns
+from tmlekit_plugins.learners.base import EVERYTHING, class_by_class
+from tmlekit_plugins.learners.mean import Mean
+
+MOST_LEAVES = 1024
 
 
 @dataclass(frozen=True)
 class Forest:
-    scaler: Any
-    model: Any
+    booster: Any
+    low: float
+    high: float
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        predictions: tk.Floats = self.model.predict(self.scaler.transform(features.matrix))
-        return predictions
+        shares: tk.Floats = self.booster.predict(features.matrix, num_threads=1)
+        return self.low + (self.high - self.low) * shares.clip(0, 1)
 
 
 class RandomForest(tk.Options):
-    """scikit-learn's regression forest. On 0/1 targets or class indicators, it gives probabilities."""
+    """A regression forest, grown by LightGBM. On a 0/1 target, or on each class's indicator, it gives probabilities."""
 
     trees: pydantic.PositiveInt = 100
     min_leaf: pydantic.PositiveInt | None = None
     """Rows in a leaf; by default 5, and more in a large table."""
     feature_share: float = pydantic.Field(default=1 / 3, gt=0, le=1)
     """The share of the columns tried at each split; at least two are."""
-    row_share: float = pydantic.Field(default=0.7, gt=0, le=1)
-    """The size of each tree's bootstrap sample."""
+    row_share: float = pydantic.Field(default=0.632, gt=0, lt=1)
+    """The share of the rows that each tree is grown on."""
 
     supports: ClassVar[tk.Supports] = EVERYTHING
 
     def fit(self, task: tk.Task) -> tk.Predictor:
-        from sklearn.ensemble import RandomForestRegressor
-        from sklearn.preprocessing import StandardScaler
+        import lightgbm
 
-        size, width = task.features.matrix.shape
-        if width == 0:
+        matrix, size = task.features.matrix, len(task.target)
+        min_leaf = self.min_leaf or max(5, isqrt(size) // 5)
+        if task.kind == "categorical":
+            return class_by_class(self, task.as_one_fold())[0]
+        if (matrix == matrix[0]).all() or self.row_share * size < 2 * min_leaf:
             return Mean().fit(task)
-        model = RandomForestRegressor(
-            self.trees,
-            min_samples_leaf=self.min_leaf or max(5, isqrt(size) // 5),
-            max_features=min(width, max(2, round(self.feature_share * width))),
-            max_samples=max(1, round(self.row_share * size)),
-            random_state=task.seed % 2**31,
-        )
-        # The trees work in single precision, and would take a column in tiny units for a constant.
-        scaler = StandardScaler().fit(task.features.matrix)
-        return Forest(scaler, model.fit(scaler.transform(task.features.matrix), target_columns(task), task.weights))
+        parameters = {
+            "boosting": "rf",
+            "objective": "regression",
+            "num_leaves": int(np.clip(size // min_leaf, 2, MOST_LEAVES)),
+            "min_data_in_leaf": min_leaf,
+            "bagging_fraction": self.row_share,
+            "bagging_freq": 1,
+            "feature_fraction_bynode": min(1, max(self.feature_share, 2 / matrix.shape[1])),
+            "max_bin": 63,
+            "seed": task.seed % 2**31,
+            "force_col_wise": True,
+            "num_threads": 1,
+            "verbosity": -1,
+            "feature_pre_filter": False,
+        }
+        # LightGBM holds the target in single precision.
+        low, high = float(task.target.min()), float(task.target.max())
+        weights = None if task.weights is None else task.weights / task.weights.mean()
+        rows = lightgbm.Dataset(matrix, (task.target - low) / (high - low or 1), weight=weights)
+        return Forest(lightgbm.train(parameters, rows, self.trees), low, high)

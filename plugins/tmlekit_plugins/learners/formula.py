@@ -123,12 +123,12 @@ def _with_aliases(formula: str, names: list[str]) -> str:
 
 
 def _column(variable: tk.Variable, features: tk.Features) -> Any:
-    """Numbers as floats, and labels with every level, also those that these rows lack."""
+    """Numbers, and two numbered arms, as floats. Anything else has every level, also those that these rows lack."""
     values = variable.values(features.matrix[:, features.columns_of(variable.name)])
     if variable.levels is None:
         return values
     codes = values.astype(np.intp)
-    if variable.is_treatment and variable.dtype is not None:
+    if variable.is_treatment and variable.width == 1 and all(isinstance(v, int | float) for v in variable.levels):
         return np.array(variable.levels, dtype=float)[codes]
     return pd.Categorical.from_codes(codes, pd.Index(variable.levels))
 

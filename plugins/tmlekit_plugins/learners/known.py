@@ -22,8 +22,25 @@ UNFITTED = dict.fromkeys(
 
 
 @dataclass(frozen=True)
+class ByReceivedArm:
+    """A value that depends on the arm which a row is given."""
+
+    values: Sequence[Chance]  # by arm
+
+    @staticmethod
+    def of(by_arm: Mapping[Any, Chance], features: tk.Features) -> "ByReceivedArm":
+        levels = _treatment(features).levels
+        if levels is None:
+            raise tk.OptionError("Values for each arm need a treatment with arms, but this one is a dose.")
+        values = _in_order(by_arm, tk.Treatment(levels, is_yes_no=True))
+        if None in values:
+            raise tk.OptionError(f"{dict(by_arm)} has nothing for the arm {levels[values.index(None)]!r}.")
+        return ByReceivedArm(values)
+
+
+@dataclass(frozen=True)
 class GivenChances:
-    chances: Sequence[Chance | None]  # by class; None for whatever the others leave
+    chances: Sequence[Chance | ByReceivedArm | None]  # by class; None for whatever the others leave
     report: tk.LearnerReport | None = None
 
     def predict(self, features: tk.Features) -> tk.Floats:
@@ -31,18 +48,14 @@ class GivenChances:
         return chances[:, 1] if len(self.chances) == 2 else chances
 
     def by_class(self, features: tk.Features) -> tk.Floats:
-        columns = [
-            _numbers(features, chance) if isinstance(chance, str) else np.full(len(features), chance or 0.0)
-            for chance in self.chances
-        ]
-        chances = np.column_stack(columns)
+        chances = np.column_stack([_numbers(features, 0.0 if given is None else given) for given in self.chances])
         if None in self.chances:
             chances[:, self.chances.index(None)] = np.maximum(1 - chances.sum(axis=1), 0)
         totals = chances.sum(axis=1, keepdims=True)
         if (faulty := (chances.min(axis=1) < 0) | (np.abs(totals[:, 0] - 1) > ROUNDING)).any():
             raise tk.DataError(
-                f"The known chances {[chance for chance in self.chances if chance is not None]} must lie in [0, 1] "
-                f"and sum to 1 over all arms, but do not {_where(features, faulty)}."
+                "Known chances must lie in [0, 1] and sum to 1 over all arms, but are "
+                f"{chances[faulty][0].tolist()} {_where(features, faulty)}."
             )
         scaled: tk.Floats = chances / totals
         return scaled
@@ -53,8 +66,8 @@ class Known(tk.Options):
 
     propensity: Chance | dict[Any, Chance] | None = None
     """The treated arm's chance, as a number or a column; or {arm: chance}, where one arm may be left out."""
-    observed: Chance | None = None
-    """The chance of staying observed, if that is known too."""
+    observed: Chance | dict[Any, Chance] | None = None
+    """The chance of staying observed, if it is known: one for all arms, or {arm: the chance under that arm}."""
     otherwise: tk.AnyLearner = pydantic.Field(default="super_learner", validate_default=True)
     """Fits whichever of the two is not known."""
 
@@ -72,8 +85,8 @@ class Known(tk.Options):
 
     @property
     def supports(self) -> tk.Supports:
-        given = [*self.propensity.values()] if isinstance(self.propensity, dict) else [self.propensity]
-        columns = [chance for chance in (*given, self.observed) if isinstance(chance, str)]
+        options = [given.values() if isinstance(given, dict) else [given] for given in (self.propensity, self.observed)]
+        columns = [chance for chances in options for chance in chances if isinstance(chance, str)]
         inner = tk.Supports.of(self.otherwise)
         kinds = tk.ALL_KINDS - {"continuous", "fractional"}
         return replace(inner, kinds=kinds, extra_columns=(*inner.extra_columns, *columns))
@@ -84,7 +97,8 @@ class Known(tk.Options):
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         task = folded.task
         if task.models == "observed" and self.observed is not None:
-            return [_checked(GivenChances([None, self.observed]), task, ["lost", "observed"])] * folded.count
+            stays = ByReceivedArm.of(self.observed, task.features) if isinstance(self.observed, dict) else self.observed
+            return [_checked(GivenChances([None, stays]), task, ["lost", "observed"])] * folded.count
         if task.models == "observed" or (isinstance(task.models, tk.Treatment) and self.propensity is None):
             return tk.cross_fit(self.otherwise, folded).predictors
         if not isinstance(task.models, tk.Treatment):
@@ -113,17 +127,14 @@ class Known(tk.Options):
 
 @dataclass(frozen=True)
 class GivenMeans:
-    columns: Sequence[tk.Name]  # by arm
+    columns: ByReceivedArm
     outcome: tk.Outcome
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        treatment = next(variable for variable in features.variables if variable.name == features.treatment)
-        arms = treatment.values(features.matrix[:, features.treatment_columns]).astype(np.intp)
-        given = np.column_stack([_numbers(features, column) for column in self.columns])
-        means = self.outcome.to_learner(given[np.arange(len(features)), arms])
+        means = self.outcome.to_learner(_numbers(features, self.columns))
         if self.outcome.kind != "continuous" and (faulty := (means < 0) | (means > 1)).any():
             raise tk.DataError(
-                f"The predictions {list(self.columns)} must lie within the outcome's bounds {self.outcome.bounds}, "
+                f"The predictions {self.columns.values} must lie within the outcome's bounds {self.outcome.bounds}, "
                 f"but do not {_where(features, faulty)}."
             )
         return means
@@ -132,7 +143,7 @@ class GivenMeans:
 class Predictions(tk.Options):
     """Outcome predictions made elsewhere. They should come from other rows, or from cross-fitting."""
 
-    columns: dict[Any, Any]
+    columns: dict[Any, str]
     """For each arm, the column with every row's predicted outcome under that arm."""
 
     excused: ClassVar[dict[str, str]] = UNFITTED
@@ -148,13 +159,12 @@ class Predictions(tk.Options):
     def fit(self, task: tk.Task) -> tk.Predictor:
         if not isinstance(task.models, tk.Outcome):
             raise tk.OptionError("`predictions` holds outcomes. For propensities, use `known`.")
-        levels = next((v.levels for v in task.features.variables if v.name == task.features.treatment), None)
-        if levels is None:
-            raise tk.OptionError("`predictions` needs a treatment with arms at each step. Choose another learner.")
-        columns = _in_order(self.columns, tk.Treatment(levels, is_yes_no=True))
-        if None in columns:
-            raise tk.OptionError(f"`predictions` has no column for the arm {levels[columns.index(None)]!r}.")
-        return GivenMeans(columns, task.models)
+        return GivenMeans(ByReceivedArm.of(self.columns, task.features), task.models)
+
+
+def _treatment(features: tk.Features) -> tk.Variable:
+    """The latest treatment, which stays in force at a step that has none of its own."""
+    return [variable for variable in features.variables if variable.is_treatment][-1]
 
 
 def _in_order(by_arm: Mapping[Any, Any], treatment: tk.Treatment) -> list[Any]:
@@ -166,10 +176,16 @@ def _in_order(by_arm: Mapping[Any, Any], treatment: tk.Treatment) -> list[Any]:
     return [by_code.get(code) for code in range(len(treatment.levels or ()))]
 
 
-def _numbers(features: tk.Features, column: tk.Name) -> tk.Floats:
-    values = pd.to_numeric(pd.Series(features.extra(column)), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+def _numbers(features: tk.Features, given: Chance | ByReceivedArm) -> tk.Floats:
+    if isinstance(given, ByReceivedArm):
+        treatment = _treatment(features)
+        arms = treatment.values(features.matrix[:, features.columns_of(treatment.name)]).astype(np.intp)
+        return np.array([_numbers(features, value) for value in given.values])[arms, np.arange(len(features))]
+    if not isinstance(given, str):
+        return np.full(len(features), given)
+    values = pd.to_numeric(pd.Series(features.extra(given)), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if (faulty := ~np.isfinite(values)).any():
-        raise tk.DataError(f"Column {column!r} must hold a number, but does not {_where(features, faulty)}.")
+        raise tk.DataError(f"Column {given!r} must hold a number, but does not {_where(features, faulty)}.")
     return values
 
 

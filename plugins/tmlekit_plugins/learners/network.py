@@ -32,7 +32,8 @@ class Network:
 
     def predict(self, features: tk.Features) -> tk.Floats:
         if self.kind == "continuous":
-            return self.centre + self.scale * np.asarray(self.model.predict(self.inputs(features)), dtype=float)
+            standard: tk.Floats = self.model.predict(self.inputs(features))
+            return self.centre + self.scale * standard
         chances: tk.Floats = self.model.predict_proba(self.inputs(features))
         return chances if self.kind == "categorical" else chances[:, 1]
 

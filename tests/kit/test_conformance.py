@@ -1,0 +1,199 @@
+"""Every built-in keeps its contract, and every check can fail."""
+
+import threading
+from types import SimpleNamespace
+
+import click
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+
+import tmlekit as tk
+import tmlekit_simulations as sim
+from tmlekit import testing
+
+
+@pytest.mark.parametrize("case", testing.cases_of("tmlekit"), ids=str)
+def test_built_in(case):
+    case()
+
+
+GLM = tk.resolve("outcome_learner", "glm")
+
+
+class Learner:
+    """A GLM, with one thing done to its task or to its predictions."""
+
+    supports = tk.Supports(kinds=tk.ALL_KINDS, weights=True)
+
+    def __init__(self, before=lambda task: task, after=lambda predictions: predictions):
+        self.before, self.after = before, after
+
+    def fit(self, task):
+        fitted = GLM.fit(self.before(task))
+        return SimpleNamespace(predict=lambda features: self.after(fitted.predict(features)))
+
+
+def changed(task, **changes):
+    return tk.Task(**vars(task) | changes)
+
+
+def centre_in_place(task):
+    task.features.matrix[:, 0] -= 1
+    return task
+
+
+def add_to_frame(task):
+    task.features.frame["mine"] = 1
+    return task
+
+
+def seed_globally(task):
+    np.random.seed(task.seed)  # noqa: NPY002
+    return task
+
+
+def renumber_classes(task):
+    return changed(task, target=np.unique(task.target, return_inverse=True)[1] * 1.0)
+
+
+class Stateful(Learner):
+    def fit(self, task):
+        self.fitted = GLM.fit(task)
+        return self
+
+    def predict(self, features):
+        return self.fitted.predict(features)
+
+
+class Leaky(Learner):
+    def fit_folds(self, folded):
+        return [self.fit(folded.task)] * folded.count
+
+
+def locked(component):
+    component.lock = threading.Lock()
+    return component
+
+
+def link(forward=logit, inverse=expit, scaled=True):
+    def share(mean, bounds):
+        return (mean - bounds[0]) / (bounds[1] - bounds[0])
+
+    def unshare(share, bounds):
+        return bounds[0] + (bounds[1] - bounds[0]) * share if scaled else share
+
+    return SimpleNamespace(
+        bounded=True,
+        forward=lambda mean, bounds: forward(share(mean, bounds)),
+        inverse=lambda linear, bounds: unshare(inverse(linear), bounds),
+    )
+
+
+def variance(after=lambda covariance: covariance, before=lambda task: task):
+    influence = tk.resolve("variance", "influence")
+    return SimpleNamespace(estimate=lambda task: tk.Uncertainty(after(influence.estimate(before(task)).covariance)))
+
+
+def shift_influence(task):
+    task.influence[:] += 1
+    return task
+
+
+def scenario(**changes):
+    return sim.get_scenario("continuous").replace(**changes)
+
+
+def resampled(draw):
+    sample = scenario().sample
+    return scenario(sample=lambda n, rng: draw(sample, n, rng))
+
+
+def locked_scenario():
+    lock = threading.Lock()
+    return resampled(lambda sample, n, rng: lock and sample(n, rng))
+
+
+def fresh_noise():
+    return np.random.default_rng().normal()
+
+
+BROKEN = [
+    ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: p[:, None])),
+    ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: 2 * p)),
+    ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: p * np.nan)),
+    ("outcome_learner", "predicts_each_row_alone", Learner(after=lambda p: p - p.mean() + 50)),
+    ("propensity_learner", "allows_an_absent_class", Learner(renumber_classes)),
+    ("propensity_learner", "learns_a_signal", Learner(after=lambda p: 1 - p if p.ndim == 1 else p)),
+    ("outcome_learner", "learns_a_signal", Learner(lambda task: changed(task, target=task.target[::-1]))),
+    ("outcome_learner", "fits_fractional_targets", Learner(lambda task: changed(task, target=task.target.round()))),
+    ("outcome_learner", "honours_weights", Learner(lambda task: changed(task, weights=None))),
+    ("propensity_learner", "honours_weights", Learner(lambda task: changed(task, weights=None))),
+    ("outcome_learner", "repeats_under_one_seed", Learner(after=lambda p: p + fresh_noise())),
+    ("outcome_learner", "repeats_under_one_seed", Learner(seed_globally)),
+    ("outcome_learner", "leaves_its_inputs_alone", Learner(centre_in_place)),
+    ("outcome_learner", "leaves_its_inputs_alone", Learner(add_to_frame)),
+    ("outcome_learner", "leaves_itself_alone", Stateful()),
+    ("outcome_learner", "keeps_folds_apart", Leaky()),
+    ("outcome_learner", "can_be_sent_to_a_worker", locked(Learner())),
+    ("link", "maps_invert", link(scaled=False)),
+    ("link", "maps_increase", link(lambda p: -logit(p), lambda x: expit(-x))),
+    ("link", "keeps_the_bounds", link(np.log, np.exp)),
+    ("link", "keeps_the_bounds", link(inverse=lambda x: np.exp(x) / (1 + np.exp(x)))),
+    ("link", "solves_the_score", link(inverse=lambda x: expit(x).clip(0.2, 0.8))),
+    ("link", "leaves_its_inputs_alone", link(inverse=lambda x: expit(x, out=x))),
+    ("link", "can_be_sent_to_a_worker", locked(link())),
+    ("variance", "is_a_covariance", variance(np.triu)),
+    ("variance", "is_a_covariance", variance(lambda c: 3 * c - 2 * np.diag(c.diagonal()))),
+    ("variance", "matches_a_known_variance", variance(lambda c: c / 2)),
+    ("variance", "follows_the_scale", variance(lambda c: c + 1e-6 * np.eye(len(c)))),
+    ("variance", "honours_clusters", variance(before=lambda task: tk.VarianceTask(**vars(task) | {"clusters": None}))),
+    ("variance", "repeats_under_one_seed", variance(lambda c: c * np.exp(fresh_noise()))),
+    ("variance", "leaves_its_inputs_alone", variance(before=shift_influence)),
+    ("variance", "can_be_sent_to_a_worker", locked(variance())),
+    ("scenario", "draws_what_it_names", resampled(lambda sample, n, rng: sample(100, rng))),
+    ("scenario", "draws_from_the_generator", resampled(lambda sample, n, rng: sample(n, np.random.default_rng()))),
+    ("scenario", "draws_from_the_generator", resampled(lambda sample, n, rng: sample(n, np.random.default_rng(1)))),
+    ("scenario", "states_the_truth", scenario(truth={label: v + 0.5 for label, v in scenario().truth.items()})),
+    ("scenario", "can_be_sent_to_a_worker", locked_scenario()),
+    ("command", "explains_itself", click.Command("silent")),
+]
+
+
+@pytest.mark.parametrize(("kind", "name", "broken"), BROKEN, ids=[f"{kind} {name}" for kind, name, _ in BROKEN])
+def test_a_check_fails_and_says_how_to_mend_it(kind, name, broken):
+    case = next(case for case in testing.cases(kind, broken) if case.name == name)
+    with pytest.raises(testing.ConformanceError, match=rf"(?s){name}\.\n  Promise: \w.+Seen: \S.+To mend it: \w"):
+        case()
+
+
+def test_no_check_lacks_a_broken_plugin():
+    checks = {check for checks in testing.CHECKS.values() for check in checks}
+    assert {next(c for c in testing.CHECKS[kind] if c.__name__ == name) for kind, name, _ in BROKEN} == checks
+
+
+@pytest.mark.parametrize(
+    ("kind", "sound"),
+    [("outcome_learner", Learner()), ("propensity_learner", Learner()), ("link", link()), ("variance", variance())],
+)
+def test_the_same_plugins_pass_when_they_are_not_broken(kind, sound):
+    assert [case.problem() for case in testing.cases(kind, sound)] == [None] * len(testing.CHECKS[kind])
+
+
+def test_check_lists_every_broken_promise():
+    with pytest.raises(testing.ConformanceError, match=r"(?s)honours_weights.*can_be_sent_to_a_worker"):
+        testing.check("outcome_learner", locked(Learner(lambda task: changed(task, weights=None))))
+
+
+def test_a_variance_may_refuse_clusters():
+    def refuse(task):
+        if task.clusters is not None:
+            raise tk.OptionError("This variance needs independent rows.")
+        return task
+
+    assert not any(case.problem() for case in testing.cases("variance", variance(before=refuse)))
+
+
+def test_a_component_that_cannot_be_made_says_so():
+    with pytest.raises(testing.ConformanceError, match=r"(?s)cannot be made.*example_options"):
+        testing.check("outcome_learner", {"name": "subset"})
