@@ -49,7 +49,7 @@ class Targeting(Options):
     """The scale on which predictions are updated."""
     fluctuation: Form = "weighted"
     """Whether the density ratio is a weight, a covariate with an epsilon per arm, or one for a difference."""
-    variance: Spec = "influence"
+    variance: Spec = "finite_sample"
     """The variance estimator."""
     propensity_bound: Auto | Annotated[float, pydantic.Field(ge=0, lt=1)] = "auto"
     """A bound b caps the cumulative density ratio at 1 / b; 0 for none."""

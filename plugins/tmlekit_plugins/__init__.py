@@ -68,9 +68,15 @@ def tmlekit_fluctuation_links() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_variance_estimators() -> tk.Factories:
-    from tmlekit_plugins.variances import influence
+    from tmlekit_plugins.variances import bootstrap, finite_sample, influence, robust
 
-    return {"influence": influence.Influence}
+    return {
+        "finite_sample": finite_sample.FiniteSample,
+        "influence": influence.Influence,
+        "robust": robust.Robust,
+        "targeted_bootstrap": bootstrap.TargetedBootstrap,
+        "bootstrap": bootstrap.Bootstrap,
+    }
 
 
 @tk.hookimpl(trylast=True)

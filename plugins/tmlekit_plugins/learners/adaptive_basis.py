@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,10 +12,14 @@ from tmlekit_plugins.learners.base import TunedLearner, class_by_class, standard
 from tmlekit_plugins.numerics.basis import Columns, Dictionary, Scaler, Singles, Term
 from tmlekit_plugins.numerics.linear import mean_of
 from tmlekit_plugins.numerics.losses import Risk, convex_weights
-from tmlekit_plugins.numerics.stepwise import Model, Search
+from tmlekit_plugins.numerics.newton import fit_glm
+from tmlekit_plugins.numerics.stepwise import LOGIT_RIDGE, Model, Search
 
-THRESHOLDS = (60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that a term must reach
+THRESHOLDS = (np.inf, 60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that a term must reach
 ROWS_PER_MAIN_TERM = 4
+SEARCH_CELLS = 1_000_000
+FEWEST_SEARCH_ROWS = 10_000
+FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class BasisPredictor:
     kind: tk.TargetKind
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        return mean_of(self.coefficients @ self.expansion.design(features.matrix), self.kind)
+        return mean_of(np.einsum("t,tr->r", self.coefficients, self.expansion.design(features.matrix)), self.kind)
 
 
 class AdaptiveBasis(TunedLearner):
@@ -52,6 +57,19 @@ class AdaptiveBasis(TunedLearner):
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         if folded.task.kind == "categorical":
             return class_by_class(self, folded)
+        size, width = folded.task.features.matrix.shape
+        most = max(FEWEST_SEARCH_ROWS, SEARCH_CELLS // max(width, 10))
+        if size <= most:
+            return self._search(folded)
+        # Terms are found on a sample, and their coefficients on every training row.
+        rows = np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False))
+        sample = tk.FoldedTask(folded.task.take(rows), folded.fold[rows], folded.count, folded.targets[:, rows])
+        found = self._search(sample)
+        return folded.task.workers.map(
+            lambda fold: _refit(found[fold].expansion, folded.training(fold)), range(folded.count)
+        )
+
+    def _search(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
         folded, centre, scale = standardised_target(folded)
         task, matrix = folded.task, folded.task.features.matrix
         scaler = Scaler(matrix)
@@ -68,12 +86,12 @@ class AdaptiveBasis(TunedLearner):
         searches = task.workers.map(start, range(folded.count))
         risk, rows = Risk(task), np.arange(len(matrix))
         path, held_out, risks = [], [], []
-        for threshold in (np.inf, *THRESHOLDS):
-            models = task.workers.map(lambda s, t=threshold: s.advance(t) if t < np.inf else s.model, searches)
+        for threshold in THRESHOLDS:
+            models = task.workers.map(partial(Search.advance, threshold=threshold), searches)
             path.append(models)
             held_out.append(mean_of(np.array([model.linear for model in models])[folded.fold, rows], task.kind))
             risks.append(risk(held_out[-1]))
-            if threshold <= 14 and risks[-1] > min(risks):
+            if threshold <= FIRST_STOP and risks[-1] > min(risks):
                 break
         shares = convex_weights(np.array(held_out), risk)
         predictors = []
@@ -96,6 +114,11 @@ class AdaptiveBasis(TunedLearner):
         imbalance = np.abs((standard[treatment] * weights) @ standard.T).max(axis=0) / np.sqrt(weights @ weights)
         suspects = np.argsort(-imbalance)[: min(affordable // 2, np.count_nonzero(imbalance > 1))]
         return np.union1d(treatment, suspects)
+
+
+def _refit(expansion: Expansion, task: tk.Task) -> BasisPredictor:
+    fit = fit_glm(expansion.design(task.features.matrix)[1:].T, task.as_one_fold(), LOGIT_RIDGE)[0]
+    return BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], task.kind)
 
 
 def _blend(models: Sequence[Model], shares: tk.Floats, fixed: int) -> tuple[tuple[Term, ...], tk.Floats]:

@@ -63,6 +63,10 @@ class LightGBM(TunedLearner):
     """Any other parameters of LightGBM."""
 
     @property
+    def label(self) -> str:
+        return "lightgbm" if self.start is None else f"{tk.name_of(self.start)} + lightgbm"
+
+    @property
     def supports(self) -> tk.Supports:
         return EVERYTHING if self.start is None else tk.Supports.of(self.start)
 

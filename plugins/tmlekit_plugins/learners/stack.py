@@ -11,6 +11,8 @@ import tmlekit as tk
 from tmlekit_plugins.learners.base import TunedLearner
 from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights
 
+FLEXIBLE = {"name": "lightgbm", "start": "adaptive_basis"}
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -27,7 +29,7 @@ class SuperLearner(TunedLearner):
     """The mixture of a library's candidates that has the least held-out risk."""
 
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
-        default=("glm", "lasso", "lightgbm"), min_length=1, validate_default=True
+        default=("lasso", FLEXIBLE), min_length=1, validate_default=True
     )
     method: Literal["convex", "best"] = "convex"
     """Weights on the simplex, or the single best candidate."""
@@ -78,6 +80,15 @@ class SuperLearner(TunedLearner):
         return [
             Mixture([(weight, fit.predictors[fold]) for weight, fit in kept], report) for fold in range(folded.count)
         ]
+
+
+class OutcomeSuperLearner(SuperLearner):
+    """The mixture with the least held-out risk. By default no candidate shrinks the main terms.
+
+    Shrinking a confounder in both models biases the estimate, and the propensity gains more from it.
+    """
+
+    library: tuple[tk.AnyLearner, ...] = pydantic.Field(default=("glm", FLEXIBLE), min_length=1, validate_default=True)
 
 
 def _numbered(names: list[str]) -> list[str]:

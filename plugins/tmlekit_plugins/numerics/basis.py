@@ -29,6 +29,8 @@ KNOTS = {
     "bump": (0.2, 0.5, 0.8),
     "ramp": (0.5,),
 }
+FEW_KNOTS = {"above": (0.5,)}
+MANY_COLUMNS = 200  # beyond this many that are not binary, each gets few shapes
 MOST_KNOTS = 400
 MOST_FACTORS = 3
 MOST_PARENTS = 24
@@ -73,14 +75,14 @@ class Scaler:
             yield Factor(column, "above")
         elif self.distinct[column] > 2:
             yield from (Factor(column, shape) for shape in ("line", "square", "cube"))
-            for shape, shares in KNOTS.items():
+            for shape, shares in (KNOTS if np.count_nonzero(self.distinct > 2) <= MANY_COLUMNS else FEW_KNOTS).items():
                 knots = {float(self.percentiles[column, round(100 * share)]) for share in shares}
                 # Just above the observed value, so that rounding cannot move ties across a step.
                 yield from (Factor(column, shape, knot + 1e-4) for knot in sorted(knots))
 
 
 class Columns(dict[Term, Singles]):
-    """Each term's values on some rows, computed when first asked for."""
+    """Each term's values on some rows. Those that are not stored are computed when asked for."""
 
     def __init__(self, trimmed: Singles) -> None:
         self.trimmed = trimmed
@@ -90,8 +92,7 @@ class Columns(dict[Term, Singles]):
             return self[term[:1]] * self[term[1:]]
         column, shape, knot, direction = term[0]
         along = sum(weight * self.trimmed[index] for index, weight in direction) if direction else self.trimmed[column]
-        values = self[term] = np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
-        return values
+        return np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
 
     def matrix(self, terms: Sequence[Term]) -> Singles:
         return np.array([self[term] for term in terms], dtype=np.float32).reshape(len(terms), self.trimmed.shape[1])
@@ -106,6 +107,7 @@ class Dictionary:
         self.factors = [factor for column in range(len(standard)) for factor in scaler.factors(column)]
         self.owner = np.array([factor.column for factor in self.factors], dtype=np.intp)
         self.lines = np.unique(self.owner, return_index=True)[1]
+        self.columns.update({(factor,): self.columns[factor,] for factor in self.factors})
         self.atoms = _unit_rows(self.columns.matrix([(factor,) for factor in self.factors]))
         self.squares = self.atoms**2
         # A shape is judged by what it adds to its own column's straight line.
@@ -116,6 +118,7 @@ class Dictionary:
         self.pair_sizes = self.squares[self.lines] @ self.squares[self.lines].T + 1
         self.graded_columns = np.flatnonzero(scaler.distinct > 2)
         self._bins: dict[int, tuple[tk.Indices, tk.Floats]] = {}
+        self._prices: dict[Term, tuple[float, float]] = {}
         self._parents: dict[Term, tuple[Singles, Singles]] = {}
 
     def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
@@ -161,6 +164,15 @@ class Dictionary:
 
     def degree(self, term: Term) -> int:
         return sum(factor.column not in self.treatment for factor in term)
+
+    def price(self, term: Term) -> tuple[float, float]:
+        """The share of the threshold that a term must reach, and a surcharge for the choices that went into it."""
+        if term not in self._prices:
+            shaped = sum(factor.shape != "line" and not self.is_binary[factor.column] for factor in term)
+            oblique = 3 * sum(len(factor.direction) for factor in term)
+            product = 2 * shaped + 3 * (self.degree(term) - 1) if len(term) > 1 else 0
+            self._prices[term] = 1.0 if shaped or len(term) > 1 else 0.5, oblique + product
+        return self._prices[term]
 
     def _parent(self, term: Term) -> tuple[Singles, Singles]:
         """A term's centred values, and the size of its product with each atom; infinite within one column."""

@@ -48,7 +48,7 @@ class Standardised:
         size, width = matrix.shape
         self.rows = np.empty((width + 1, size))  # transposed, for fast passes over the data
         self.rows[0] = 1
-        self.centre = matrix.sum(axis=0) / size
+        self.centre = matrix.sum(axis=0, dtype=float) / size
         centred = np.subtract(matrix.T, self.centre[:, None], out=self.rows[1:])
         spread = np.sqrt(np.vecdot(centred, centred) / size)
         self.factor = 1 / np.where(spread > 1e-13 * np.abs(self.centre), spread, np.inf)

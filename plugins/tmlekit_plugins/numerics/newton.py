@@ -15,7 +15,7 @@ MOST_ITERATIONS = 60
 PILOT_ROWS = 40_000
 
 
-def fit_glm(matrix: tk.Floats, folded: tk.FoldedTask, ridge: float | tk.Floats = 0.0) -> list[LinearPredictor]:
+def fit_glm(matrix: Any, folded: tk.FoldedTask, ridge: float | tk.Floats = 0.0) -> list[LinearPredictor]:
     """A predictor per fold. ``ridge`` adds ridge x slope^2 / 2 to the loss, for all standardised columns or each."""
     design = Standardised(matrix)
     penalty = np.zeros(len(design.rows))

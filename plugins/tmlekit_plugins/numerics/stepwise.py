@@ -53,7 +53,7 @@ class Search:
         self._table: tuple[list[Term], tk.Floats, tk.Floats] | None = None
 
     def advance(self, threshold: float) -> Model:
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MOST_ROUNDS if threshold < np.inf else 0):
             candidates, swept, usable = self._table = self._table or self._tabulate()
             terms, gain = self._select(candidates, swept.copy(), usable, threshold)
             if terms == self.model.terms:
@@ -137,7 +137,7 @@ class Search:
         """The terms to keep, and by how much they lower the deviance."""
         before, spread = swept[-1, -1], 1.0
         chosen = np.arange(len(candidates)) < len(self.model.terms)
-        costs = np.array([self._cost(term, threshold) for term in candidates])
+        costs = self._costs(candidates, threshold)
         most = min(MOST_TERMS, (self.size - len(self.fixed)) // 5)
         pivots, response = swept.diagonal()[:-1], swept[-1, :-1]
         for _ in range(3 * MOST_TERMS if candidates else 0):
@@ -159,13 +159,17 @@ class Search:
                 chosen[index] = not chosen[index]
         return tuple(candidates[index] for index in chosen.nonzero()[0]), (before - swept[-1, -1]) / spread
 
-    def _cost(self, term: Term, threshold: float) -> float:
-        """There are more products than shapes, and more shapes than lines, so they must show more to get in."""
-        shaped = sum(f.shape != "line" and not self.dictionary.is_binary[f.column] for f in term)
-        oblique = sum(len(factor.direction) for factor in term)
-        if len(term) == 1:
-            return threshold + 3 * oblique if shaped or oblique else threshold / 2
-        return threshold + 2 * shaped + 3 * (self.dictionary.degree(term) - 1 + oblique)
+    def _costs(self, candidates: list[Term], threshold: float) -> tk.Floats:
+        """What each candidate must show. There are more products than shapes, and more shapes than lines."""
+        # A column that is known to bend most likely has more shape than one term can hold.
+        bent = {term[0].column for term in self.model.terms if _is_bend(term)}
+        prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
+        prices[[_is_bend(term) and term[0].column in bent for term in candidates], 0] = 1 / 3
+        return threshold * prices[:, 0] + prices[:, 1]
+
+
+def _is_bend(term: Term) -> bool:
+    return len(term) == 1 and term[0].shape not in ("line", "above") and not term[0].direction
 
 
 def _best_swap(
