@@ -152,7 +152,7 @@ def describe(value: Any) -> Any:
     """A spec or component as plain JSON data, for the record. Objects that have no options become their repr."""
     if isinstance(value, Options):
         options = {name: describe(getattr(value, name)) for name in type(value).model_fields}
-        return {"name": name_of(value), **options} if origin(value) else options
+        return {"name": entry.name, **options} if (entry := origin(value)) else options
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

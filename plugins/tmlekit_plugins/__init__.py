@@ -47,9 +47,9 @@ def _learners() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_outcome_learners() -> tk.Factories:
-    from tmlekit_plugins.learners import known
+    from tmlekit_plugins.learners import known, stack
 
-    return {**_learners(), "predictions": known.Predictions}
+    return {**_learners(), "super_learner": stack.OutcomeSuperLearner, "predictions": known.Predictions}
 
 
 @tk.hookimpl
