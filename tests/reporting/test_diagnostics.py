@@ -67,6 +67,13 @@ def test_who_lacks_overlap():
     assert diagnostics.overlap_profile.set_index("covariate").loc["frail", ["lacking", "others"]].tolist() == [1, 0]
 
 
+def test_opposite_extremes_do_not_cancel_in_the_overlap_profile():
+    data = confounded(400).assign(a=lambda d: (d.w + 0.2 * d.x > 0).astype(int))
+    profile = glms().fit(data, **ROLES).diagnostics.overlap_profile.set_index("mean")
+    assert profile.smd["mean[1]"] < -1
+    assert profile.smd["mean[0]"] > 1
+
+
 def test_risks_and_calibration_are_those_of_the_held_out_predictions():
     data = pd.read_csv(REFERENCE / "point.csv")
     roles = {"outcome": "days_missing", "treatment": "a", "covariates": ["w1", "w2"], "weights": "weight"}
@@ -109,6 +116,15 @@ def test_stability_equals_fitting_again():
     }.items():
         assert table.estimate[value] == glms(**options).fit(data, **BOTH)["ate"].estimate
     assert table.estimate["0.3"] != table.estimate[""]
+
+
+@pytest.mark.parametrize(
+    ("variance", "used"), [("finite_sample",) * 2, ({"name": "bootstrap", "draws": 20}, "influence")]
+)
+def test_stability_keeps_the_variance_unless_it_resamples(variance, used):
+    result = glms(variance=variance).fit(confounded(100), **BOTH)
+    table = result.diagnostics.stability(bounds=[], clips=[], links=["logistic"])
+    assert table.std_error.tolist() == [result["ate"].std_error, result.retarget(variance=used)["ate"].std_error]
 
 
 def test_every_plot_returns_the_axis_it_is_given(fitted):

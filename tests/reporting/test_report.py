@@ -151,7 +151,8 @@ def test_a_folder_is_not_a_file(fitted, tmp_path):
         fitted("bare").report(tmp_path)
 
 
-PROBE = """<script>onload = () => { document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(
+PROBE = """<script>onload = () => {
+document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(
   ({contentDocument: page, contentWindow: view}) => {
     page.querySelectorAll("details").forEach(part => part.open = true);
     return {width: page.documentElement.clientWidth, needed: page.documentElement.scrollWidth,

@@ -204,7 +204,8 @@ def test_an_interrupted_save_leaves_the_earlier_file(fitted, path, monkeypatch, 
 
 def test_a_process_that_dies_while_saving_leaves_the_earlier_file(path):
     path.write_bytes(b"earlier")
-    code = "import os, sys, numpy, tmlekit; numpy.save = lambda *a, **k: os._exit(7); tmlekit.load(sys.argv[1]).save(sys.argv[2])"
+    code = "import os, sys, numpy, tmlekit; numpy.save = lambda *a, **k: os._exit(7); "
+    code += "tmlekit.load(sys.argv[1]).save(sys.argv[2])"
     assert subprocess.run([sys.executable, "-c", code, SAVED / "point-1.tmle", path]).returncode == 7
     assert path.read_bytes() == b"earlier"
 

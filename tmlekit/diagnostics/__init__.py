@@ -76,7 +76,7 @@ class Diagnostics:
 
     @property
     def overlap_profile(self) -> pd.DataFrame:
-        """The baseline covariates of the rows that lack overlap, beside those of the others."""
+        """For each mean, the baseline covariates of the rows that lack overlap, beside those of the others."""
         return self._overlap_profile.copy()
 
     @property
@@ -104,7 +104,7 @@ class Diagnostics:
         bounds: Sequence[float] = robustness.BOUNDS,
         clips: Sequence[float] = robustness.CLIPS,
         links: Sequence[Any] = robustness.LINKS,
-        variance: Any = "influence",
+        variance: Any = None,
     ) -> pd.DataFrame:
         """The estimates as run, and with one setting changed at a time. No learner is refitted."""
         return robustness.stability(self.result, bounds, clips, links, variance)

@@ -49,15 +49,22 @@ def overlap_profile(result: Result, repeat: int) -> pd.DataFrame:
     if (design := result.nuisance.design) is None:
         return _saved(result, "overlap_profile", repeat)
     sample = result.nuisance.sample
-    lacking = np.zeros(sample.size, dtype=bool)
+    # Kept apart by mean: those who could not be treated and those who always are lie at opposite extremes.
+    by_mean: dict[str, Floats] = {}
     for visit in visits(result, repeat):
-        lacking[visit.stage.follow_up.rows[visit.lacks_overlap]] = True
-    groups = np.array([lacking, ~lacking]) * (1.0 if sample.weights is None else sample.weights)
-    rows = (
-        _compare(design, Comparison("", ("", ""), 0, sample.steps[0].rows, groups)) if groups.any(axis=1).all() else ()
-    )
+        if (lacking := visit.lacks_overlap).any():
+            subgroup = visit.track.stages[0].entering > 0
+            groups = by_mean.setdefault(visit.mean, np.array([np.zeros(sample.size), subgroup]))
+            groups[:, visit.stage.follow_up.rows[lacking]] = [[1], [0]]
+    rows = []
+    for mean, groups in by_mean.items():
+        weights = groups if sample.weights is None else groups * sample.weights
+        if weights.any(axis=1).all():
+            used = np.flatnonzero(weights.any(axis=0))
+            comparison = Comparison(mean, ("lacking", "others"), 0, used, weights[:, used])
+            rows += [(mean, *row) for row in _compare(design, comparison)]
     names = {"first": "lacking", "second": "others", "smd_before": "smd"}
-    return pd.DataFrame(list(rows), columns=BEFORE).rename(columns=names).drop(columns=["first_sd", "second_sd"])
+    return pd.DataFrame(rows, columns=["mean", *BEFORE]).rename(columns=names).drop(columns=["first_sd", "second_sd"])
 
 
 def _saved(result: Result, name: str, repeat: int) -> pd.DataFrame:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1)
 CLIPS = (1e-6, 1e-4, 1e-2)
 LINKS = ("logistic", "identity")
+QUICK_VARIANCES = ("influence", "finite_sample", "robust")
 
 
 def influential(result: Result, repeat: int, label: str | None, count: int) -> pd.DataFrame:
@@ -39,12 +40,19 @@ def influential(result: Result, repeat: int, label: str | None, count: int) -> p
     return pd.DataFrame(columns, pd.Index(rows, name="row"))
 
 
+def has_quick_variance(result: Result) -> bool:
+    """Whether the result's variance is known to be cheap enough to run once for each setting."""
+    return component_name(result.settings["variance"]) in QUICK_VARIANCES
+
+
 def stability(
     result: Result, bounds: Sequence[float], clips: Sequence[float], links: Sequence[Any], variance: Any
 ) -> pd.DataFrame:
     changes: list[tuple[str, Any]] = [("propensity_bound", bound) for bound in bounds]
     changes += [("prediction_clip", clip) for clip in clips if result.clip is not None]
     changes += [("link", link) for link in links]
+    if variance is None:
+        variance = result.options["variance"] if has_quick_variance(result) else "influence"
     frames = [result.to_frame().assign(option="as run", value="")]
     for option, value in changes:
         with warnings.catch_warnings():

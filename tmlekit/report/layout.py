@@ -90,12 +90,12 @@ def characteristics(part: pd.DataFrame, include_rows: bool) -> str:
     columns = [
         ("Covariate", part["covariate"]),
         *((name, summaries(part[side], part[f"{side}_sd"], part["binary"])) for side, name in names.items()),
-        ("SMD", part["smd_before"].map("{:.3f}".format)),
+        ("SMD", part["smd_before"].map("{:.3f}".format, na_action="ignore")),
         *(
             (f"{name}, weighted", summaries(part[f"{side}_weighted"], None, part["binary"]))
             for side, name in names.items()
         ),
-        ("SMD, weighted", part["smd_after"].map("{:.3f}".format)),
+        ("SMD, weighted", part["smd_after"].map("{:.3f}".format, na_action="ignore")),
     ]
     headings, values = zip(*columns, strict=True)
     return html_table(pd.DataFrame(zip(*values, strict=True), columns=headings), caption)

@@ -19,7 +19,13 @@ FORMS = {
     "single": "one clever covariate for each difference",
 }
 # A plugin that is not listed here is called by its name.
-VARIANCES = {"influence": "the sample variance of the estimated influence curve"}
+VARIANCES = {
+    "influence": "the sample variance of the estimated influence curve",
+    "finite_sample": "the variance of the estimated influence curve, with tmlekit's finite-sample correction",
+    "robust": "the variance of the estimated influence curve, enlarged for extreme weights that a sample may miss",
+    "targeted_bootstrap": "a bootstrap of the targeting step, with the fitted models held fixed",
+    "bootstrap": "a bootstrap that refitted every model",
+}
 
 
 def title(result: Result) -> str:

@@ -98,7 +98,7 @@ def _estimates(result: Result) -> Iterator[str]:
         table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
         yield html_section("The same as a table", worded_table(table), folded=True)
     else:
-        caption = "Estimates that share a scale. For contrasts, the dashed line marks no effect."
+        caption = "Forest plot. Any dashed line marks no effect."
         yield figure_row((partial(result.plot_forest, group[:50]), caption) for group in groups)
 
 
@@ -126,9 +126,10 @@ def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
     )
     profile = large_enough(diagnostics.overlap_profile, include_rows)
     if len(profile):
-        profile = profile.sort_values("smd", key=abs, ascending=False).head(8)
+        profile = profile.sort_values("smd", key=abs, ascending=False).groupby("mean").head(5)
+        profile = profile.sort_values("mean", kind="stable")
         columns = {name: summaries(profile[name], None, profile["binary"]) for name in ("lacking", "others")}
-        shown = pd.DataFrame({"covariate": profile["covariate"], **columns, "smd": profile["smd"]})
+        shown = profile[["mean", "covariate"]].assign(**columns, smd=profile["smd"])
         yield worded_table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
     if include_rows and len(lacking := diagnostics.lacking_overlap):
         yield html_section("Rows that lack overlap", worded_table(lacking, "Rows count from 0."), folded=True)
@@ -202,9 +203,8 @@ def _main_labels(result: Result) -> list[str]:
 
 def _stability(result: Result) -> Iterator[str]:
     table = result.diagnostics.stability()
-    caption = (
-        "{} with one setting changed at a time, from the same models. Changed settings have influence-curve intervals."
-    )
+    caption = "{} with one setting changed at a time, from the same models."
+    caption += " Changed settings have influence-curve intervals." * (not robustness.has_quick_variance(result))
     yield figure_row(
         (partial(estimates.stability, result, table, label=label), caption.format(label))
         for label in _main_labels(result)

@@ -57,8 +57,8 @@ def e_value_of(result: Result, label: str | None) -> EValue:
         found = e_value(ratio.estimate, ratio.ci)
     else:
         scale = LOG_RISK_RATIO_PER_SD / _outcome_sd(result, pair[0].population)
-        low, high = (exp(scale * end) for end in _around(own))
-        found = e_value(exp(scale * own.estimate), (low, high))._replace(approximate=True)
+        middle, low, high = (exp(min(scale * end, 700)) for end in (own.estimate, *_around(own)))
+        found = e_value(middle, (low, high))._replace(approximate=True)
     # The estimand's own interval may reach no effect where that of the risk ratio just misses it.
     return found._replace(e_value_ci=1.0) if own.ci[0] <= own.log_scale <= own.ci[1] else found
 
