@@ -204,13 +204,15 @@ class OutOfTime(BaseException):
     """Not an Exception, which a stack or a study would record and pass over."""
 
 
-def _interrupt(*_: object) -> None:
-    raise OutOfTime
-
-
 def timed(route: Route, limit: float) -> float:
+    def check(*_: object) -> None:
+        if time.process_time() - start > limit:
+            raise OutOfTime
+
     start = time.process_time()
-    signal.setitimer(signal.ITIMER_REAL, limit)
+    signal.signal(signal.SIGALRM, check)
+    # A timer on CPU time would round process_time to whole ticks.
+    signal.setitimer(signal.ITIMER_REAL, limit, 0.25)
     try:
         route()
     finally:
@@ -235,13 +237,12 @@ def cells_of(prepare: Callable[[], Routes], limit: float, failures: list[str]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", help="only the rows whose label holds this text")
-    parser.add_argument("--limit", type=float, default=5, help="wall-clock seconds for each cell")
+    parser.add_argument("--limit", type=float, default=5, help="CPU seconds for each cell")
     parser.add_argument("--quick", action="store_true", help="only the small table")
     arguments = parser.parse_args()
     shapes = {"small": SHAPES["small"]} if arguments.quick else SHAPES
     print("; ".join(f"{size}: {rows:,} x {covariates}" for size, (rows, covariates) in shapes.items()))
     print_header("Feature", *(f"{size}: {route}" for size in shapes for route in ROUTES))
-    signal.signal(signal.SIGALRM, _interrupt)
     warnings.simplefilter("ignore")
     causes = []
     with tempfile.TemporaryDirectory() as folder, chdir(folder), threadpool_limits(1):
