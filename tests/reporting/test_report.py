@@ -12,6 +12,7 @@ import pytest
 
 import tmlekit as tk
 from tables import ROLES, CellMeans, confounded, glms, saturated, t40
+from tmlekit.report.prose import methods
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
@@ -97,10 +98,14 @@ def test_the_report_leads_with_the_estimate_in_words(report):
     ],
 )
 def test_the_methods_match_what_was_run(fitted, kind, said, unsaid):
-    from tmlekit.report.prose import methods
-
     text = methods(fitted(kind))
     assert [phrase for phrase in said + unsaid if phrase in text] == said
+
+
+def test_the_methods_name_the_learners_inside_others():
+    stack = {"name": "super_learner", "library": ["mean", {"name": "subset", "learner": "glm", "covariates": ["w"]}]}
+    text = methods(glms(outcome_learner=stack).fit(t40(), **ROLES))
+    assert "a Super Learner of mean and subset (learner: glm; covariates: w)." in text
 
 
 def test_names_stay_text(awkward, awkward_page):

@@ -180,15 +180,18 @@ def _models(result: Result) -> Iterator[str]:
 def _learner(spec: Any) -> str:
     if not isinstance(spec, dict):
         return component_name(spec)
-    name = component_name(spec)
     if spec.get("library"):
         how = "the best, by cross-validation, of" if spec.get("method") == "best" else "a Super Learner of"
-        return f"{how} {_listed([component_name(member) for member in spec['library']])}"
-    if spec.get("formula"):
-        return f"{name} with the formula {spec['formula']}"
-    # A wrapper may restrict what its learner sees, so it is not passed off as that learner.
-    wraps = any(isinstance(value, dict | list) and value for value in spec.values())
-    return name + " (see the settings)" * wraps
+        return f"{how} {_listed([_learner(member) for member in spec['library']])}"
+    # The options that change what a learner is: a formula, the columns that it sees, or the learners inside it.
+    details = [f"formula: {spec['formula']}"] if spec.get("formula") else []
+    for option, value in spec.items():
+        items = value if isinstance(value, list) else [value]
+        if items and all(isinstance(item, dict) and "name" in item for item in items):
+            details.append(f"{option.replace('_', ' ')}: {_listed([_learner(item) for item in items])}")
+        elif option == "covariates" and value is not None:
+            details.append(f"covariates: {_listed(items) or 'none'}")
+    return component_name(spec) + f" ({'; '.join(details)})" * bool(details)
 
 
 def _targeting(result: Result) -> Iterator[str]:
