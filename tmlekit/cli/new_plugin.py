@@ -71,7 +71,7 @@ def _render(component: str, kind: str) -> dict[str, str]:
         "kind": kind,
         "module": module,
         "distribution": module.replace("_", "-"),
-        "class_name": "".join(map(str.capitalize, [*words, kind])),
+        "class_name": "".join(map(str.capitalize, words if words[-1] == kind else [*words, kind])),
         "hooks": [HOOKS[each] for each in KINDS[kind]],
         "version": __version__,
     }

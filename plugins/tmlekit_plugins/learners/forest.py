@@ -21,8 +21,8 @@ class Forest:
     high: float
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        shares: tk.Floats = self.booster.predict(features.matrix, num_threads=1)
-        return self.low + (self.high - self.low) * shares.clip(0, 1)
+        shares: tk.Floats = self.booster.predict(features.matrix, num_threads=1).clip(0, 1)
+        return self.low + (self.high - self.low) * shares
 
 
 class RandomForest(tk.Options):

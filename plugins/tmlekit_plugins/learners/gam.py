@@ -9,10 +9,8 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_plugins.learners.base import TunedLearner
-from tmlekit_plugins.learners.ridge import best_ridge, falling_strengths, is_covariate
+from tmlekit_plugins.learners.ridge import best_ridge, falling_strengths, ridge_on_main_terms
 from tmlekit_plugins.learners.views import Viewed, refuse_too_many, with_terms
-
-LINEAR_PENALTY = 0.1  # a tenth of a row: enough to keep a level seen in one class finite
 
 
 @dataclass(frozen=True)
@@ -53,20 +51,22 @@ class Splines:
 
 
 class GAM(TunedLearner):
-    """Main terms plus a natural spline of each numeric column, with one smoothing penalty chosen by held-out risk."""
+    """Main terms plus a natural spline of each numeric column, with a penalty for each part chosen by held-out risk."""
 
     knots: int = pydantic.Field(default=8, ge=3, le=50)
-    """For each column, at its quantiles."""
+    """For each column, at its quantiles; fewer if the terms would outnumber the rows."""
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         features = folded.task.features
-        quantiles = np.quantile(features.matrix, np.linspace(0, 1, self.knots), axis=0, method="inverted_cdf")
+        count = np.clip(1 + len(features) // max(1, features.matrix.shape[1]), 3, self.knots)
+        quantiles = np.quantile(features.matrix, np.linspace(0, 1, count), axis=0, method="inverted_cdf")
         knots = {column: own for column, own in enumerate(map(np.unique, quantiles.T)) if len(own) > 2}
         refuse_too_many(features.matrix.shape[1] + sum(len(own) - 2 for own in knots.values()), features, "A gam")
         splines = Splines([Bends.of(column, features.matrix[:, column], own) for column, own in knots.items()])
-        linear = LINEAR_PENALTY * is_covariate(features)
+        linear = ridge_on_main_terms(folded).penalty
         penalties = (
             np.concatenate([linear, *(strength * bends.roughness for bends in splines.bends)])
             for strength in falling_strengths(4.0 * len(features))
         )
-        return [Viewed(fit, splines) for fit in best_ridge(folded.with_features(splines(features)), penalties)]
+        best = best_ridge(folded.with_features(splines(features)), penalties)
+        return [Viewed(predictor, splines) for predictor in best.predictors]

@@ -1,6 +1,7 @@
 """Ridge regression."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pydantic
@@ -20,17 +21,20 @@ class Ridge(TunedLearner):
     """A fixed penalty for each row; by default, the one with the least held-out risk."""
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
-        size = len(folded.fold)
-        strengths = [self.penalty * size] if self.penalty else falling_strengths(10.0 * size)
-        penalised = is_covariate(folded.task.features)
-        return best_ridge(folded, (strength * penalised for strength in strengths))
+        return ridge_on_main_terms(folded, self.penalty).predictors
 
 
-def is_covariate(features: tk.Features) -> tk.Floats:
-    """For each column of the matrix, 0 if it is the treatment's and otherwise 1."""
-    columns = np.ones(features.matrix.shape[1])
-    columns[features.treatment_columns] = 0
-    return columns
+class RidgeFit(NamedTuple):
+    predictors: Sequence[tk.Predictor]
+    penalty: tk.Floats  # for each column
+
+
+def ridge_on_main_terms(folded: tk.FoldedTask, penalty: float | None = None) -> RidgeFit:
+    features = folded.task.features
+    penalised = np.ones(features.matrix.shape[1])
+    penalised[features.treatment_columns] = 0
+    strengths = [penalty * len(features)] if penalty else falling_strengths(10.0 * len(features))
+    return best_ridge(folded, (strength * penalised for strength in strengths))
 
 
 def falling_strengths(first: float) -> list[float]:
@@ -38,17 +42,17 @@ def falling_strengths(first: float) -> list[float]:
     return [first / 4**step for step in range(int(np.log(first / 1e-3) / np.log(4)) + 1)]
 
 
-def best_ridge(folded: tk.FoldedTask, penalties: Iterable[tk.Floats]) -> Sequence[tk.Predictor]:
+def best_ridge(folded: tk.FoldedTask, penalties: Iterable[tk.Floats]) -> RidgeFit:
     """Each fold's fit under the penalty, one number for each column, with the least pooled held-out risk."""
     features, risk = folded.task.features, Risk(folded.task)
     held_out = [features.matrix[rows] for rows in folded.held_out]
     order = np.concatenate(folded.held_out).argsort()
-    best: Sequence[tk.Predictor] = ()
-    least, misses = np.inf, 0
+    best, least, misses = RidgeFit((), np.empty(0)), np.inf, 0
     for penalty in penalties:
         fits = fit_glm(features.matrix, folded, penalty)
         current = risk(np.concatenate([fit.predict_matrix(x) for fit, x in zip(fits, held_out, strict=True)])[order])
-        best, least, misses = (fits, current, 0) if current < least * (1 - 1e-6) else (best, least, misses + 1)
-        if misses >= PATIENCE:
+        if current < least * (1 - 1e-6):
+            best, least, misses = RidgeFit(fits, penalty), current, 0
+        elif (misses := misses + 1) >= PATIENCE:
             break
     return best
