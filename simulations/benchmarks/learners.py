@@ -78,7 +78,8 @@ def measure(learner: tk.Learner, tasks: list[tk.Task]) -> list[float]:
         )
     seconds = time.process_time() - start
     (y, a), chances = (task.target for task in tasks), predictions[1].clip(1e-6, 1 - 1e-6)
-    return [seconds, np.mean((y - predictions[0]) ** 2), -np.mean(xlogy(a, chances) + xlogy(1 - a, 1 - chances))]
+    losses = (y - predictions[0]) ** 2, -xlogy(a, chances) - xlogy(1 - a, 1 - chances)
+    return [seconds, *(float(loss.mean()) for loss in losses)]
 
 
 def main() -> None:
