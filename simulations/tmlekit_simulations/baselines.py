@@ -57,6 +57,9 @@ class OnSameFits:
     def __post_init__(self) -> None:
         if not isinstance(self.estimator, tk.TMLE):
             raise tk.OptionError(f"{type(self).__name__} takes the tk.TMLE whose fits it uses, not {self.estimator!r}.")
+        # TMLE's default variance corrects for what targeting does to residuals, which another solver does not do.
+        if self.solver is not None and "variance" not in self.estimator.model_fields_set:
+            object.__setattr__(self, "estimator", self.estimator.replace(variance="influence"))
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,8 @@ class GComputation(OnSameFits):
 
 def _without_covariates() -> tk.TMLE:
     blind = {"name": "subset", "learner": "glm", "covariates": []}
-    return tk.TMLE(outcome_learner=blind, propensity_learner=blind, folds=1, link="identity", propensity_bound=0)
+    models = glm_estimator().replace(outcome_learner=blind, propensity_learner=blind)
+    return models.replace(link="identity", propensity_bound=0, variance="influence")
 
 
 @dataclass(frozen=True)
