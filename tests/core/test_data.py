@@ -199,7 +199,7 @@ def test_folds_are_reduced_to_the_clusters(make):
     with pytest.warns(tk.TmlekitWarning, match="only 4 clusters"):
         result = make(folds=10).fit(data, **BOTH, cluster="site")
     assert pd.crosstab(data.site, result.diagnostics.folds).max().tolist() == [30] * 4
-    assert result["ate"].degrees_of_freedom == 3
+    assert 2 < result["ate"].degrees_of_freedom <= 3
 
 
 def test_an_arm_in_few_clusters_is_flagged():

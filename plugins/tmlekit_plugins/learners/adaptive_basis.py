@@ -14,6 +14,7 @@ from tmlekit_plugins.numerics.linear import mean_of
 from tmlekit_plugins.numerics.losses import Risk, convex_weights
 from tmlekit_plugins.numerics.newton import fit_glm
 from tmlekit_plugins.numerics.stepwise import LOGIT_RIDGE, Model, Search
+from tmlekit_plugins.numerics.surface import Surface
 
 THRESHOLDS = (np.inf, 60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that a term must reach
 ROWS_PER_MAIN_TERM = 4
@@ -27,11 +28,13 @@ class Expansion:
     scaler: Scaler
     fixed: tk.Indices
     terms: tuple[Term, ...]
+    surface: Surface | None
 
     def design(self, matrix: tk.Floats) -> Singles:
         standard = self.scaler.standard(matrix)
-        terms = Columns(self.scaler.trimmed(standard)).matrix(self.terms)
-        return np.concatenate([np.ones((1, len(matrix)), dtype=np.float32), standard[self.fixed], terms])
+        trimmed = self.scaler.trimmed(standard)
+        parts = [np.ones((1, len(matrix)), dtype=np.float32), standard[self.fixed], Columns(trimmed).matrix(self.terms)]
+        return np.concatenate([*parts, self.surface.matrix(trimmed)] if self.surface else parts)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,24 @@ class BasisPredictor:
 
     def predict(self, features: tk.Features) -> tk.Floats:
         return mean_of(np.einsum("t,tr->r", self.coefficients, self.expansion.design(features.matrix)), self.kind)
+
+
+class _Path:
+    """Candidates, each a model for every fold, with their pooled held-out predictions and risks."""
+
+    def __init__(self, folded: tk.FoldedTask) -> None:
+        self.folded, self.risk = folded, Risk(folded.task)
+        self.models: list[Sequence[Model]] = []
+        self.held_out: list[tk.Floats] = []
+        self.risks: list[float] = []
+
+    def add(self, models: Sequence[Model]) -> None:
+        linear = np.empty(len(self.folded.fold))
+        for model, rows in zip(models, self.folded.held_out, strict=True):
+            linear[rows] = model.linear[rows]
+        self.models.append(models)
+        self.held_out.append(mean_of(linear, self.folded.task.kind))
+        self.risks.append(self.risk(self.held_out[-1]))
 
 
 class AdaptiveBasis(TunedLearner):
@@ -60,16 +81,16 @@ class AdaptiveBasis(TunedLearner):
         size, width = folded.task.features.matrix.shape
         most = max(FEWEST_SEARCH_ROWS, SEARCH_CELLS // max(width, 10))
         if size <= most:
-            return self._search(folded)
+            return self._search(folded, smooth=True)
         # Terms are found on a sample, and their coefficients on every training row.
         rows = np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False))
         sample = tk.FoldedTask(folded.task.take(rows), folded.fold[rows], folded.count, folded.targets[:, rows])
-        found = self._search(sample)
+        found = self._search(sample, smooth=False)
         return folded.task.workers.map(
             lambda fold: _refit(found[fold].expansion, folded.training(fold)), range(folded.count)
         )
 
-    def _search(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
+    def _search(self, folded: tk.FoldedTask, smooth: bool) -> list[BasisPredictor]:
         folded, centre, scale = standardised_target(folded)
         task, matrix = folded.task, folded.task.features.matrix
         scaler = Scaler(matrix)
@@ -84,22 +105,30 @@ class AdaptiveBasis(TunedLearner):
             return Search(dictionary, standard, main_terms, folded.target(fold), own, task.kind)
 
         searches = task.workers.map(start, range(folded.count))
-        risk, rows = Risk(task), np.arange(len(matrix))
-        path, held_out, risks = [], [], []
+        path = _Path(folded)
         for threshold in THRESHOLDS:
-            models = task.workers.map(partial(Search.advance, threshold=threshold), searches)
-            path.append(models)
-            held_out.append(mean_of(np.array([model.linear for model in models])[folded.fold, rows], task.kind))
-            risks.append(risk(held_out[-1]))
-            if threshold <= FIRST_STOP and risks[-1] > min(risks):
+            path.add(task.workers.map(partial(Search.advance, threshold=threshold), searches))
+            if threshold <= FIRST_STOP and path.risks[-1] > min(path.risks[:-1]) * (1 - 1 / len(matrix)):
                 break
-        shares = convex_weights(np.array(held_out), risk)
+        best = path.models[int(np.argmin(path.risks))]
+        if smooth:
+            trials = _Path(folded)
+            for models in zip(
+                *task.workers.map(lambda pair: Search.with_surfaces(*pair), zip(searches, best, strict=True)),
+                strict=True,
+            ):
+                trials.add(models)
+            if min(trials.risks) < min(path.risks):
+                path.add(trials.models[int(np.argmin(trials.risks))])
+        shares = convex_weights(np.array(path.held_out), path.risk)
         predictors = []
-        for search, models in zip(searches, zip(*path, strict=True), strict=True):
-            terms, coefficients = _blend(models, shares, len(search.fixed))
+        for search, models in zip(searches, zip(*path.models, strict=True), strict=True):
+            terms, surface, coefficients = _blend(models, shares, len(search.fixed))
             coefficients = scale * coefficients
             coefficients[0] += centre
-            predictors.append(BasisPredictor(Expansion(scaler, search.main_terms, terms), coefficients, task.kind))
+            predictors.append(
+                BasisPredictor(Expansion(scaler, search.main_terms, terms, surface), coefficients, task.kind)
+            )
         return predictors
 
     def _main_terms(self, standard: Singles, treatment: range, task: tk.Task, weights: tk.Floats) -> tk.Indices:
@@ -121,13 +150,16 @@ def _refit(expansion: Expansion, task: tk.Task) -> BasisPredictor:
     return BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], task.kind)
 
 
-def _blend(models: Sequence[Model], shares: tk.Floats, fixed: int) -> tuple[tuple[Term, ...], tk.Floats]:
-    """One regression equal to a weighted mean of several."""
+def _blend(
+    models: Sequence[Model], shares: tk.Floats, fixed: int
+) -> tuple[tuple[Term, ...], Surface | None, tk.Floats]:
+    """One regression equal to a weighted mean of several, of which only the last may have a surface."""
     used = [(model, share) for model, share in zip(models, shares, strict=True) if share > 0]
     terms = tuple(dict.fromkeys(term for model, _ in used for term in model.terms))
-    coefficients = np.zeros(fixed + len(terms))
+    surface = used[-1][0].surface
+    coefficients = np.zeros(fixed + len(terms) + (len(surface.centres) if surface else 0))
     for model, share in used:
-        coefficients[[*range(fixed), *(fixed + terms.index(term) for term in model.terms)]] += (
-            share * model.coefficients
-        )
-    return terms, coefficients
+        bumps = range(fixed + len(terms), len(coefficients)) if model.surface else ()
+        positions = [*range(fixed), *(fixed + terms.index(term) for term in model.terms), *bumps]
+        coefficients[positions] += share * model.coefficients
+    return terms, surface, coefficients

@@ -11,8 +11,6 @@ import tmlekit as tk
 from tmlekit_plugins.learners.base import TunedLearner
 from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights
 
-FLEXIBLE = {"name": "lightgbm", "start": "adaptive_basis"}
-
 
 @dataclass(frozen=True)
 class Mixture:
@@ -29,7 +27,7 @@ class SuperLearner(TunedLearner):
     """The mixture of a library's candidates that has the least held-out risk."""
 
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
-        default=("lasso", FLEXIBLE), min_length=1, validate_default=True
+        default=("lasso", "adaptive_basis", "lightgbm"), min_length=1, validate_default=True
     )
     method: Literal["convex", "best"] = "convex"
     """Weights on the simplex, or the single best candidate."""
@@ -88,7 +86,9 @@ class OutcomeSuperLearner(SuperLearner):
     Shrinking a confounder in both models biases the estimate, and the propensity gains more from it.
     """
 
-    library: tuple[tk.AnyLearner, ...] = pydantic.Field(default=("glm", FLEXIBLE), min_length=1, validate_default=True)
+    library: tuple[tk.AnyLearner, ...] = pydantic.Field(
+        default=("glm", {"name": "lightgbm", "start": "adaptive_basis"}), min_length=1, validate_default=True
+    )
 
 
 def _numbered(names: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The shapes from which the adaptive basis builds its terms, and a quick search for promising ones."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ KNOTS = {
 FEW_KNOTS = {"above": (0.5,)}
 MANY_COLUMNS = 200  # beyond this many that are not binary, each gets few shapes
 MOST_KNOTS = 400
+REACH = 1.0  # in standard deviations, past the trimmed range
 MOST_FACTORS = 3
 MOST_PARENTS = 24
 SHORTLIST = 24
@@ -45,6 +47,7 @@ class Factor(NamedTuple):
     shape: str
     knot: float = 0.0
     direction: Direction = ()  # if given, the shape follows this sum of columns
+    multiplied: bool = False  # or their product
 
 
 Term = tuple[Factor, ...]  # a product, with its factors in order
@@ -56,7 +59,7 @@ class Scaler:
     def __init__(self, matrix: tk.Floats) -> None:
         self.centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
         self.factor = 1 / np.where(spread > 1e-13 * np.abs(self.centre), spread, np.inf)
-        ordered = np.sort(self.standard(matrix), axis=1)
+        ordered = np.sort(self._unbounded(matrix), axis=1)
         self.distinct = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
         trim = np.where(self.distinct > 10, max(1, len(matrix) // 1000), 0)
         columns = np.arange(len(ordered))
@@ -64,7 +67,11 @@ class Scaler:
         self.percentiles = ordered[:, np.linspace(0, len(matrix) - 1, 101).astype(int)]
 
     def standard(self, matrix: tk.Floats) -> Singles:
-        """Shape (columns, rows)."""
+        """Shape (columns, rows). Even a straight line stops soon after the bulk of the data does."""
+        values = self._unbounded(matrix)
+        return np.clip(values, self.low - REACH, self.high + REACH, out=values)
+
+    def _unbounded(self, matrix: tk.Floats) -> Singles:
         return np.asarray((matrix.T - self.centre[:, None]) * self.factor[:, None], dtype=np.float32, order="C")
 
     def trimmed(self, standard: Singles) -> Singles:
@@ -90,8 +97,9 @@ class Columns(dict[Term, Singles]):
     def __missing__(self, term: Term) -> Singles:
         if len(term) > 1:
             return self[term[:1]] * self[term[1:]]
-        column, shape, knot, direction = term[0]
-        along = sum(weight * self.trimmed[index] for index, weight in direction) if direction else self.trimmed[column]
+        column, shape, knot, direction, multiplied = term[0]
+        parts = [weight * self.trimmed[index] for index, weight in direction] or [self.trimmed[column]]
+        along = reduce(np.multiply if multiplied else np.add, parts)
         return np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
 
     def matrix(self, terms: Sequence[Term]) -> Singles:
@@ -124,7 +132,7 @@ class Dictionary:
     def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
         """Terms worth an exact test: new shapes, the factors of chosen products, and products with what is strong."""
         scores = (self.atoms @ residuals) ** 2 / self.novelty
-        found: list[Term] = [(self.factors[index],) for index in _top(scores, SHORTLIST + len(chosen))]
+        found: list[Term] = [(self.factors[index],) for index in _top(scores, SHORTLIST + len(chosen) // 2)]
         found += [(factor,) for term in chosen[-MOST_PARENTS:] for factor in term]
         if self.interactions:
             found += self._products(chosen, strong, residuals)
@@ -142,7 +150,9 @@ class Dictionary:
     def _products(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> Iterator[Term]:
         pairs = np.triu(((self.line_atoms * residuals) @ self.line_atoms.T) ** 2 / self.pair_sizes, 1)
         best = [divmod(index, len(pairs)) for index in _top(pairs.ravel(), SHORTLIST // 3)]
-        products = [((self.factors[self.lines[i]],), self.factors[self.lines[j]]) for i, j in best if i < j]
+        products: list[tuple[Term, Factor]] = [
+            ((self.factors[self.lines[i]],), self.factors[self.lines[j]]) for i, j in best if i < j
+        ]
 
         line_of = {self.factors[index].column: (self.factors[index],) for index in self.lines}
         seeds = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
@@ -153,13 +163,13 @@ class Dictionary:
             values, sizes = map(np.array, zip(*map(self._parent, parents), strict=True))
             scores = ((values * residuals) @ self.atoms.T) ** 2 / sizes
             for index in _top(scores.ravel(), SHORTLIST):
-                parent, atom = divmod(index, len(self.factors))
-                products.append((parents[parent], self.factors[atom]))
+                position, atom = divmod(index, len(self.factors))
+                products.append((parents[position], self.factors[atom]))
         for rank, (parent, factor) in enumerate(products):
             if all(factor.column != other.column for other in parent):
                 term = tuple(sorted((*parent, factor)))
                 yield term
-                yield from self._mirrored(term)
+                yield from self._mirrored(term) if rank < 2 * SHORTLIST // 3 else ()
                 yield from (parent, (factor,)) if rank % 3 == 0 else ()
 
     def degree(self, term: Term) -> int:

@@ -15,6 +15,7 @@ OBLIQUE_SHAPES = [
     ("cube", 0.0),
     *((shape, knot) for shape in ("ramp", "rise", "bump") for knot in (-1.0, -0.4, 0.0, 0.4, 1.0)),
 ]
+PRODUCT_SHAPES = [(shape, knot) for shape in ("ramp", "bump") for knot in (-2.0, -1.0, 0.0, 1.0, 2.0)]
 
 
 def sharper_terms(
@@ -28,7 +29,7 @@ def sharper_terms(
         unexplained = residuals + slope * curvature * dictionary.columns[term]
         moved = term
         for index in movable:
-            column, shape, knot, _ = term[index]
+            column, shape, knot, *_ = term[index]
             if shape in ("above", "below"):
                 moved = _best_step(dictionary, moved, index, curvature, unexplained)
             elif shape == "bump":
@@ -58,7 +59,7 @@ def _best_step(dictionary: Dictionary, term: Term, index: int, curvature: Single
 def oblique_terms(
     dictionary: Dictionary, known: Singles, linear: tk.Floats, curvature: Singles, residuals: Singles
 ) -> list[Term]:
-    """Shapes along the directions in which the fit rises most, and in which its residuals curve most."""
+    """Shapes along the strongest product, and the directions in which the fit rises and its residuals curve most."""
     columns = dictionary.graded_columns
     if len(columns) < 2:
         return []
@@ -70,7 +71,8 @@ def oblique_terms(
     near = np.argsort(-np.abs(bends).max(axis=1))[:DIRECTION_COLUMNS]
     eigenvalues, vectors = np.linalg.eigh(bends[np.ix_(near, near)])
     steep = np.argsort(-np.abs(rising))[:DIRECTION_COLUMNS]
-    terms: list[Term] = []
+    pair: Direction = tuple((int(columns[i]), 1.0) for i in np.unravel_index(np.abs(bends).argmax(), bends.shape))
+    terms: list[Term] = [(Factor(pair[0][0], shape, knot, pair, multiplied=True),) for shape, knot in PRODUCT_SHAPES]
     for chosen, start in ((steep, rising[steep]), (near, vectors[:, np.abs(eigenvalues).argmax()])):
         weights = _pursue(values[chosen], start, known, curvature, residuals)
         direction: Direction = tuple(

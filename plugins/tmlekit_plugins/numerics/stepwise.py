@@ -8,11 +8,13 @@ import tmlekit as tk
 from tmlekit_plugins.numerics.basis import Dictionary, Factor, Singles, Term
 from tmlekit_plugins.numerics.linear import expit
 from tmlekit_plugins.numerics.proposals import oblique_terms, sharper_terms
+from tmlekit_plugins.numerics.surface import LAYOUTS, Surface, interacting_columns, lay_surface
 
 MOST_TERMS = 100
 MOST_ROUNDS = 6
 FEWEST_ROWS = 6  # that a term may effectively rest on
 STRONG_COLUMNS = 6
+SURFACE_RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)
 PURSUIT_ROUNDS = (0, 2)
 SWAP_MARGIN = 3.0
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
@@ -23,6 +25,7 @@ class Model:
     terms: tuple[Term, ...]
     coefficients: tk.Floats  # for the fixed columns, then the terms
     linear: tk.Floats  # the linear predictor of every row, held out or not
+    surface: Surface | None = None  # its bumps' coefficients come last
 
 
 class Search:
@@ -62,6 +65,27 @@ class Search:
             if gain < 2.5 * threshold:
                 break
         return self.model
+
+    def with_surfaces(self, model: Model) -> list[Model]:
+        """The model refitted beside a ridge-penalised surface, for each layout and penalty."""
+        columns = interacting_columns(self.dictionary, model.terms, model.coefficients[len(self.fixed) :].tolist())
+        if not columns:
+            return [model] * (len(LAYOUTS) * len(SURFACE_RIDGES))
+        curvature, residuals = self._working(model.linear)
+        response = (curvature * model.linear + residuals).astype(np.float32)
+        known = np.concatenate([self.fixed, self.dictionary.columns.matrix(model.terms)])
+        models = []
+        for layout in LAYOUTS:
+            surface = lay_surface(self.dictionary, columns, layout)
+            design = np.concatenate([known, surface.matrix(self.dictionary.columns.trimmed)])
+            gram, moments = self._gram(design, curvature), design @ response
+            penalised = np.diag((np.arange(len(gram)) >= len(known)) * gram.diagonal()[len(known) :].mean())
+            for ridge in SURFACE_RIDGES:
+                coefficients = np.linalg.solve(gram + ridge * penalised, moments)
+                models.append(
+                    Model(model.terms, coefficients, (coefficients.astype(np.float32) @ design).astype(float), surface)
+                )
+        return models
 
     def _working(self, linear: tk.Floats) -> tuple[tk.Floats, tk.Floats]:
         """Each row's weight in the quadratic approximation of the loss, and its weighted residual."""
@@ -165,7 +189,7 @@ class Search:
         bent = {term[0].column for term in self.model.terms if _is_bend(term)}
         prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
         prices[[_is_bend(term) and term[0].column in bent for term in candidates], 0] = 1 / 3
-        return threshold * prices[:, 0] + prices[:, 1]
+        return np.asarray(prices @ [threshold, 1])
 
 
 def _is_bend(term: Term) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 import confirming
+import hard
 import numpy as np
 import pandas as pd
 import peers
@@ -24,11 +25,17 @@ COLUMNS = ["scenario", "size", "replicate", "truth", "estimate", "ci_lower", "ci
 def simulated(problems: str, estimator: str, replicates: int, rhc: Path | None, store: Path, jobs: int) -> pd.DataFrame:
     if problems == "confirming":
         scenarios: list[Any] = [problem.scenario() for problem in confirming.PROBLEMS]
+    elif problems == "hard":
+        scenarios = hard.scenarios()
     else:
         own = [*tuning.PROBLEMS, *([tuning.rhc_plasmode(rhc)] if rhc else [])]
         scenarios = [*(problem.scenario() for problem in own), {"name": "statins", "sizes": [3000]}]
     study = sim.Study(
-        scenarios=scenarios, estimators={estimator: ESTIMATORS[estimator]}, replicates=replicates, seed=SEED
+        scenarios=scenarios,
+        estimators={estimator: ESTIMATORS[estimator]},
+        replicates=replicates,
+        seed=SEED,
+        estimands=["ate"],
     )
     runs = study.run(n_jobs=jobs, store=store)
     return runs.replicates[COLUMNS].merge(runs.timings()[["scenario", "seconds"]])
@@ -56,7 +63,7 @@ def acic(estimator: str) -> pd.DataFrame:
 
 
 @click.command(help=__doc__)
-@click.argument("problems", type=click.Choice(["tuning", "confirming", "acic"]))
+@click.argument("problems", type=click.Choice(["tuning", "confirming", "hard", "acic"]))
 @click.argument("estimator", type=click.Choice(list(ESTIMATORS)))
 @click.option("--replicates", default=300)
 @click.option("--rhc", type=click.Path(exists=True, path_type=Path), help="The RHC table, for its plasmode problem.")
