@@ -30,6 +30,11 @@ class Assignment:
     follows: Mask  # (rows,) the actual treatment is one that the policy could give
     by_natural_level: Floats | None = None  # (levels, rows) what a modified policy makes of each level
 
+    def average(self, values: Floats) -> Floats:
+        """The policy's mean over branches, for values of shape (..., branches, rows)."""
+        mean: Floats = values[..., 0, :] if len(self.values) == 1 else (self.probabilities * values).sum(axis=-2)
+        return mean
+
 
 def assign(policy: Policy, sample: Sample, table: Table, step: int) -> Assignment:
     actual = sample.received[step]
@@ -52,7 +57,7 @@ def assign(policy: Policy, sample: Sample, table: Table, step: int) -> Assignmen
         levels = _ask(policy, lambda history: policy.rule(history, number), _history(sample, table, step))
         values, probabilities = sample.treatment.codes(levels)[None], CERTAIN
     else:
-        values, probabilities = np.full((1, size), sample.treatment.code(_level(policy, sample, step))), CERTAIN
+        values, probabilities = np.broadcast_to(sample.treatment.code(_level(policy, sample, step)), (1, size)), CERTAIN
     received = values == actual
     follows = received[0] if probabilities is CERTAIN else np.asarray((received & (probabilities > 0)).any(axis=0))
     return Assignment("set", values, probabilities, received, follows)

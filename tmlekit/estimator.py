@@ -38,6 +38,7 @@ def _own_copy(spec: Any) -> Any:
 
 
 Spec = Annotated[Any, pydantic.BeforeValidator(_own_copy), pydantic.PlainSerializer(describe, when_used="json")]
+THREADED_CELLS = 50_000  # below this, threads spend longer waiting for each other than they save
 Auto = Literal["auto"]
 NUISANCE_OPTIONS = ("outcome_learner", "propensity_learner", "observation_learner", "folds", "repeats", "seed")
 
@@ -58,7 +59,7 @@ class Targeting(Options):
     confidence_level: Annotated[float, pydantic.Field(gt=0, lt=1)] = 0.95
     seed: pydantic.NonNegativeInt = 0
     n_jobs: Literal[-1] | pydantic.PositiveInt = -1
-    """Threads to use; -1 for every core. The numbers do not depend on it."""
+    """Threads to use; -1 for every core, unless the table is small. The numbers do not depend on it."""
     progress: bool = True
     """Show progress on stderr once a fit has lasted a few seconds."""
 
@@ -95,7 +96,7 @@ class Targeting(Options):
         clip = auto_clip(sample) if self.prediction_clip == "auto" else self.prediction_clip
         submodel = Submodel(self._link, sample.outcome.bounds, clip)
         solver = solver or partial(target, submodel=submodel, form=self.fluctuation)
-        with self._working() as workers:
+        with self._working(sample.size * len(plan.means)) as workers:
             inference = Inferrer(
                 nuisance, plan, solver, self.propensity_bound, self._variance, self.confidence_level, self.seed, workers
             ).infer()
@@ -107,12 +108,13 @@ class Targeting(Options):
         return Result(nuisance, inference, options, used, tuple(map(str, found)), {**nuisance.plugins, **plugins})
 
     @contextmanager
-    def _working(self) -> Iterator[Workers]:
+    def _working(self, cells: int) -> Iterator[Workers]:
+        threads = self.n_jobs if self.n_jobs > 0 else _cores() if cells >= THREADED_CELLS else 1
         progress = Progress() if self.progress else None
         # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
         with _thread_pools().limit(limits=1):
             try:
-                yield Workers(_cores() if self.n_jobs == -1 else self.n_jobs, progress)
+                yield Workers(threads, progress)
             finally:
                 if progress is not None:
                     progress.close()
@@ -175,7 +177,7 @@ class TMLE(Targeting):
         self._check_learners(sample, needs)
         splits = [split(sample, self.folds, self.seed, repeat) for repeat in range(self.repeats)]
         fit = partial(fit_predictions, sample, design, plan, self._learners, seed=self.seed)
-        with self._working() as workers:
+        with self._working(design.matrix.size) as workers:
             repeats = [
                 fit(folds, sample.weights, workers=workers, keep_models=analysis.keep_models) for folds in splits
             ]

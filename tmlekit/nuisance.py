@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from tmlekit.arrays import Floats, Indices
+from tmlekit.arrays import Floats, Indices, Mask
 from tmlekit.assignment import CERTAIN, Assignment
 from tmlekit.crossfit import CrossFit, cross_fit
 from tmlekit.data.design import Design
+from tmlekit.data.outcome import Outcome
 from tmlekit.data.sample import Sample
+from tmlekit.data.treatment import Treatment
 from tmlekit.errors import DataError
 from tmlekit.features import Features
 from tmlekit.learning import FoldedTask, Learner, LearnerReport, Predictor, TargetKind, Task
@@ -28,6 +30,11 @@ class Learners:
     outcome: Learner
     propensity: Learner
     observation: Learner
+
+    def of(self, modelled: Outcome | Treatment | Literal["observed"]) -> Learner:
+        if isinstance(modelled, Outcome):
+            return self.outcome
+        return self.propensity if isinstance(modelled, Treatment) else self.observation
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +118,7 @@ class _Fitter:
         features = self.design.features(step, with_treatment=False)
         received, classes = np.asarray(self.sample.received[step]), len(self.sample.treatment.levels or ())
         kind: TargetKind = "binary" if classes == 2 else "categorical"
-        model = self._fit("treatment", step, self.learners.propensity, features, received[None], kind)
+        model = self._fit("treatment", step, self.sample.treatment, features, received[None], kind)
         chances = model.predict_by_fold(features, self._folds(features))[0]
         return np.maximum(np.array([1 - chances, chances]) if classes == 2 else chances.T, SMALLEST_PROBABILITY)
 
@@ -122,7 +129,7 @@ class _Fitter:
             return np.ones_like(values)
         both = features.take(np.tile(np.arange(size), 2)).with_treatment(values.ravel())
         name = f"treatment[{self.plan.policies[policy]}]"
-        model = self._fit(name, step, self.learners.propensity, both, np.repeat([[0.0, 1.0]], size, axis=1), "binary")
+        model = self._fit(name, step, self.sample.treatment, both, np.repeat([[0.0, 1.0]], size, axis=1), "binary")
         shifted = np.array(model.predict_by_fold(features, self._folds(features), values))
         return shifted / np.maximum(1 - shifted, SMALLEST_PROBABILITY)
 
@@ -130,7 +137,7 @@ class _Fitter:
         observed = self.sample.steps[step].observed
         if observed.all():
             return
-        model = self._fit("observed", step, self.learners.observation, features, observed[None].astype(float), "binary")
+        model = self._fit("observed", step, "observed", features, observed[None].astype(float), "binary")
         for policy, chances in self._held_out(model, features, step, list(range(len(self.plan.policies)))).items():
             self.predictions.observation[policy, step] = np.maximum(chances, SMALLEST_PROBABILITY)
 
@@ -156,7 +163,7 @@ class _Fitter:
                 kind = "continuous" if kind == "continuous" else "fractional"
             name = "outcome" + ("" if owner is None else f"[{self.plan.policies[owner]}]")
             name += f", horizon {self.sample.roles.number(horizon)}" if self.sample.roles.survival else ""
-            model = self._fit(name, step, self.learners.outcome, features, targets, kind, follow_up.observed)
+            model = self._fit(name, step, outcome, features, targets, kind, follow_up.observed)
             if step == 0:
                 held_out = self._held_out(model, features, step, policies)
             else:
@@ -176,10 +183,11 @@ class _Fitter:
         """Held-out predictions, and each fold's own pseudo-outcome: a shared one would leak across folds."""
         assignment = self.plan.assignments[policy][step]
         folds = range(model.folded.count)
-        branches = map(features.with_treatment, assignment.values)
-        predicted = np.array([[model.predict(fold, branch) for fold in folds] for branch in branches])
-        held_out = predicted[:, self._folds(features), np.arange(len(features))]
-        return held_out, (assignment.probabilities[:, None] * predicted).sum(axis=0)
+        branches = [features.with_treatment(values) for values in assignment.values]
+        predicted = np.array([[model.predict(fold, branch) for branch in branches] for fold in folds])
+        own = self._folds(features)[None, None]
+        held_out = predicted[0] if len(folds) == 1 else np.take_along_axis(predicted, own, axis=0)[0]
+        return held_out, assignment.average(predicted)
 
     def _folds(self, features: Features) -> Indices:
         return self.predictions.folds[features.rows]
@@ -188,11 +196,11 @@ class _Fitter:
         self,
         name: str,
         step: int,
-        learner: Learner,
+        models: Outcome | Treatment | Literal["observed"],
         features: Features,
         targets: Floats,
         kind: TargetKind,
-        usable: Any = True,
+        usable: Mask | None = None,
     ) -> CrossFit:
         number = 1
         if len(self.sample.steps) > 1:
@@ -200,8 +208,9 @@ class _Fitter:
             name += f", {'after ' * self.sample.roles.steps[step].interim}step {number}"
         self.workers.begin(name)
         if self.weights is not None:
-            usable = usable & (self.weights[features.rows] > 0)
-        if not np.all(usable):
+            counted = self.weights[features.rows] > 0
+            usable = counted if usable is None else usable & counted
+        if usable is not None and not usable.all():
             features, targets = features.take(usable.nonzero()[0]), targets[:, usable]
         rows, fold, count = features.rows, self._folds(features), int(self.predictions.folds.max()) + 1
         if len(fold) == 0 or (count > 1 and fold.min() == fold.max()):
@@ -209,8 +218,8 @@ class _Fitter:
                 f"Too few rows are left to fit the model of {name}: the {len(fold)} that there are lie in one fold. "
                 "End the analysis earlier, or pass folds=1."
             )
-        has_copies = name.startswith("treatment[")
-        models = self.sample.treatment if name.startswith("treatment") else self.sample.outcome
+        # The classifier of a dose sees each row twice.
+        has_copies = isinstance(models, Treatment) and models.levels is None
         task = Task(
             features,
             targets[0] if len(targets) == 1 else targets[fold, np.arange(len(rows))],
@@ -221,9 +230,9 @@ class _Fitter:
             classes=len(self.sample.treatment.levels or ()) if kind == "categorical" else 0,
             step=number - 1,
             workers=self.workers,
-            models="observed" if name.startswith("observed") else models,
+            models=models,
         )
-        model = cross_fit(learner, FoldedTask(task, fold, count, targets))
+        model = cross_fit(self.learners.of(models), FoldedTask(task, fold, count, targets))
         self.predictions.reports[name] = model.report
         if self.keep_models:
             self.predictions.models[name] = model.predictors
@@ -231,7 +240,8 @@ class _Fitter:
 
 
 def _discrete_ratio(assignment: Assignment, propensities: Floats) -> Floats:
-    natural: Floats = propensities[assignment.values.astype(np.intp), np.arange(propensities.shape[1])]
+    size = propensities.shape[1]
+    natural: Floats = propensities.take(assignment.values.astype(np.intp) * size + np.arange(size))
     if assignment.by_natural_level is None:
         return assignment.probabilities / natural
     # A modified policy reaches a level from every natural level that it sends there.

@@ -51,10 +51,9 @@ def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanE
         later = []
         for track, total, target, predicted in zip(tracks, sums, targets, predictions, strict=True):
             stage = track.stages[step]
-            total[follow_up.rows if step else slice(None)] += _sum_branches(
-                stage.fitted * stage.clever * (target - predicted)
-            )
-            later.append(_sum_branches(stage.assignment.probabilities * predicted))
+            flat, row = stage.followers
+            total[follow_up.rows[row]] += stage.clever.take(flat) * (target[row] - predicted.take(flat))
+            later.append(stage.assignment.average(predicted))
         history.insert(0, (predictions, targets, root))
 
     estimates = []
@@ -67,11 +66,6 @@ def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanE
     return estimates
 
 
-def _sum_branches(values: Floats) -> Floats:
-    total: Floats = values[0] if len(values) == 1 else values.sum(axis=0)
-    return total
-
-
 def target(tracks: Sequence[Track], submodel: Submodel, form: Form) -> list[MeanEstimate]:
     """Target each mean with its own epsilon, or under "single" each consecutive pair with one."""
 
@@ -81,11 +75,11 @@ def target(tracks: Sequence[Track], submodel: Submodel, form: Form) -> list[Mean
             stage = track.stages[step]
             offsets.append(submodel.offset(track.initial[step]))
             directions.append(1.0 if form == "weighted" else sign * stage.clever)
-            branch, row = stage.fitted.nonzero()
-            clever, weights = stage.clever[branch, row], track.weights[stage.follow_up.rows[row]]
+            flat, row = stage.followers
+            clever, weights = stage.clever.take(flat), track.weights[stage.follow_up.rows[row]]
             # The ratio is either a weight on a constant covariate, or the covariate itself.
             placed = (np.ones(len(row)), weights * clever) if form == "weighted" else (sign * clever, weights)
-            rows.append((outcome[row], offsets[-1][branch, row], *placed))
+            rows.append((outcome[row], offsets[-1].take(flat), *placed))
         y, offset, covariate, weights = rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))
         root = solve(submodel, y, offset, 1.0 if form == "weighted" else covariate, weights)
         # Every row moves by its ratio under the policy, whatever treatment it received.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import inf, log, sqrt
+from functools import cached_property
+from math import log, sqrt
 from typing import Literal
 
 import numpy as np
 
-from tmlekit.arrays import Floats, Mask
+from tmlekit.arrays import Floats, Indices, Mask
 from tmlekit.assignment import Assignment
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.sample import Sample
@@ -32,6 +33,12 @@ class Stage:
     fitted: Mask  # where the row's actual treatment lies, if it was observed and followed the policy
     bound: float
     auto_bound: float
+
+    @cached_property
+    def followers(self) -> tuple[Indices, Indices]:
+        """Where ``fitted`` is true: as positions in a flattened array of branches, and among the rows at risk."""
+        flat = self.fitted.ravel().nonzero()[0]
+        return flat, flat if len(self.fitted) == 1 else flat % self.fitted.shape[1]
 
     def share_below(self, bound: float) -> float:
         """Among rows that have followed the policy so far, the share whose chance of going on is below a bound."""
@@ -71,27 +78,34 @@ def auto_bound(size: int, following: float, step: int) -> float:
 def lay_tracks(
     sample: Sample, plan: Plan, predictions: Predictions, bound: Bound, weights: Floats | None
 ) -> list[Track]:
-    weights = np.ones(sample.size) if weights is None else weights
+    everybody = np.ones(sample.size)
+    weights = everybody if weights is None else weights
     stages: dict[tuple[int, int], tuple[Stage, ...]] = {}
+    scaled: dict[int, Floats] = {}
     tracks = []
     for key in plan.means:
         if key[:2] not in stages:
-            stages[key[:2]] = _stages(sample, plan, predictions, key, bound)
+            stages[key[:2]] = _stages(sample, plan, predictions, key, bound, everybody)
         mask = plan.populations[key.population].mask
-        total = weights.sum() if mask is None else weights @ mask
+        if key.population not in scaled:
+            scaled[key.population] = weights * (sample.size / (weights.sum() if mask is None else weights @ mask))
         initial = tuple(predictions.outcomes[key.policy, key.horizon, step] for step in range(key.horizon + 1))
-        tracks.append(Track(key, stages[key[:2]][: key.horizon + 1], initial, weights * (sample.size / total), mask))
+        tracks.append(Track(key, stages[key[:2]][: key.horizon + 1], initial, scaled[key.population], mask))
     return tracks
 
 
-def _stages(sample: Sample, plan: Plan, predictions: Predictions, key: MeanKey, bound: Bound) -> tuple[Stage, ...]:
+def _stages(
+    sample: Sample, plan: Plan, predictions: Predictions, key: MeanKey, bound: Bound, everybody: Floats
+) -> tuple[Stage, ...]:
     population = plan.populations[key.population]
-    entering = np.ones(sample.size) if population.subgroup is None else population.subgroup.astype(float)
+    entering = everybody if population.subgroup is None else population.subgroup.astype(float)
     following = 1.0
     scale: Floats | None = None
     stages = []
     for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[key.policy], strict=True)):
-        ratio = entering * predictions.treatment_ratios[key.policy, step]
+        ratio = predictions.treatment_ratios[key.policy, step]
+        if entering is not everybody or ratio.shape != assignment.values.shape:
+            ratio = entering * ratio
         if step == 0 and population.treated_with is not None:
             ratio, scale = _among_treated(
                 entering, ratio, assignment, predictions.propensities[0], population.treated_with
@@ -102,7 +116,7 @@ def _stages(sample: Sample, plan: Plan, predictions: Predictions, key: MeanKey, 
         following *= int(np.count_nonzero(fitted)) / (int(np.count_nonzero(entering)) or 1)
         automatic = auto_bound(sample.size, following, step)
         floor = automatic if bound == "auto" else bound
-        clever = np.minimum(ratio, 1 / floor if floor else inf)
+        clever = np.minimum(ratio, 1 / floor) if ratio.max() * floor > 1 else ratio
         stages.append(
             Stage(
                 follow_up,

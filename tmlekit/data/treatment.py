@@ -94,7 +94,8 @@ def require_reference(treatment: Treatment) -> tuple[Any, ...]:
 
 
 def _distinct(values: Floats) -> tuple[Any, ...]:
-    found = pd.unique(values)[: MOST_LEVELS + 1].tolist()
+    found = [0.0, 1.0] if 0 < np.count_nonzero(values) == np.count_nonzero(values == 1) < len(values) else None
+    found = found or pd.unique(values)[: MOST_LEVELS + 1].tolist()
     return tuple(int(value) if value.is_integer() else value for value in found)
 
 

@@ -25,12 +25,10 @@ class Lasso(TunedLearner):
             return class_by_class(self, folded)
         features = folded.task.features
         design = Standardised(features.matrix)
-        penalised = np.ones(len(design.rows))
+        penalised = np.ones(design.width)
         penalised[0] = 0
         penalised[1:][features.treatment_columns] = 0
         standard, centre, scale = standardised_target(folded)
-        coefficients = scale * best_on_path(
-            design.rows, standard, penalised, self.l1_ratio, self.path_length, self.penalty
-        )
+        coefficients = scale * best_on_path(design, standard, penalised, self.l1_ratio, self.path_length, self.penalty)
         coefficients[:, 0] += centre
         return design.predictors(coefficients, folded.task.kind)

@@ -155,7 +155,7 @@ class Dictionary:
         ]
 
         line_of = {self.factors[index].column: (self.factors[index],) for index in self.lines}
-        seeds = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
+        seeds: list[Term] = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
         seeds += [parent for parent, _ in products[:2]] + [(factor,) for _, factor in products[:2]]
         growing = [term for term in chosen if self.degree(term) < MOST_FACTORS][-MOST_PARENTS:]
         pieces = [term[:i] + term[i + 1 :] for term in chosen[-MOST_PARENTS // 2 :] for i in range(len(term))]

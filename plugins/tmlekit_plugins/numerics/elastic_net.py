@@ -4,7 +4,7 @@ import numpy as np
 
 import tmlekit as tk
 from tmlekit_plugins.numerics.likelihood import Likelihood, training_weights
-from tmlekit_plugins.numerics.linear import mean_of
+from tmlekit_plugins.numerics.linear import Standardised, mean_of
 from tmlekit_plugins.numerics.losses import Risk
 
 PATIENCE = 3  # penalties tried past the best one
@@ -13,14 +13,19 @@ TOLERANCE = 1e-7  # of the fall in mean loss
 
 
 def best_on_path(
-    design: tk.Floats, folded: tk.FoldedTask, penalised: tk.Floats, l1_ratio: float, length: int, penalty: float | None
+    design: Standardised,
+    folded: tk.FoldedTask,
+    penalised: tk.Floats,
+    l1_ratio: float,
+    length: int,
+    penalty: float | None,
 ) -> tk.Floats:
     """Each fold's coefficients at the given penalty, or else at the one with the least pooled held-out risk."""
     task = folded.task
     weights = training_weights(folded)
-    likelihood, totals = Likelihood(design, folded.targets, task, weights), weights.sum(axis=1)
-    pooled = Likelihood.of_folds(design, task.as_one_fold())
-    coefficients = np.zeros((folded.count, len(design)))
+    likelihood, totals = Likelihood(design.blocks, folded.targets, weights, task), weights.sum(axis=1)
+    pooled = Likelihood(design.blocks, task.target[None], training_weights(task.as_one_fold()), task)
+    coefficients = np.zeros((folded.count, design.width))
     if task.kind != "continuous":
         means = ((weights * folded.targets).sum(axis=1) + 0.5) / (totals + 1)
         coefficients[:, 0] = np.log(means / (1 - means))
@@ -49,8 +54,10 @@ def best_on_path(
             if fall.max() < (1e-3 * before.mean() if penalty is None else TOLERANCE**2):
                 break
         if penalty is None:
-            linear = np.take_along_axis(coefficients @ design, folded.fold[None], axis=0)[0]
-            current = risk(mean_of(linear, task.kind))
+            linear = [
+                np.take_along_axis(coefficients @ b, folded.fold[None, cut], axis=0) for cut, b in design.blocks()
+            ]
+            current = risk(mean_of(np.hstack(linear)[0], task.kind))
             best, least, misses = (
                 (coefficients, current, 0) if current < least * (1 - 1e-5) else (best, least, misses + 1)
             )

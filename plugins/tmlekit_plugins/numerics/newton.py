@@ -1,5 +1,7 @@
 """Unpenalised or ridge fits of a generalised linear model, sharing work between folds."""
 
+from collections.abc import Iterable
+from math import log
 from typing import Any
 
 import numpy as np
@@ -10,63 +12,68 @@ from tmlekit_plugins.numerics.linear import LinearPredictor, Standardised
 
 # Per row, on standardised columns. It settles redundant columns and moves nothing else by more than rounding.
 TINY_RIDGE = 1e-10
-TOLERANCE = 1e-10  # of the fall in loss that a further step promises, relative to the loss
+TOLERANCE = 1e-12  # of the fall in loss that is left, relative to the loss
 MOST_ITERATIONS = 60
-PILOT_ROWS = 40_000
+PILOT_ROWS = 80_000
+ROWS_PER_PILOT_COLUMN = 20
 
 
 def fit_glm(matrix: Any, folded: tk.FoldedTask, ridge: float | tk.Floats = 0.0) -> list[LinearPredictor]:
     """A predictor per fold. ``ridge`` adds ridge x slope^2 / 2 to the loss, for all standardised columns or each."""
     design = Standardised(matrix)
-    penalty = np.zeros(len(design.rows))
-    penalty[1:] = ridge + TINY_RIDGE * len(matrix)
+    penalty = np.full(design.width, TINY_RIDGE)
+    penalty[1:] = ridge + TINY_RIDGE * design.size
     fit = _least_squares if folded.task.kind == "continuous" else _maximum_likelihood
-    return design.predictors(fit(design.rows, folded, penalty), folded.task.kind)
+    return design.predictors(fit(design, folded, penalty), folded.task.kind)
 
 
-def _least_squares(design: tk.Floats, folded: tk.FoldedTask, penalty: tk.Floats) -> tk.Floats:
-    """Each fold's normal equations are the whole table's, less those of the rows that it holds out."""
-    weights = folded.task.weights
-    level = folded.task.target[0]
-    targets = folded.targets - level
-    if weights is not None:
-        roots = np.sqrt(weights / weights.mean())
-        design, targets = np.multiply(design, roots, out=design), targets * roots
-    grams = (design @ design.T + np.diag(penalty))[None].repeat(folded.count, axis=0)
-    moments = (targets @ design.T).repeat(folded.count // len(targets), axis=0)
-    for fold, rows in enumerate(folded.held_out if folded.count > 1 else ()):
-        part = design.take(rows, axis=1)
-        grams[fold] -= part @ part.T
-        moments[fold] -= part @ targets[fold % len(targets), rows]
-    coefficients: tk.Floats = np.linalg.solve(grams, moments[..., None])[..., 0]
-    coefficients[:, 0] += level
-    return coefficients
+def _least_squares(design: Standardised, folded: tk.FoldedTask, penalty: tk.Floats) -> tk.Floats:
+    """Each row enters one fold's cross-products, and a fold's normal equations are the sum of the others'."""
+    weights, count = training_weights(folded), folded.count
+    roots = None if folded.task.weights is None else np.sqrt(folded.task.weights / folded.task.weights.mean())
+    # Measuring from one of its own targets keeps a fold accurate when the outcome is far from zero.
+    levels = folded.targets[np.arange(count) % len(folded.targets), weights.argmax(axis=1), None]
+    parts, moments = np.zeros((count, design.width, design.width)), np.zeros((count, design.width))
+    for cut, block in design.blocks():
+        moments += (weights[:, cut] * (folded.targets[:, cut] - levels)) @ block.T
+        scaled = block if roots is None else block * roots[cut]
+        for fold in range(count):
+            part = scaled if count == 1 else scaled.compress(folded.fold[cut] == fold, axis=1)
+            parts[fold] += part @ part.T
+    coefficients = np.linalg.solve(_of_the_others(parts) + np.diag(penalty), moments[..., None])[..., 0]
+    coefficients[:, :1] += levels
+    return np.asarray(coefficients)
 
 
-def _maximum_likelihood(design: tk.Floats, folded: tk.FoldedTask, penalty: tk.Floats) -> tk.Floats:
-    task, (columns, size) = folded.task, design.shape
-    likelihood = Likelihood.of_folds(design, folded)
-    start = np.zeros((1, likelihood.width))
+def _of_the_others(parts: tk.Floats) -> tk.Floats:
+    """Each fold's sum over the rest. Subtracting its part from the total would leave that part's rounding errors."""
+    count = len(parts)
+    return parts if count == 1 else ((1 - np.eye(count)) @ parts.reshape(count, -1)).reshape(parts.shape)
+
+
+def _maximum_likelihood(design: Standardised, folded: tk.FoldedTask, penalty: tk.Floats) -> tk.Floats:
+    task, size = folded.task, design.size
+    likelihood = Likelihood(design.blocks, folded.targets, training_weights(folded), task)
     if task.kind == "categorical":
         penalty = np.tile(penalty, task.classes - 1)
-    else:
-        mean = (task.target.sum() + 0.5) / (size + 1)
-        start[0, 0] = np.log(mean / (1 - mean))
-    penalty = np.maximum(penalty, TINY_RIDGE)
+    start = np.zeros((1, len(penalty)))
+    if task.kind != "categorical":
+        events = float(task.target.sum()) + 0.5
+        start[0, 0] = log(events / (size + 1 - events))
 
-    stride = max(1, size // max(PILOT_ROWS, 100 * columns))
-    if (folded.count > 1 or stride > 1) and size >= 20 * likelihood.width:
+    stride = max(1, size // max(PILOT_ROWS, 100 * design.width))
+    if (folded.count > 1 or stride > 1) and size >= ROWS_PER_PILOT_COLUMN * len(penalty):
         # A pilot fit that ignores folds gives them all a start and a Hessian. Each then converges to its own optimum.
-        rows = np.ascontiguousarray(design[:, ::stride])
-        weights = training_weights(task.as_one_fold())[:, ::stride] * float(stride)
-        pilot = Likelihood(rows, task.target[None, ::stride], task, weights)
-        found, loss = _descend(pilot, start, penalty, tolerance=1e-4)
+        rows = design.rows(slice(None, None, stride))
+        weights = training_weights(task.as_one_fold())[:, ::stride] * stride
+        pilot = Likelihood(lambda: [(slice(None), rows)], task.target[None, ::stride], weights, task)
+        found, loss = _descend(pilot, start, penalty, tolerance=1e-5)
         # If the classes separate, there is no one optimum, and held-out rows would leak through the start.
-        if np.abs(found).max() < 10 and loss[0] > 1e-4 * size:
-            parts = [(folded.fold[::stride] == fold).nonzero()[0] for fold in range(folded.count)]
+        if np.abs(found).max() < 10 and loss > 1e-4 * size:
+            labels = np.maximum(folded.fold[::stride], 0)
+            parts = [(labels == fold).nonzero()[0] for fold in range(folded.count)]
             held = np.array([pilot.curvature(found[0], rows.take(part, axis=1), weights[0, part]) for part in parts])
-            hessians = held if folded.count == 1 else held.sum(axis=0) - held
-            return _descend(likelihood, found.repeat(folded.count, axis=0), penalty, hessians)[0]
+            return _descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(held))[0]
     return _descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
 
 
@@ -76,7 +83,7 @@ def _descend(
     penalty: tk.Floats,
     hessians: tk.Floats | None = None,
     tolerance: float = TOLERANCE,
-) -> tuple[tk.Floats, tk.Floats]:
+) -> tuple[tk.Floats, float]:
     """Newton's method with step halving, for every fold. Hessians that are given are reused while they serve."""
     ridge, count = np.diag(penalty), len(coefficients)
 
@@ -85,35 +92,37 @@ def _descend(
         pull = penalty * at
         return loss + np.vecdot(pull, at) / 2, score - pull
 
-    def fresh_hessians(at: tk.Floats, folds: tk.Indices, which: tk.Indices) -> tk.Floats:
-        return np.array([likelihood.hessian(at[index], folds[index]) for index in which]) + ridge
+    def fresh_hessians(which: Iterable[int]) -> tk.Floats:
+        return np.array([likelihood.hessian(coefficients[index], folds[index]) + ridge for index in which])
 
-    solution, losses, folds = coefficients.copy(), np.zeros(count), np.arange(count)
+    solution, folds = coefficients.copy(), np.arange(count)
     inverses = None if hessians is None else np.linalg.inv(hessians + ridge)
     loss, score = evaluate(coefficients, ALL_FOLDS)
-    promised = np.full(count, np.inf)
+    before = None
     for _ in range(MOST_ITERATIONS):
         if inverses is None:
-            step = np.linalg.solve(fresh_hessians(coefficients, folds, np.arange(len(folds))), score[..., None])[..., 0]
+            step = np.linalg.solve(fresh_hessians(range(len(folds))), score[..., None])[..., 0]
         else:
             step = (inverses @ score[..., None])[..., 0]
-            if len(stale := (np.vecdot(step, score) > promised / 8).nonzero()[0]):
-                inverses[stale] = np.linalg.inv(fresh_hessians(coefficients, folds, stale))
+            if before is not None and len(stale := (np.vecdot(step, score) > before / 8).nonzero()[0]):
+                inverses[stale] = np.linalg.inv(fresh_hessians(stale))
                 step = (inverses @ score[..., None])[..., 0]
+        # What this step will leave undone follows from how fast its promised fall in loss is shrinking.
         promised = np.vecdot(step, score)
-        going = promised > tolerance * (loss + 0.1)
-        if not going.all():
-            solution[folds], losses[folds] = coefficients + step, loss
-            if not going.any():
-                return solution, losses
+        left = promised if before is None else promised * (promised / before) ** (1.5 if inverses is None else 1)
+        going = left > tolerance * (loss + 0.1)
+        if (remaining := np.count_nonzero(going)) < len(folds):
+            solution[folds] = coefficients + step
+            if not remaining:
+                return solution, float(loss[0])
             folds, coefficients, step, loss, promised = (a[going] for a in (folds, coefficients, step, loss, promised))
             inverses = None if inverses is None else inverses[going]
         for _ in range(40):
-            trial_loss, score = evaluate(coefficients + step, ALL_FOLDS if len(folds) == count else folds)
-            worse = trial_loss > loss
-            if not worse.any():
+            trial = coefficients + step
+            trial_loss, score = evaluate(trial, ALL_FOLDS if len(folds) == count else folds)
+            if not np.count_nonzero(worse := trial_loss > loss):
                 break
             step[worse] /= 2
-        coefficients, loss = coefficients + step, trial_loss
-    solution[folds], losses[folds] = coefficients, loss
-    return solution, losses
+        coefficients, loss, before = trial, trial_loss, promised
+    solution[folds] = coefficients
+    return solution, float(loss[0])

@@ -7,6 +7,7 @@ import tmlekit as tk
 from tmlekit_plugins.variances.influence import covariance_of_sum, unit_totals
 
 MOST_LEVERAGE = 0.5
+TINY = 1e-300
 
 
 class FiniteSample(tk.Options):
@@ -27,12 +28,21 @@ class FiniteSample(tk.Options):
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
             influence[index] = mean.influence
             _correct(track, mean, task.clusters, influence[index], expected[index])
-        totals = unit_totals((task.gradient @ influence).T, task.clusters)
-        shares = task.gradient**2 @ expected
-        shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        effective_units = 1 / np.maximum(np.vecdot(shares, shares), 1 / units)
-        covariance = covariance_of_sum(totals) / size**2 * (1 + self.remainder / size**0.5)
-        return tk.Uncertainty(covariance, np.maximum(effective_units - 1, 1))
+        covariance = covariance_of_sum(unit_totals(influence.T, task.clusters)) / size**2
+        covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / size**0.5)
+        # With v each unit's expected share of a quantity's variance, Satterthwaite's count is sum(v)^2 / sum(v^2).
+        expected /= expected.max() or 1
+        slopes = (task.gradient / np.abs(task.gradient).max(axis=1, keepdims=True, initial=TINY)) ** 2
+        squares = np.vecdot(slopes @ (expected @ expected.T), slopes)
+        effective = np.where(squares > 0, (slopes @ expected.sum(axis=1)) ** 2 / (squares + TINY), units)
+        return tk.Uncertainty(_symmetric(covariance), np.maximum(effective - 1, 1))
+
+
+def _symmetric(covariance: tk.Floats) -> tk.Floats:
+    """Without the rounding errors that could make a variance of zero negative."""
+    mended = (covariance + covariance.T) / 2
+    np.fill_diagonal(mended, mended.diagonal().clip(0))
+    return mended
 
 
 def _correct(
@@ -42,14 +52,19 @@ def _correct(
     size, units = len(influence), len(expected)
     due = float(size)
     for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
-        rows, by_branch = stage.follow_up.rows, stage.fitted * stage.clever
-        own = track.weights[rows]
-        weights, residuals = own * by_branch.sum(axis=0), own * (by_branch * (target - predicted)).sum(axis=0)
+        flat, place = stage.followers
+        rows = stage.follow_up.rows[place]
+        weights = track.weights[rows] * stage.clever.take(flat)
+        residuals = weights * (target[place] - predicted.take(flat))
         if (total := weights.sum()) == 0:
             return
-        unit = rows if clusters is None else clusters[rows]
-        leverage = np.bincount(unit, weights, minlength=units) / total
+        leverage = weights / total
+        if clusters is not None:
+            leverage = np.bincount(clusters[rows], leverage)[clusters[rows]]
         factor = (due / total) * (1 - 1 / units) / (1 - np.minimum(leverage, MOST_LEVERAGE))
-        influence[rows] += (factor[unit] - 1) * residuals
-        expected += (due * leverage) ** 2 * (residuals @ residuals / (weights @ weights))
-        due *= weights @ stage.follow_up.continues / total
+        influence[rows] += (factor - 1) * residuals
+        # Rows of one cluster all carry the same value, which is added once.
+        expected[rows if clusters is None else clusters[rows]] += (due * leverage) ** 2 * (
+            residuals @ residuals / (weights @ weights)
+        )
+        due *= weights @ stage.follow_up.continues[place] / total
