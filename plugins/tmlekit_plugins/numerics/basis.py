@@ -61,7 +61,7 @@ class Scaler:
         self.factor = 1 / np.where(spread > 1e-13 * np.abs(self.centre), spread, np.inf)
         ordered = np.sort(self._unbounded(matrix), axis=1)
         self.distinct = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
-        trim = np.where(self.distinct > 10, max(1, len(matrix) // 1000), 0)
+        trim = np.where(self.distinct > 10, np.clip(len(matrix) // 1000, 1, 10), 0)
         columns = np.arange(len(ordered))
         self.low, self.high = ordered[columns, trim, None], ordered[columns, -1 - trim, None]
         self.percentiles = ordered[:, np.linspace(0, len(matrix) - 1, 101).astype(int)]

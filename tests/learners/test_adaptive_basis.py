@@ -1,0 +1,79 @@
+"""The adaptive basis against known regression functions."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import tmlekit as tk
+from tables import glms
+from tmlekit_plugins.learners import adaptive_basis
+
+SHAPES = {
+    "curve": lambda a, w: np.sin(2 * w[0]) + w[1] ** 2 / 2,
+    "steps": lambda a, w: 2 * (w[0] > 0.4) - 2 * (np.abs(w[1]) < 0.7),
+    "product": lambda a, w: w[0] * w[1],
+    "varying effect": lambda a, w: 2 * a * w[2],
+    "oblique": lambda a, w: np.abs(w[0] + w[1] - w[2]),
+    "hill": lambda a, w: 4 * np.exp(-(w[0] ** 2) - (w[1] - 0.5) ** 2),
+}
+
+
+def fit(shape, size=1000, learner="adaptive_basis", binary=False, units=1.0):
+    """Held-out predictions under treatment, and their true values."""
+    rng = np.random.default_rng(0)
+    w, a = rng.normal(size=(5, size)), rng.binomial(1, 0.5, size)
+    mean = (lambda a: expit(a + shape(a, w))) if binary else (lambda a: a + shape(a, w))
+    y = rng.binomial(1, mean(a)) if binary else mean(a) + rng.normal(0, 0.5, size)
+    columns = {f"w{index}": units * (column + 7) for index, column in enumerate(w)}
+    estimator = glms(outcome_learner=learner, folds=3)
+    result = estimator.fit({**columns, "a": a, "y": y}, outcome="y", treatment="a", covariates=list(columns))
+    return result.diagnostics.predictions.query("treatment == 1").initial.to_numpy(), mean(1)
+
+
+def error(predicted, truth):
+    return np.mean((predicted - truth) ** 2)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_it_removes_nine_tenths_of_a_glms_error(name):
+    assert error(*fit(SHAPES[name])) < 0.1 * error(*fit(SHAPES[name], learner="glm"))
+
+
+def test_it_learns_a_product_from_a_binary_outcome():
+    product = SHAPES["product"]
+    assert error(*fit(product, binary=True)) < 0.5 * error(*fit(product, learner="glm", binary=True))
+
+
+def test_it_costs_little_when_the_truth_is_linear():
+    def line(a, w):
+        return w[0] - w[1]
+
+    assert error(*fit(line)) < 0.5**2 / 20
+
+
+def test_units_do_not_matter():
+    np.testing.assert_allclose(fit(SHAPES["curve"], units=1e6)[0], fit(SHAPES["curve"])[0], atol=0.02)
+
+
+def test_terms_found_on_a_sample_are_refitted_on_every_row(monkeypatch):
+    monkeypatch.setattr(adaptive_basis, "SEARCH_CELLS", 0)
+    monkeypatch.setattr(adaptive_basis, "FEWEST_SEARCH_ROWS", 500)
+    # Seven coefficients from 333 training rows would leave an error near 7 x 0.25 / 333 = 0.005.
+    assert error(*fit(lambda a, w: w[0] - w[1], size=30_000)) < 0.001
+    # A GLM misses this product, whose variance is 1.
+    assert error(*fit(SHAPES["product"], size=30_000)) < 0.1
+
+
+def test_boosting_mends_its_starting_fit_and_otherwise_leaves_it():
+    boosted = {"name": "lightgbm", "start": "glm"}
+    assert error(*fit(SHAPES["steps"], learner=boosted)) < 0.2 * error(*fit(SHAPES["steps"], learner="glm"))
+    np.testing.assert_array_equal(fit(lambda a, w: w[0], learner=boosted)[0], fit(lambda a, w: w[0], learner="glm")[0])
+
+
+def test_the_defaults_adjust_for_a_product_that_confounds():
+    rng = np.random.default_rng(0)
+    w, x = rng.normal(size=(2, 2000))
+    a = rng.binomial(1, expit(0.6 * w * x))
+    data, roles = {"w": w, "x": x, "a": a, "y": a + w * x + rng.normal(size=2000)}, {"outcome": "y", "treatment": "a"}
+    flexible, linear = (estimator.fit(data, **roles, covariates=["w", "x"])["ate"] for estimator in (tk.TMLE(), glms()))
+    assert abs(flexible.estimate - 1) < 3 * flexible.std_error < abs(linear.estimate - 1)
