@@ -33,6 +33,15 @@ def test_finite_sample_corrections_vanish_in_large_samples():
         assert corrected[label].ci == pytest.approx(result[label].ci, abs=0.02 * result[label].std_error)
 
 
+def test_an_arm_without_events_gets_the_rule_of_three():
+    data = {"a": np.arange(2000) % 2, "y": np.isin(np.arange(2000), [0, 2, 4, 6])}
+    with pytest.warns(tk.TmlekitWarning, match="no finite root"):
+        result = glms(variance="finite_sample").fit(data, **{**ROLES, "covariates": []})
+    assert result["mean[1]"].ci[1] == pytest.approx(3 / 1000, rel=0.05)
+    # Fisher's exact test of 4 events against none gives p = 0.12.
+    assert result["ate"].p_value > 0.05
+
+
 def test_a_cluster_trial_gets_the_degrees_of_freedom_of_its_smaller_arm():
     data = confounded(600).assign(site=lambda d: d.index % 30, a=lambda d: (d.site < 3).astype(int))
     with pytest.warns(tk.TmlekitWarning, match="3 clusters"):

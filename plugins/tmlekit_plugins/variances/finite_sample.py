@@ -29,6 +29,9 @@ class FiniteSample(tk.Options):
             influence[index] = mean.influence
             _correct(track, mean, task.clusters, influence[index], expected[index])
         covariance = covariance_of_sum(unit_totals(influence.T, task.clusters)) / size**2
+        for index, mean in enumerate(task.means):
+            if mean.roots and mean.roots[0].status == "no finite root":
+                covariance[index, index] += _without_events(task.tracks[index], task.outcome)
         covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / size**0.5)
         # With v each unit's expected share of a quantity's variance, Satterthwaite's count is sum(v)^2 / sum(v^2).
         expected /= expected.max() or 1
@@ -36,6 +39,15 @@ class FiniteSample(tk.Options):
         squares = np.vecdot(slopes @ (expected @ expected.T), slopes)
         effective = np.where(squares > 0, (slopes @ expected.sum(axis=1)) ** 2 / (squares + TINY), units)
         return tk.Uncertainty(_symmetric(covariance), np.maximum(effective - 1, 1))
+
+
+def _without_events(track: tk.Track, outcome: tk.Outcome) -> float:
+    """No events among m rows is not certainty: this variance takes a 95% interval to the rule of three, 3 / m."""
+    stage = track.stages[-1]
+    flat, place = stage.followers
+    weights = track.weights[stage.follow_up.rows[place]] * stage.clever.take(flat)
+    effective = weights.sum() ** 2 / (weights @ weights) if weights.any() else 1.0
+    return float((outcome.bounds[1] - outcome.bounds[0]) * 3 / 1.96 / effective) ** 2
 
 
 def _symmetric(covariance: tk.Floats) -> tk.Floats:
