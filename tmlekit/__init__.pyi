@@ -42,7 +42,6 @@ from .features import Variable as Variable
 from .files.contract import FileOptions as FileOptions
 from .files.reading import read_table as read_table
 from .fluctuation import Fluctuation as Fluctuation
-from .fluctuation import Link as Link
 from .fluctuation import fluctuate as fluctuate
 from .hooks import Factories as Factories
 from .hooks import hookimpl as hookimpl
@@ -76,6 +75,7 @@ from .report.page import html_table as html_table
 from .result import Result as Result
 from .sensitivity.evalues import e_value as e_value
 from .storage.archive import load as load
+from .submodel import Link as Link
 from .targeting import MeanEstimate as MeanEstimate
 from .targeting import recurse as recurse
 from .tracks import Stage as Stage

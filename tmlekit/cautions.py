@@ -6,9 +6,9 @@ import numpy as np
 
 from tmlekit.arrays import Floats
 from tmlekit.errors import PositivityWarning, TmlekitWarning, listing
-from tmlekit.fluctuation import Submodel
 from tmlekit.inference import Inference
 from tmlekit.nuisance import Nuisance
+from tmlekit.submodel import Submodel
 from tmlekit.tracks import Track
 
 FEW_ROWS = 30

@@ -19,12 +19,13 @@ from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import split
 from tmlekit.data.table import Table
 from tmlekit.errors import DataError, did_you_mean
-from tmlekit.fluctuation import Link, Submodel
+from tmlekit.fitting import Learners, fit_predictions
 from tmlekit.inference import Inferrer, Solver
 from tmlekit.learning import Supports
-from tmlekit.nuisance import Learners, Nuisance, fit_predictions
-from tmlekit.plan import make_plan
+from tmlekit.nuisance import Nuisance
+from tmlekit.planning import make_plan
 from tmlekit.result import Result
+from tmlekit.submodel import Link, Submodel
 from tmlekit.targeting import Form, auto_clip, target
 from tmlekit.variance import VarianceEstimator
 from tmlekit.workers import Progress, Workers

@@ -10,7 +10,7 @@ import numpy as np
 
 from tmlekit.arrays import Floats
 from tmlekit.data.sample import Sample
-from tmlekit.fluctuation import Root, Submodel, solve
+from tmlekit.submodel import Root, Submodel, solve
 from tmlekit.tracks import Track
 
 Form = Literal["weighted", "covariate", "single"]

@@ -16,7 +16,7 @@ from tmlekit.errors import DataError, OptionError, did_you_mean
 from tmlekit.estimands import Difference, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
 from tmlekit.files.levels import level_key
 from tmlekit.files.names import Header
-from tmlekit.plan import NAMED_ESTIMANDS
+from tmlekit.planning import NAMED_ESTIMANDS
 from tmlekit.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
 
 QUESTION_KEYS = ("estimands", "policies", "subgroups", "shift")

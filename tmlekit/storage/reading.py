@@ -11,7 +11,6 @@ from tmlekit.data.outcome import Outcome
 from tmlekit.data.roles import Roles, StepRoles
 from tmlekit.data.sample import Sample
 from tmlekit.data.treatment import Treatment
-from tmlekit.fluctuation import Root
 from tmlekit.formulas import Formula
 from tmlekit.inference import Inference, Targeted
 from tmlekit.learning import LearnerReport
@@ -20,6 +19,7 @@ from tmlekit.plan import MeanKey, Plan, Population, Quantity
 from tmlekit.result import Result
 from tmlekit.storage.record import SavedNuisance
 from tmlekit.storage.writing import Document
+from tmlekit.submodel import Root
 from tmlekit.targeting import MeanEstimate
 from tmlekit.tracks import Stage, Track
 
