@@ -38,15 +38,13 @@ def _last_tracks(inference: Inference) -> dict[str, Track]:
 def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
     for label, track in _last_tracks(inference).items():
         stages = track.stages
-        # A bound that the user has switched off must not switch the warning off.
-        thresholds = [max(stage.bound, stage.auto_bound) for stage in stages]
-        shares = [stage.share_below(threshold) for stage, threshold in zip(stages, thresholds, strict=True)]
+        shares = [stage.share_below(stage.threshold) for stage in stages]
         step = shares.index(max(shares))
         if shares[step] >= NOTABLE_SHARE:
             when = f" through step {nuisance.sample.roles.number(step)}" if len(stages) > 1 else ""
             yield (
                 f"Positivity is in doubt for {label}: {shares[step]:.1%} of rows have a chance below "
-                f"{thresholds[step]:.2g} of following the policy and being observed{when}. For them the estimate "
+                f"{stages[step].threshold:.2g} of following the policy and being observed{when}. For them the estimate "
                 "rests on the outcome model alone, and the interval may be too narrow."
             )
         if nuisance.sample.treatment.levels is None:
@@ -92,7 +90,8 @@ def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
 def _targeting(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> Iterator[str]:
     plan, outcome = inference.plan, nuisance.sample.outcome
     # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
-    if not submodel.is_bounded or plan is not nuisance.plan:
+    shares_epsilon = plan is not nuisance.plan
+    if not submodel.is_bounded or shares_epsilon:
         for label, track in _last_tracks(inference).items():
             if track.common_outcome is not None:
                 yield f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."

@@ -110,7 +110,9 @@ class Targeting(Options):
 
     @contextmanager
     def _working(self, cells: int) -> Iterator[Workers]:
-        threads = self.n_jobs if self.n_jobs > 0 else _cores() if cells >= THREADED_CELLS else 1
+        threads = self.n_jobs
+        if threads == -1:
+            threads = _cores() if cells >= THREADED_CELLS else 1
         progress = Progress() if self.progress else None
         # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
         with _thread_pools().limit(limits=1):
@@ -160,7 +162,7 @@ class TMLE(Targeting):
     @property
     def supports(self) -> Supports:
         """What all of its learners support, and what any of them needs."""
-        return self._nuisance_record[2]
+        return Supports.of(*vars(self._learners).values())
 
     def fit(self, data: Any, *, outcome: Any, treatment: Any, covariates: Any, **options: Any) -> Result:
         """Estimate from a pandas or polars frame, or a dict of arrays. ``Analysis`` lists every argument."""
@@ -174,7 +176,7 @@ class TMLE(Targeting):
         sample, design = read_sample(table, analysis, needs.extra_columns)
         plan = make_plan(analysis.labelled_estimands, sample, table)
         if self.fluctuation == "single":
-            plan.in_pairs()
+            plan.in_pairs()  # refuses what one epsilon cannot estimate, before anything is fitted
         self._check_learners(sample, needs)
         splits = [split(sample, self.folds, self.seed, repeat) for repeat in range(self.repeats)]
         fit = partial(fit_predictions, sample, design, plan, self._learners, seed=self.seed)

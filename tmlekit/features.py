@@ -64,7 +64,7 @@ class Features:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The same inputs under their original names and types."""
-        decoded = {v.name: v.decode(v.values(self.matrix[:, self.columns_of(v.name)])) for v in self.variables}
+        decoded = {v.name: v.decode(self.values_of(v)) for v in self.variables}
         return pd.DataFrame(decoded, index=pd.RangeIndex(len(self)))
 
     @property
@@ -83,6 +83,10 @@ class Features:
                 return slice(start, start + variable.width)
             start += variable.width
         raise KeyError(name)
+
+    def values_of(self, variable: Variable) -> Floats:
+        """A variable's numbers, or its positions in its levels."""
+        return variable.values(self.matrix[:, self.columns_of(variable.name)])
 
     def extra(self, name: Name) -> Any:
         """These rows of a column that the learner lists in ``Supports.extra_columns``."""

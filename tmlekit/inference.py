@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class Inference:
     degrees_of_freedom: Floats
     intervals: Floats | None  # the variance estimator's own
     split_variance: Floats  # the part of each variance that is spread between splits
+
+
+class _Split(NamedTuple):
+    targeted: Targeted
+    means: Floats  # (means,)
+    covariance: Floats
+    freedom: Floats
+    margins: Floats | None  # (quantities, 2) from each value to the ends of the variance estimator's own interval
 
 
 def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
@@ -83,27 +92,31 @@ class Inferrer:
     workers: Workers
 
     def infer(self) -> Inference:
-        repeats, means, covariances, freedoms, margins = zip(*map(self._one_split, self.nuisance.repeats), strict=True)
-        if len(repeats) == 1:
-            values, covariance, freedom = repeats[0].values, covariances[0], freedoms[0]
-            intervals = None if margins[0] is None else values[:, None] + margins[0]
-            return Inference(self.plan, repeats, values, covariance, freedom, intervals, np.zeros(len(values)))
-        values = combine(self.plan, np.mean(means, axis=0))[0]
+        splits = [self._one_split(predictions) for predictions in self.nuisance.repeats]
+        repeats, first = tuple(split.targeted for split in splits), splits[0]
+        if len(splits) == 1:
+            values = first.targeted.values
+            intervals = None if first.margins is None else values[:, None] + first.margins
+            no_spread = np.zeros(len(values))
+            return Inference(self.plan, repeats, values, first.covariance, first.freedom, intervals, no_spread)
+
+        # The means are averaged, and the spread between splits is added to their mean covariance.
+        values = combine(self.plan, np.mean([split.means for split in splits], axis=0))[0]
         with np.errstate(all="ignore"):
             deviations = np.array([repeat.values for repeat in repeats]) - values
             spread = deviations.T @ deviations / len(repeats)
-            covariance = np.mean(covariances, axis=0) + spread
+            covariance = np.mean([split.covariance for split in splits], axis=0) + spread
             widening = np.sqrt(covariance.diagonal() / (covariance - spread).diagonal())[:, None]
-        intervals = None if margins[0] is None else values[:, None] + np.mean(margins, axis=0) * widening
-        return Inference(
-            self.plan, repeats, values, covariance, np.mean(freedoms, axis=0), intervals, spread.diagonal()
-        )
+        margins = [split.margins for split in splits if split.margins is not None]
+        intervals = None if first.margins is None else values[:, None] + np.mean(margins, axis=0) * widening
+        freedom = np.mean([split.freedom for split in splits], axis=0)
+        return Inference(self.plan, repeats, values, covariance, freedom, intervals, spread.diagonal())
 
     def _solve(self, predictions: Predictions, weights: Floats | None) -> tuple[list[Track], Sequence[MeanEstimate]]:
         tracks = lay_tracks(self.nuisance.sample, self.plan, predictions, self.bound, weights)
         return tracks, self.solver(tracks)
 
-    def _one_split(self, predictions: Predictions) -> tuple[Targeted, Floats, Floats, Floats, Floats | None]:
+    def _one_split(self, predictions: Predictions) -> _Split:
         sample = self.nuisance.sample
         tracks, means = self._solve(predictions, sample.weights)
         levels = mean_values(self.plan, means)
@@ -152,4 +165,4 @@ class Inferrer:
             if uncertainty.intervals is not None:
                 margins = np.full((count, 2), np.nan)
                 margins[kept] = uncertainty.intervals - task.estimates[:, None]
-        return Targeted(tracks, means, values, influence), levels, covariance, freedom, margins
+        return _Split(Targeted(tracks, means, values, influence), levels, covariance, freedom, margins)

@@ -103,6 +103,9 @@ class FoldedTask:
         task = replace(self.task, target=self.target(index), workers=self.task.workers.serial())
         return task.take((self.fold != index).nonzero()[0])
 
+    def take(self, rows: Indices) -> FoldedTask:
+        return FoldedTask(self.task.take(rows), self.fold[rows], self.count, self.targets[:, rows])
+
     def with_features(self, features: Features) -> FoldedTask:
         return replace(self, task=replace(self.task, features=features))
 

@@ -44,6 +44,11 @@ class Plan:
     means: tuple[MeanKey, ...]
     quantities: tuple[Quantity, ...]
 
+    @property
+    def families(self) -> list[str]:
+        """The label of each set of subgroups."""
+        return list(dict.fromkeys(quantity.family for quantity in self.quantities if quantity.family))
+
     def mean_label(self, key: MeanKey) -> str:
         population = self.populations[key.population].label
         return f"mean[{self.policies[key.policy]}{' | ' if population else ''}{population}]"

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit.components import describe
+from tmlekit.contrasts import null_value
 from tmlekit.errors import OptionError, UnknownLabelError, did_you_mean
 from tmlekit.inference import Inference, combine, mean_values
 from tmlekit.intervals import Estimate, WaldTest, equality_test, simultaneous_level, wald_estimate
@@ -126,7 +127,7 @@ class Result:
         quantities = self.inference.plan.quantities
         positions = list({q.label: index for index, q in enumerate(quantities) if q.family == label}.values())
         if not positions:
-            families = {quantity.family for quantity in quantities if quantity.family}
+            families = self.inference.plan.families
             raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
         covariance = self.inference.covariance[np.ix_(positions, positions)]
         freedom = float(self.inference.degrees_of_freedom[positions].min())
@@ -196,14 +197,14 @@ class Result:
 
     def _estimate(self, position: int, level: float | None = None) -> Estimate:
         inference = self.inference
-        formula = inference.plan.quantities[position].formula
+        quantity = inference.plan.quantities[position]
         return wald_estimate(
             float(inference.values[position]),
             sqrt(inference.covariance[position, position]),
             float(inference.degrees_of_freedom[position]),
             level or self.confidence_level,
-            log_scale=formula.log_scale,
-            has_null=formula.operation != "mean" and not formula.constant,
+            log_scale=quantity.formula.log_scale,
+            has_null=null_value(quantity) is not None,
             interval=None if level or inference.intervals is None else inference.intervals[position],
         )
 

@@ -79,15 +79,15 @@ def notes(result: Result) -> Iterator[str]:
 
 
 def subgroup_notes(result: Result) -> Iterator[str]:
-    for family in dict.fromkeys(quantity.family for quantity in result.inference.plan.quantities if quantity.family):
+    for family in result.inference.plan.families:
         yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
 
 
 def gap_notes(result: Result) -> Iterator[str]:
     sample = result.nuisance.sample
-    if lost := sum(int((~step.observed).sum()) for step in sample.steps):
+    if sample.lost:
         yield (
-            f"{lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the assumption that "
+            f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the assumption that "
             "being observed depends only on the treatment and covariates so far."
         )
     if sample.gaps:

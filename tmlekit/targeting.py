@@ -38,32 +38,49 @@ def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanE
 
     influence = sum over t of H_t (Q_t+1 - Q_t) + (Q_1 - mean), where Q_t+1 is the outcome once that is settled.
     """
-    steps = len(tracks[0].stages)
-    sums = [np.zeros(len(track.weights)) for track in tracks]
-    history: list[tuple[Sequence[Floats], Sequence[Floats], Root | None]] = []
-    later: list[Floats] = []
-    for step in reversed(range(steps)):
-        follow_up = tracks[0].stages[step].follow_up
-        targets = [follow_up.outcome.copy() for _ in later] or [follow_up.outcome] * len(tracks)
-        for target, means in zip(targets, later, strict=False):
-            target[follow_up.continues] = means
+    walks = [_Walk(track) for track in tracks]
+    roots: list[Root] = []
+    for step in reversed(range(len(tracks[0].stages))):
+        targets = [walk.target_at(step) for walk in walks]
         predictions, root = update(tracks, step, targets) if update else ([t.initial[step] for t in tracks], None)
-        later = []
-        for track, total, target, predicted in zip(tracks, sums, targets, predictions, strict=True):
-            stage = track.stages[step]
-            flat, row = stage.followers
-            total[follow_up.rows[row]] += stage.clever.take(flat) * (target[row] - predicted.take(flat))
-            later.append(stage.assignment.average(predicted))
-        history.insert(0, (predictions, targets, root))
+        for walk, target, predicted in zip(walks, targets, predictions, strict=True):
+            walk.step_back(step, target, predicted)
+        if root is not None:
+            roots.insert(0, root)
+    return [walk.estimate(tuple(roots)) for walk in walks]
 
-    estimates = []
-    for index, (track, total, means) in enumerate(zip(tracks, sums, later, strict=True)):
+
+class _Walk:
+    """What one track has gathered on its way back."""
+
+    def __init__(self, track: Track) -> None:
+        self.track = track
+        self.residuals = np.zeros(len(track.weights))  # each row's sum of H_t (Q_t+1 - Q_t)
+        self.predictions: tuple[Floats, ...] = ()
+        self.targets: tuple[Floats, ...] = ()
+
+    def target_at(self, step: int) -> Floats:
+        """The outcome where it is settled, and elsewhere the next step's prediction under the policy."""
+        follow_up = self.track.stages[step].follow_up
+        if not self.predictions:
+            return follow_up.outcome
+        target = follow_up.outcome.copy()
+        target[follow_up.continues] = self.track.stages[step + 1].assignment.average(self.predictions[0])
+        return target
+
+    def step_back(self, step: int, target: Floats, predicted: Floats) -> None:
+        stage = self.track.stages[step]
+        flat, row = stage.followers
+        self.residuals[stage.follow_up.rows[row]] += stage.clever.take(flat) * (target[row] - predicted.take(flat))
+        self.predictions, self.targets = (predicted, *self.predictions), (target, *self.targets)
+
+    def estimate(self, roots: tuple[Root, ...]) -> MeanEstimate:
+        track = self.track
+        first = track.stages[0].assignment.average(self.predictions[0])
         population = track.weights if track.population is None else track.weights * track.population
-        value = float(population @ means) / len(means)
-        influence = track.weights * total + population * (means - value)
-        by_step = tuple(entry[0][index] for entry in history), tuple(entry[1][index] for entry in history)
-        estimates.append(MeanEstimate(value, influence, *by_step, tuple(entry[2] for entry in history if entry[2])))
-    return estimates
+        value = float(population @ first) / len(first)
+        influence = track.weights * self.residuals + population * (first - value)
+        return MeanEstimate(value, influence, self.predictions, self.targets, roots)
 
 
 def target(tracks: Sequence[Track], submodel: Submodel, form: Form) -> list[MeanEstimate]:

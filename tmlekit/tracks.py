@@ -40,6 +40,11 @@ class Stage:
         flat = self.fitted.ravel().nonzero()[0]
         return flat, flat if len(self.fitted) == 1 else flat % self.fitted.shape[1]
 
+    @property
+    def threshold(self) -> float:
+        """The chance below which a row lacks overlap. Switching the bound off does not lower it."""
+        return max(self.bound, self.auto_bound)
+
     def share_below(self, bound: float) -> float:
         """Among rows that have followed the policy so far, the share whose chance of going on is below a bound."""
         beyond = self.ratio * bound > 1

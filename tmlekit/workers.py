@@ -25,17 +25,14 @@ class Progress:
 
     def tick(self) -> None:
         with self._lock:  # or two threads would each open a bar
-            self._advance()
+            self._count += 1
+            if self._bar is None and monotonic() - self._start > QUIET_SECONDS:
+                from tqdm import tqdm
 
-    def _advance(self) -> None:
-        self._count += 1
-        if self._bar is None and monotonic() - self._start > QUIET_SECONDS:
-            from tqdm import tqdm
-
-            self._bar = tqdm(initial=self._count - 1, leave=False, bar_format="{desc}{n} fits [{elapsed}]")
-        if self._bar is not None:
-            self._bar.set_description(self.activity, refresh=False)
-            self._bar.update()
+                self._bar = tqdm(initial=self._count - 1, leave=False, bar_format="{desc}{n} fits [{elapsed}]")
+            if self._bar is not None:
+                self._bar.set_description(self.activity, refresh=False)
+                self._bar.update()
 
     def close(self) -> None:
         if self._bar is not None:

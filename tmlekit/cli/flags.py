@@ -80,7 +80,7 @@ SECTIONS = {
         flag("prediction_clip", "SHARE", "auto, or how far predictions stay from the outcome's bounds."),
         flag("confidence_level", "LEVEL", "0.95 by default.", type=float),
         flag("seed", "NUMBER", "0 by default.", type=int),
-        flag("n_jobs", "COUNT", "Threads; every core by default.", type=int),
+        flag("n_jobs", "COUNT", "Threads; by default every core, or one for a small table.", type=int),
         switch("progress", "Show progress on stderr during a long fit."),
     ],
     "file": [

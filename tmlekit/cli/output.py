@@ -63,7 +63,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
     result = finished.result
     sample = result.nuisance.sample
     levels = sample.treatment.levels
-    families = dict.fromkeys(quantity.family for quantity in result.inference.plan.quantities if quantity.family)
+    families = result.inference.plan.families
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
     curves: dict[str, list[Any]] = {}
     if sample.roles.survival:
@@ -85,7 +85,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
             "file": finished.file.name,
             "fingerprint": result.fingerprint,
             "rows": sample.size,
-            "unobserved": sum(int((~step.observed).sum()) for step in sample.steps),
+            "unobserved": sample.lost,
             "covariate_gaps": dict(sample.gaps),
             "reference": levels[0] if levels and sample.treatment.has_reference else None,
         },

@@ -12,7 +12,7 @@ from tmlekit.cli.messages import with_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
 from tmlekit.data.long import widen
-from tmlekit.data.roles import names_in as as_list
+from tmlekit.data.roles import as_list
 from tmlekit.errors import DataError, OptionError
 from tmlekit.estimator import TMLE
 from tmlekit.files.cells import Kind

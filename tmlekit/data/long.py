@@ -7,7 +7,7 @@ import pandas as pd
 
 from tmlekit.arrays import Floats, Indices, Mask, Name
 from tmlekit.data.followup import indicator
-from tmlekit.data.roles import names_in
+from tmlekit.data.roles import as_list
 from tmlekit.data.table import Table
 from tmlekit.errors import DataError, OptionError, listing
 
@@ -49,10 +49,10 @@ def widen(
         raise OptionError(f"`skipped` must be 'error' or 'censor', not {skipped!r}.")
     if competing is not None and not survival:
         raise OptionError("Competing events need survival=True.")
-    table, varying = Table(data), names_in(time_varying)
+    table, varying = Table(data), as_list(time_varying)
     design = {role: name for role, name in (("weights", weights), ("cluster", cluster)) if name is not None}
-    fixed = list(dict.fromkeys([id, *names_in(covariates), *design.values()]))
-    table.require([time, *fixed, *varying, treatment, outcome, *names_in(observed), *names_in(competing)])
+    fixed = list(dict.fromkeys([id, *as_list(covariates), *design.values()]))
+    table.require([time, *fixed, *varying, treatment, outcome, *as_list(observed), *as_list(competing)])
     person, ids, rows = _visits(table, id, time)
 
     def status(name: Name | None, otherwise: float) -> Floats:
@@ -85,7 +85,7 @@ def widen(
 
     by_covariate = [spread(name) for name in varying]
     roles: dict[str, Any] = {
-        "covariates": names_in(covariates),
+        "covariates": as_list(covariates),
         "time_varying": [[names[step] for names in by_covariate] for step in steps],
         "treatment": spread(treatment),
         "outcome": spread(outcome) if survival else spread(outcome, steps[-1:])[0],

@@ -74,8 +74,8 @@ def assign_roles(
     **design: Name,
 ) -> Roles:
     """Line the arguments of ``fit`` up by step. A lone treatment comes first; a lone outcome, last."""
-    outcomes, treatments = names_in(outcome), names_in(treatment)
-    count = max(len(outcomes), len(treatments), len(names_in(observed)))
+    outcomes, treatments = as_list(outcome), as_list(treatment)
+    count = max(len(outcomes), len(treatments), len(as_list(observed)))
     survival = len(outcomes) > 1 or competing is not None
     if not outcomes or not treatments or treatments[0] is None or None in outcomes:
         raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
@@ -88,12 +88,12 @@ def assign_roles(
     per_step = {
         "time_varying": [()] * count
         if time_varying is None
-        else [tuple(names_in(item)) for item in names_in(time_varying)],
+        else [tuple(as_list(item)) for item in as_list(time_varying)],
         "treatment": treatments,
-        "observed": [None] * count if observed is None else names_in(observed),
+        "observed": [None] * count if observed is None else as_list(observed),
         "outcome": outcomes,
-        "competing": [None] * count if competing is None else names_in(competing),
-        "attended": [None] * count if attended is None else names_in(attended),
+        "competing": [None] * count if competing is None else as_list(competing),
+        "attended": [None] * count if attended is None else as_list(attended),
     }
     for argument, names in per_step.items():
         if len(names) != count:
@@ -108,7 +108,7 @@ def assign_roles(
         if came is not None:
             steps.append(StepRoles((), None, came, None, None, interim=True))
         steps.append(StepRoles(*names))
-    roles = Roles(tuple(dict.fromkeys(names_in(covariates))), tuple(steps), survival, **design)
+    roles = Roles(tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, **design)
     _refuse_double_roles(roles)
     return roles
 
@@ -117,7 +117,7 @@ def _is_list(value: Any) -> bool:
     return not isinstance(value, str) and isinstance(value, Iterable)
 
 
-def names_in(value: Any) -> list[Name]:
+def as_list(value: Any) -> list[Name]:
     if isinstance(value, set | frozenset):
         raise OptionError("Give columns as a list: a set has no order.")
     return [] if value is None else list(value) if _is_list(value) else [value]

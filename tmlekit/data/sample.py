@@ -40,6 +40,11 @@ class Sample:
     def size(self) -> int:
         return len(self.steps[0].rows)
 
+    @property
+    def lost(self) -> int:
+        """How many rows have a missing outcome or were lost to follow-up."""
+        return sum(int((~step.observed).sum()) for step in self.steps)
+
 
 def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name]) -> tuple[Sample, Design]:
     roles = analysis.roles

@@ -19,7 +19,8 @@ def split(sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int) 
         return _checked_given(sample, sample.given_folds, folds, repeat)
     if folds == 1:
         return np.zeros(sample.size, dtype=np.intp)
-    count = folds if folds != "auto" else 10 if sample.size < LARGE_SAMPLE else 5
+    usual = 10 if sample.size < LARGE_SAMPLE else 5
+    count = usual if folds == "auto" else folds
     arms, endings = _strata(sample)
     rarest_arm = _rarest(arms, sample.clusters)
     if rarest_arm < 2:

@@ -40,17 +40,10 @@ def scored(result: Result, repeat: int) -> Iterator[Scored]:
         everybody = np.ones(size, dtype=bool)
         found: list[tuple[str, bool, Floats, Floats | Mask, Mask]] = []
         if levels is not None and step in predictions.propensities:
-            for code, level in list(enumerate(levels))[len(levels) == 2 :]:
+            for code, level in [(1, levels[1])] if len(levels) == 2 else enumerate(levels):
                 name = "treatment" if len(levels) == 2 else f"treatment[{level}]"
-                found.append(
-                    (
-                        name,
-                        True,
-                        predictions.propensities[step][code],
-                        np.asarray(sample.received[step] == code),
-                        everybody,
-                    )
-                )
+                received = np.asarray(sample.received[step] == code)
+                found.append((name, True, predictions.propensities[step][code], received, everybody))
         for policy, by_step in enumerate(plan.assignments):
             if levels is None and by_step[step].kind == "modified":
                 # The classifier of natural against shifted copies, recovered from its odds.
@@ -119,7 +112,7 @@ def calibration(result: Result, repeat: int) -> pd.DataFrame:
         by_model.setdefault(model.model, []).append(model)
     frames = []
     for name, parts in by_model.items():
-        predicted, actual, weights = map(np.concatenate, zip(*(part[3:] for part in parts), strict=True))
+        predicted, actual, weights = np.hstack([(part.predicted, part.actual, part.weights) for part in parts])
         bins = _bins(predicted)
         totals = np.bincount(bins, weights)
         observed = np.bincount(bins, weights * actual) / totals

@@ -61,9 +61,8 @@ def weights(result: Result, repeat: int, ax: Axes | None, step: int | None) -> A
     last = roles.number(len(roles.steps) - 1)
     if step is not None and step not in range(1, last + 1):
         raise OptionError(f"There is no step {step!r}. The steps run from 1 to {last}.")
-    shown = [v for v in every if roles.number(v.step) == (step or last) and not roles.steps[v.step].interim][
-        :MOST_MEANS
-    ]
+    shown = [v for v in every if roles.number(v.step) == (step or last) and not roles.steps[v.step].interim]
+    shown = shown[:MOST_MEANS]
     # In the order of the levels, so that an arm has the colour that it has in the plot of propensities.
     shown.sort(key=lambda visit: visit.stage.assignment.values.mean())
     used = {visit.mean: np.log(ratios[ratios > 0]) for visit in shown if (ratios := visit.ratios).any()}

@@ -25,11 +25,6 @@ class Visit(NamedTuple):
     stage: Stage
 
     @property
-    def threshold(self) -> float:
-        """The chance below which a row lacks overlap. Switching the bound off does not lower it."""
-        return max(self.stage.bound, self.stage.auto_bound)
-
-    @property
     def sampling_weights(self) -> Floats:
         return self.track.weights[self.stage.follow_up.rows]
 
@@ -45,7 +40,7 @@ class Visit(NamedTuple):
 
     @property
     def lacks_overlap(self) -> Mask:
-        return self.largest_ratios * self.threshold > 1
+        return self.largest_ratios * self.stage.threshold > 1
 
 
 def visits(result: Result, repeat: int) -> Iterator[Visit]:
@@ -74,7 +69,7 @@ def weights(result: Result, repeat: int) -> pd.DataFrame:
                 "following": len(used),
                 "effective_size": effective_size(ratios * visit.sampling_weights),
                 **dict(zip(("median", "percentile_99", "max"), spread, strict=True)),
-                "threshold": visit.threshold,
+                "threshold": visit.stage.threshold,
                 "lacking_overlap": lacking,
                 "share_lacking": lacking / (int(np.count_nonzero(visit.stage.entering)) or 1),
             }

@@ -81,10 +81,10 @@ def _until_refused(blocks: Iterable[str]) -> Iterator[str]:
 
 def _estimate_table(result: Result) -> str:
     header, *rows = cells(result)
-    ratios = "* The standard error of the logarithm." * any(found.log_scale for found in result.estimates.values())
-    return html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])])) + html_paragraph(
-        ratios, "note"
-    ) * bool(ratios)
+    table = html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])]))
+    if any(found.log_scale for found in result.estimates.values()):
+        return table + html_paragraph("* The standard error of the logarithm.", "note")
+    return table
 
 
 def _estimates(result: Result) -> Iterator[str]:
@@ -177,10 +177,9 @@ def _models(result: Result) -> Iterator[str]:
     models = calibration["model"].unique()
     models = [*models[:-1][:MOST_FIGURES], models[-1]]
     figures = [(partial(plots.calibration, calibration, model=name), caption.format(name)) for name in models]
-    stacks = [(diagnostics.plot_learners, "The weight of each candidate in each stack.")] * (
-        "weight" in learners.dropna(axis="columns", how="all")
-    )
-    yield figure_row([*figures, *stacks])
+    if "weight" in learners and learners["weight"].notna().any():
+        figures.append((partial(diagnostics.plot_learners), "The weight of each candidate in each stack."))
+    yield figure_row(figures)
     if len(learners):
         yield html_section("Candidates of each model", worded_table(learners), folded=True)
 
@@ -285,8 +284,5 @@ def _without_contents(setting: object) -> object:
         return {name: _without_contents(value) for name, value in setting.items()}
     if isinstance(setting, list):
         return [_without_contents(value) for value in setting] if len(setting) <= 30 else f"{len(setting):,} values"
-    return (
-        component_name(setting)
-        if isinstance(setting, str) and ("[" in setting or "\n" in setting) and "(" in setting
-        else setting
-    )
+    is_long_repr = isinstance(setting, str) and "(" in setting and ("[" in setting or "\n" in setting)
+    return component_name(setting) if is_long_repr else setting

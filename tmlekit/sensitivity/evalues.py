@@ -60,7 +60,8 @@ def e_value_of(result: Result, label: str | None) -> EValue:
         middle, low, high = (exp(min(scale * end, 700)) for end in (own.estimate, *_around(own)))
         found = e_value(middle, (low, high))._replace(approximate=True)
     # The estimand's own interval may reach no effect where that of the risk ratio just misses it.
-    return found._replace(e_value_ci=1.0) if own.ci[0] <= own.log_scale <= own.ci[1] else found
+    no_effect = 1 if own.log_scale else 0
+    return found._replace(e_value_ci=1.0) if own.ci[0] <= no_effect <= own.ci[1] else found
 
 
 def _around(estimate: Estimate) -> Bounds:

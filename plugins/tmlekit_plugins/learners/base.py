@@ -31,19 +31,35 @@ class ClassByClass:
     predictors: Sequence[tk.Predictor]
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        chances = np.column_stack([predictor.predict(features) for predictor in self.predictors]) + 1e-12
-        probabilities: tk.Floats = chances / chances.sum(axis=1, keepdims=True)
-        return probabilities
+        return as_probabilities([predictor.predict(features) for predictor in self.predictors])
+
+
+def as_probabilities(by_class: Sequence[tk.Floats]) -> tk.Floats:
+    chances = np.column_stack(by_class) + 1e-12
+    probabilities: tk.Floats = chances / chances.sum(axis=1, keepdims=True)
+    return probabilities
 
 
 def class_by_class(learner: tk.Learner, folded: tk.FoldedTask) -> list[tk.Predictor]:
     """Fit a categorical target with a learner of binary ones."""
-    by_class = []
-    for level in range(folded.task.classes):
-        target = (folded.task.target == level).astype(float)
-        task = replace(folded.task, target=target, kind="binary", classes=0)
-        by_class.append(tk.cross_fit(learner, replace(folded, task=task, targets=target[None])).predictors)
+    by_class = [
+        tk.cross_fit(learner, replace(folded, task=task, targets=task.target[None])).predictors
+        for task in task_per_class(folded.task)
+    ]
     return [ClassByClass(predictors) for predictors in zip(*by_class, strict=True)]
+
+
+def task_per_class(task: tk.Task) -> list[tk.Task]:
+    """A binary task for each class of a categorical one; any other task as it is."""
+    if task.kind != "categorical":
+        return [task]
+    indicators = ((task.target == level).astype(float) for level in range(task.classes))
+    return [replace(task, target=indicator, kind="binary", classes=0) for indicator in indicators]
+
+
+def target_columns(task: tk.Task) -> tk.Floats:
+    """The target in the shape of its predictions: if categorical, an indicator for each class."""
+    return np.eye(task.classes)[task.target.astype(np.intp)] if task.kind == "categorical" else task.target
 
 
 def standardised_target(folded: tk.FoldedTask) -> tuple[tk.FoldedTask, float, float]:

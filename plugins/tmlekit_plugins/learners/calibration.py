@@ -1,14 +1,14 @@
 """Recalibrating another learner's predictions, from the training rows alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
 import tmlekit as tk
-from tmlekit_plugins.learners.mean import target_columns
+from tmlekit_plugins.learners.base import as_probabilities, task_per_class
 from tmlekit_plugins.learners.wrappers import Wrapper
 from tmlekit_plugins.numerics.newton import fit_glm
 
@@ -27,9 +27,7 @@ class Recalibrated:
         raw = np.asarray(self.predictor.predict(features), dtype=float)
         if len(self.curves) == 1:
             return self.curves[0](raw)
-        chances = np.column_stack([curve(column) for curve, column in zip(self.curves, raw.T, strict=True)]) + 1e-12
-        probabilities: tk.Floats = chances / chances.sum(axis=1, keepdims=True)
-        return probabilities
+        return as_probabilities([curve(column) for curve, column in zip(self.curves, raw.T, strict=True)])
 
 
 class Calibrated(Wrapper):
@@ -44,10 +42,9 @@ class Calibrated(Wrapper):
 
     def fit(self, task: tk.Task) -> tk.Predictor:
         fit = tk.cross_fit(self.learner, task.with_inner_folds())
-        size, kind = len(task.target), "binary" if task.kind == "categorical" else task.kind
-        pairs = zip(fit.predict_held_out().reshape(size, -1).T, target_columns(task).reshape(size, -1).T, strict=True)
+        held_out = fit.predict_held_out().reshape(len(task.target), -1).T
         fit_curve = _sigmoid if self.method == "sigmoid" else _isotonic
-        curves = [fit_curve(held_out, replace(task, target=target, kind=kind, classes=0)) for held_out, target in pairs]
+        curves = list(map(fit_curve, held_out, task_per_class(task)))
         return Recalibrated(fit.predictors[-1], curves, fit.report)
 
 

@@ -124,7 +124,7 @@ def _with_aliases(formula: str, names: list[str]) -> str:
 
 def _column(variable: tk.Variable, features: tk.Features) -> Any:
     """Numbers, and two numbered arms, as floats. Anything else has every level, also those that these rows lack."""
-    values = variable.values(features.matrix[:, features.columns_of(variable.name)])
+    values = features.values_of(variable)
     if variable.levels is None:
         return values
     codes = values.astype(np.intp)

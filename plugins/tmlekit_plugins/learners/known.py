@@ -9,8 +9,7 @@ import pandas as pd
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import EVERYTHING
-from tmlekit_plugins.learners.mean import target_columns
+from tmlekit_plugins.learners.base import EVERYTHING, target_columns
 
 Chance = Annotated[float, pydantic.Field(ge=0, le=1)] | str  # a number, or the name of a column
 
@@ -178,8 +177,7 @@ def _in_order(by_arm: Mapping[Any, Any], treatment: tk.Treatment) -> list[Any]:
 
 def _numbers(features: tk.Features, given: Chance | ByReceivedArm) -> tk.Floats:
     if isinstance(given, ByReceivedArm):
-        treatment = _treatment(features)
-        arms = treatment.values(features.matrix[:, features.columns_of(treatment.name)]).astype(np.intp)
+        arms = features.values_of(_treatment(features)).astype(np.intp)
         return np.array([_numbers(features, value) for value in given.values])[arms, np.arange(len(features))]
     if not isinstance(given, str):
         return np.full(len(features), given)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import EVERYTHING
+from tmlekit_plugins.learners.base import EVERYTHING, target_columns
 
 
 class Mean(tk.Options):
@@ -16,8 +16,3 @@ class Mean(tk.Options):
 
     def fit(self, task: tk.Task) -> tk.Predictor:
         return tk.Constant(np.average(target_columns(task), axis=0, weights=task.weights))
-
-
-def target_columns(task: tk.Task) -> tk.Floats:
-    """The target in the shape of its predictions: if categorical, an indicator for each class."""
-    return np.eye(task.classes)[task.target.astype(np.intp)] if task.kind == "categorical" else task.target

@@ -24,12 +24,10 @@ class Fitted:
         if self.seen is None:
             predictions = np.asarray(self.model.predict(inputs), dtype=float)
             predictions = predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
-            # A regressor does not know that the target is a probability.
-            return (
-                predictions
-                if self.kind == "continuous"
-                else np.where(np.isinf(predictions), np.nan, predictions.clip(0, 1))
-            )
+            if self.kind == "continuous":
+                return predictions
+            # A regressor does not know that the target is a probability. An infinity must stay a fault.
+            return np.where(np.isinf(predictions), np.nan, predictions.clip(0, 1))
         chances = np.asarray(self.model.predict_proba(inputs), dtype=float).reshape(len(features), -1)
         if self.kind != "categorical":
             return chances[:, -1]

@@ -8,8 +8,8 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
+from tmlekit_plugins.learners.base import target_columns, task_per_class
 from tmlekit_plugins.learners.lasso import Lasso
-from tmlekit_plugins.learners.mean import target_columns
 from tmlekit_plugins.learners.views import fit_on_view, owners
 from tmlekit_plugins.learners.wrappers import Wrapper
 from tmlekit_plugins.numerics.linear import LinearPredictor
@@ -72,9 +72,8 @@ def _z_scores(task: tk.Task) -> tk.Floats:
 def _lasso_effects(task: tk.Task) -> tk.Floats:
     """The size of each column's standardised slope, summed over the classes."""
     slopes = np.zeros(task.features.matrix.shape[1])
-    kind = "binary" if task.kind == "categorical" else task.kind
-    for target in target_columns(task).reshape(len(task.target), -1).T:
-        if isinstance(fit := tk.fit_task(Lasso(), replace(task, target=target, kind=kind, classes=0)), LinearPredictor):
+    for own in task_per_class(task):
+        if isinstance(fit := tk.fit_task(Lasso(), own), LinearPredictor):
             slopes += np.abs(fit.slopes)
     effects: tk.Floats = slopes * task.features.matrix.std(axis=0)
     return effects

@@ -94,8 +94,7 @@ class ByArm(SharingWrapper):
         fits = {}
         for arm, rows in _rows_by_arm(features, treatment).items():
             if folded.count == 1 or np.ptp(folded.fold[rows]) > 0:
-                own = tk.FoldedTask(folded.task.take(rows), folded.fold[rows], folded.count, folded.targets[:, rows])
-                fits[arm] = tk.cross_fit(self.learner, own)
+                fits[arm] = tk.cross_fit(self.learner, folded.take(rows))
         report = tk.LearnerReport(
             [
                 {**row, "learner": f"{row.get('learner', '')} in arm {treatment.levels[arm]}"}
@@ -111,7 +110,7 @@ class ByArm(SharingWrapper):
 
 
 def _rows_by_arm(features: tk.Features, treatment: tk.Variable) -> dict[int, tk.Indices]:
-    arms = treatment.values(features.matrix[:, features.columns_of(treatment.name)])
+    arms = features.values_of(treatment)
     return {int(arm): (arms == arm).nonzero()[0] for arm in np.unique(arms)}
 
 
