@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -158,6 +159,36 @@ def describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+def default_options(entry: Entry) -> dict[str, Any] | None:
+    """Each option of a factory with its default, or ``inspect.Parameter.empty``; None if it has no signature."""
+    if isinstance(entry.factory, type) and issubclass(entry.factory, pydantic.BaseModel):
+        return {
+            name: inspect.Parameter.empty if field.is_required() else field.get_default(call_default_factory=True)
+            for name, field in entry.factory.model_fields.items()
+        }
+    try:
+        parameters = inspect.signature(entry.factory).parameters.values()
+    except ValueError:  # compiled code need not have one
+        return None
+    return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def with_defaults(kind: Kind, spec: Any) -> Any:
+    """A name or option dict with its defaults spelt out: those that are plain data, and so can be given again."""
+    if not isinstance(spec, str | Mapping):
+        return spec
+    given = {"name": spec} if isinstance(spec, str) else dict(spec)
+    defaults = default_options(get_registry().find(kind, given["name"])) or {}
+    missing = {name: value for name, value in defaults.items() if name not in given and _is_plain(value)}
+    return given | missing if missing else spec
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, str | int | float | None)
+    )
 
 
 def plugins_in(value: Any) -> dict[str, str]:

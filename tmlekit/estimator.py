@@ -13,7 +13,7 @@ import threadpoolctl
 
 from tmlekit.analysis import Analysis
 from tmlekit.cautions import cautions
-from tmlekit.components import Options, describe, plugins_in, resolve
+from tmlekit.components import Options, describe, plugins_in, resolve, with_defaults
 from tmlekit.crossfit import check_support
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import split
@@ -78,10 +78,16 @@ class Targeting(Options):
     def _targeting_record(self) -> tuple[dict[str, Any], dict[str, str]]:
         return {name: getattr(self, name) for name in Targeting.model_fields}, plugins_in([self._link, self._variance])
 
+    @cached_property
+    def _targeting_settings(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in Targeting.model_fields}
+        options |= {"link": with_defaults("link", self.link), "variance": with_defaults("variance", self.variance)}
+        return {name: describe(value) for name, value in options.items()}
+
     @pydantic.model_validator(mode="after")
     def _resolve_targeting(self) -> Self:
         # Resolving now reports a bad name at once, and lets workers use plugins that only this process knows.
-        _ = self._targeting_record
+        _ = self._targeting_record, self._targeting_settings
         return self
 
     def __eq__(self, other: object) -> bool:
@@ -105,8 +111,15 @@ class Targeting(Options):
         for caution in found:
             warnings.warn(caution, stacklevel=3)
         options, plugins = self._targeting_record
-        used = clip if submodel.is_bounded else None
-        return Result(nuisance, inference, options, used, tuple(map(str, found)), {**nuisance.plugins, **plugins})
+        return Result(
+            nuisance,
+            inference,
+            options,
+            settings={**self._targeting_settings, **nuisance.settings},
+            clip=clip if submodel.is_bounded else None,
+            warnings=tuple(map(str, found)),
+            plugins={**nuisance.plugins, **plugins},
+        )
 
     @contextmanager
     def _working(self, cells: int) -> Iterator[Workers]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tmlekit.components import describe
 from tmlekit.contrasts import null_value
 from tmlekit.errors import OptionError, UnknownLabelError, did_you_mean
 from tmlekit.inference import Inference, combine, mean_values
@@ -34,7 +33,8 @@ class Result:
 
     nuisance: Nuisance
     inference: Inference
-    options: Mapping[str, Any]  # those of Targeting
+    options: Mapping[str, Any]  # those of Targeting, as they were given
+    settings: dict[str, Any]  # every option of the estimator and its components, as plain data
     clip: float | None  # the prediction clip, if the link needed one
     warnings: tuple[str, ...]
     plugins: Mapping[str, str]  # qualified name: version
@@ -61,11 +61,6 @@ class Result:
     @property
     def confidence_level(self) -> float:
         return float(self.options["confidence_level"])
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Every option of the estimator, as plain data."""
-        return {**describe(self.options), **self.nuisance.settings}
 
     @property
     def models(self) -> dict[str, list[Predictor]]:

@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -106,6 +107,45 @@ def test_the_methods_name_the_learners_inside_others():
     stack = {"name": "super_learner", "library": ["mean", {"name": "subset", "learner": "glm", "covariates": ["w"]}]}
     text = methods(glms(outcome_learner=stack).fit(t40(), **ROLES))
     assert "a Super Learner of mean and subset (learner: glm; covariates: w)." in text
+
+
+def test_the_methods_describe_the_defaults():
+    text = methods(tk.TMLE().fit(confounded(100), **ROLES))
+    assert "outcome was modelled by a Super Learner of glm and lightgbm started from adaptive_basis." in text
+    assert "treatment was modelled by a Super Learner of lasso, adaptive_basis and lightgbm." in text
+    assert "correction for leverage, multiplied by 1 + 2 / √n." in text
+    assert "t distribution with Satterthwaite's degrees of freedom" in text
+
+
+def test_the_methods_tell_known_chances_from_modelled_ones():
+    known = {"name": "known", "propensity": 0.5, "otherwise": {"name": "glm", "interactions": "treatment"}}
+    text = methods(
+        glms(propensity_learner=known).fit(t40().assign(y=lambda data: data.y.mask(data.index % 7 == 0)), **ROLES)
+    )
+    assert "The chance of treatment was taken as known." in text
+    assert "staying observed was modelled by glm (interactions: treatment)." in text
+
+
+def test_default_options_of_a_link_and_a_variance_are_recorded(tmp_path):
+    def own_link(floor=0.5, helper=np.log):
+        return tk.resolve("link", "identity")
+
+    class Hooks:
+        @tk.hookimpl
+        def tmlekit_fluctuation_links(self):
+            return {"logistic": own_link}
+
+    tk.register(Hooks, "mine")
+    try:
+        result = glms(link="mine:logistic", variance="targeted_bootstrap").fit(t40(), **ROLES)
+        result.save(tmp_path / "saved.tmle")
+        for found in (result, tk.load(tmp_path / "saved.tmle").retarget()):
+            assert found.settings["link"] == {"name": "mine:logistic", "floor": 0.5}
+            assert found.settings["variance"] == {"name": "targeted_bootstrap", "draws": 500, "interval": "wald"}
+            assert "link (floor 0.5)" in methods(found)
+            assert "(draws 500, interval wald)" in methods(found)
+    finally:
+        tk.unregister("mine")
 
 
 def test_names_stay_text(awkward, awkward_page):

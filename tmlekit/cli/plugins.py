@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Sequence
 from textwrap import indent
-from typing import Any
 
 import click
 
@@ -54,20 +53,10 @@ def _usable_name(entry: Entry) -> str:
 
 
 def _options(entry: Entry) -> str:
-    import pydantic
+    from tmlekit.components import default_options
 
-    defaults: dict[str, Any]
-    if isinstance(entry.factory, type) and issubclass(entry.factory, pydantic.BaseModel):
-        defaults = {
-            name: inspect.Parameter.empty if field.is_required() else field.get_default(call_default_factory=True)
-            for name, field in entry.factory.model_fields.items()
-        }
-    else:
-        try:
-            parameters = inspect.signature(entry.factory).parameters.values()
-        except ValueError:  # compiled code need not have a signature
-            return "?"
-        defaults = {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    if (defaults := default_options(entry)) is None:
+        return "?"
     return ", ".join(
         f"{name} (required)" if default is inspect.Parameter.empty else f"{name}={default!r}"
         for name, default in defaults.items()

@@ -21,7 +21,7 @@ FORMS = {
 # A plugin that is not listed here is called by its name.
 VARIANCES = {
     "influence": "the sample variance of the estimated influence curve",
-    "finite_sample": "the variance of the estimated influence curve, with tmlekit's finite-sample correction",
+    "finite_sample": "the variance of the estimated influence curve, with a finite-sample correction for leverage",
     "robust": "the variance of the estimated influence curve, enlarged for extreme weights that a sample may miss",
     "targeted_bootstrap": "a bootstrap of the targeting step, with the fitted models held fixed",
     "bootstrap": "a bootstrap that refitted every model",
@@ -162,10 +162,10 @@ def _models(result: Result) -> Iterator[str]:
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
         same = settings["propensity_learner"] == settings["outcome_learner"]
-        how = "in the same way" if same else f"by {_learner(settings['propensity_learner'])}"
-        yield f"The {what} was modelled {how}."
+        how = "modelled in the same way" if same else _modelled(settings["propensity_learner"], "propensity")
+        yield f"The {what} was {how}."
     if predictions.observation:
-        yield f"The chance of staying observed was modelled by {_learner(settings['observation_learner'])}."
+        yield f"The chance of staying observed was {_modelled(settings['observation_learner'], 'observed')}."
     folds, repeats = predictions.folds.max() + 1, len(result.nuisance.repeats)
     if folds == 1:
         yield "The models were not cross-fitted."
@@ -177,14 +177,25 @@ def _models(result: Result) -> Iterator[str]:
         yield f"Estimates were averaged over {repeats} splits, and the spread between them was added to the variance."
 
 
+def _modelled(spec: Any, chance: str) -> str:
+    """The learner ``known`` is given one chance or both, and leaves the rest to another learner."""
+    if isinstance(spec, dict) and spec.get("name") == "known" and chance in spec:
+        return "taken as known" if spec[chance] is not None else f"modelled by {_learner(spec['otherwise'])}"
+    return f"modelled by {_learner(spec)}"
+
+
 def _learner(spec: Any) -> str:
     if not isinstance(spec, dict):
         return component_name(spec)
     if spec.get("library"):
         how = "the best, by cross-validation, of" if spec.get("method") == "best" else "a Super Learner of"
         return f"{how} {_listed([_learner(member) for member in spec['library']])}"
-    # The options that change what a learner is: a formula, the columns that it sees, or the learners inside it.
+    if spec.get("name") == "lightgbm" and spec.get("start"):
+        return f"lightgbm started from {_learner(spec['start'])}"
+    # The options that change what a learner is: its terms, the columns that it sees, or the learners inside it.
     details = [f"formula: {spec['formula']}"] if spec.get("formula") else []
+    if spec.get("interactions") in ("treatment", "all"):
+        details.append(f"interactions: {spec['interactions']}")
     for option, value in spec.items():
         items = value if isinstance(value, list) else [value]
         if items and all(isinstance(item, dict) and "name" in item for item in items):
@@ -197,7 +208,7 @@ def _learner(spec: Any) -> str:
 def _targeting(result: Result) -> Iterator[str]:
     settings, (low, high) = result.settings, result.nuisance.sample.outcome.bounds
     link, form = component_name(settings["link"]), FORMS[settings["fluctuation"]]
-    yield f"Predictions were targeted with the {link} link, using {form}."
+    yield f"Predictions were targeted with the {link} link{_options(settings['link'])}, using {form}."
     if result.clip is not None:
         scaled = f"the outcome was scaled from [{low:.4g}, {high:.4g}] to [0, 1] and " * ((low, high) != (0, 1))
         yield f"For this, {scaled}initial predictions were kept at least {result.clip:.2g} from 0 and 1."
@@ -214,13 +225,17 @@ def _targeting(result: Result) -> Iterator[str]:
     )
 
 
+def _options(spec: Any) -> str:
+    options = [f"{key} {value}" for key, value in spec.items() if key != "name"] if isinstance(spec, dict) else []
+    return f" ({', '.join(options)})" if options else ""
+
+
 def _inference(result: Result) -> Iterator[str]:
     sample, inference, variance = result.nuisance.sample, result.inference, result.settings["variance"]
     name = component_name(variance)
-    options = (
-        [f"{key} {value}" for key, value in variance.items() if key != "name"] if isinstance(variance, dict) else []
-    )
-    source = VARIANCES.get(name, f"the “{name}” variance estimator") + f" ({', '.join(options)})" * bool(options)
+    source = VARIANCES.get(name, f"the “{name}” variance estimator") + _options(variance)
+    if name == "finite_sample" and isinstance(variance, dict) and "remainder" in variance:
+        source = VARIANCES[name] + f", multiplied by 1 + {variance['remainder']:g} / √n" * bool(variance["remainder"])
     clusters = (
         "" if sample.clusters is None else f", with {sample.clusters.max() + 1:,} clusters of {sample.roles.cluster}"
     )
@@ -229,6 +244,7 @@ def _inference(result: Result) -> Iterator[str]:
         kind = "were that estimator's own"
     else:
         kind = f"used the {'normal' if inference.degrees_of_freedom.min() == inf else 't'} distribution"
+        kind += " with Satterthwaite's degrees of freedom" * (name == "finite_sample")
     ratios = ", on the log scale for ratios" * any(found.log_scale for found in result.estimates.values())
     yield f"The {100 * result.confidence_level:g}% confidence intervals {kind}{ratios}."
     yield f"We used tmlekit {versions(result.nuisance)['tmlekit']}, with seed {result.settings['seed']}."

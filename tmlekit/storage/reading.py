@@ -58,6 +58,7 @@ def version_1(stored: Document) -> Result:
         nuisance=nuisance,
         inference=inference,
         options=targeting["settings"],
+        settings=targeting["settings"] | models["settings"],
         clip=targeting["clip"],
         warnings=tuple(targeting["warnings"]),
         plugins=targeting["plugins"],

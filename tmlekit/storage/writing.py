@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tmlekit.components import describe
 from tmlekit.data.sample import Sample
 from tmlekit.formulas import Formula
 from tmlekit.inference import Targeted
@@ -37,7 +36,7 @@ def document(result: Result) -> Document:
             "repeats": [_predictions(predictions) for predictions in nuisance.repeats],
         },
         "targeting": {
-            "settings": describe(result.options),
+            "settings": {name: result.settings[name] for name in result.options},
             "plugins": result.plugins,
             "clip": result.clip,
             "warnings": result.warnings,
