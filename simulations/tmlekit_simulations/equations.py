@@ -57,15 +57,22 @@ class Equations:
             if name == roles.treatments[0]:
                 natural = columns[name]
             if name in steps:
-                columns[name] = np.broadcast_to(self._treat(policy, columns, name, steps[name], rng), n)
+                given = np.broadcast_to(self._treat(policy, columns, name, steps[name], rng), n)
+                columns[name] = _spelt_like(columns[name], given)
         seen = self._as_seen(columns, n)
-        outcomes = [np.asarray(seen[step.outcome], dtype=float) for step in roles.steps if step.outcome is not None]
+        outcomes = [self._as_numbers(seen[step.outcome]) for step in roles.steps if step.outcome is not None]
         if not np.isfinite(outcomes).all():
             raise tk.OptionError(
                 "An outcome's equation must give every row a number. To lose rows, add an equation for a 0/1 column "
                 "and name it as `observed`."
             )
         return World(columns, natural, outcomes)
+
+    def _as_numbers(self, outcome: Any) -> tk.Floats:
+        """The outcome as an estimator reads it."""
+        if self.analysis.event is None:
+            return np.asarray(outcome, dtype=float)
+        return np.where(pd.isna(outcome), np.nan, outcome == self.analysis.event)
 
     def _draw(self, name: Any, past: Columns, n: int, rng: np.random.Generator) -> Any:
         try:
@@ -86,10 +93,14 @@ class Equations:
             return policy.level[roles.treatments.index(name)] if isinstance(policy.level, tuple) else policy.level
         history = pd.DataFrame({past: columns[past] for past in roles.history(step)}, index=range(len(natural)))
         if isinstance(policy, tk.Dynamic):
-            return np.asarray(policy.rule(history, step + 1))
+            return np.asarray(policy.rule(history, roles.number(step)))
         if isinstance(policy, tk.Modified):
-            return np.asarray(policy.rule(natural, history, step + 1))
-        given = policy.probabilities(history, step + 1) if callable(policy.probabilities) else policy.probabilities
+            return np.asarray(policy.rule(natural, history, roles.number(step)))
+        given = (
+            policy.probabilities(history, roles.number(step))
+            if callable(policy.probabilities)
+            else policy.probabilities
+        )
         if not isinstance(given, Mapping):
             reference, other = self.levels(natural)
             given = {reference: 1 - np.asarray(given), other: given}
@@ -123,6 +134,14 @@ class Equations:
             elif step.outcome is not None and lost.any():
                 seen[step.outcome] = _blank(columns[step.outcome], lost)
         return seen
+
+
+def _spelt_like(natural: Any, given: Any) -> Any:
+    """A policy may give 0 and 1, or booleans, for no and yes, which later equations would not recognise."""
+    if natural.dtype.kind in "biuf" or given.dtype.kind not in "biuf":
+        return given
+    levels = np.unique(natural)
+    return levels[tk.Treatment(tuple(levels.tolist()), is_yes_no=True).codes(given).astype(np.intp)]
 
 
 def _blank(values: Any, where: tk.Mask) -> Any:

@@ -103,6 +103,30 @@ def test_weights_define_the_population():
     assert_close(sim.from_equations(equations, name="w", roles=roles, draws=100_000), {"ate": 0.75})
 
 
+@pytest.mark.parametrize(("event", "other"), [(0, 1), (2, 1), ("dead", "alive")])
+def test_the_truth_counts_the_named_event(event, other):
+    equations = {"a": coin(lambda past: 0.5)}
+    equations["y"] = lambda past, n, rng: np.where(rng.random(n) < 0.2 + 0.4 * past["a"], event, other)
+    roles = {"outcome": "y", "treatment": "a", "covariates": [], "event": event, "estimands": ["ate", "rr"]}
+    assert_close(sim.from_equations(equations, name="e", roles=roles, draws=100_000), {"ate": 0.4, "rr": 3})
+
+
+def test_the_truth_of_a_policy_that_says_yes_with_a_boolean():
+    equations = {"w": coin(lambda past: 0.3), "a": lambda past, n, rng: rng.choice(["no", "yes"], n)}
+    equations["y"] = lambda past, n, rng: (past["a"] == "yes") + rng.normal(size=n)
+    estimands = {"all": tk.Static(1), "some": tk.Dynamic(lambda history, step: history.w > 0)}
+    roles = {"outcome": "y", "treatment": "a", "covariates": ["w"], "estimands": estimands}
+    assert_close(sim.from_equations(equations, name="t", roles=roles, draws=100_000), {"all": 1, "some": 0.3})
+
+
+def test_a_rule_counts_steps_as_the_estimator_does_when_rows_are_lost_between_them():
+    equations = {"a1": coin(lambda past: 0.5), "y1": coin(lambda past: 0), "came": coin(lambda past: 0.9)}
+    equations |= {"a2": coin(lambda past: 0.5), "y2": coin(lambda past: 0.1 + 0.5 * past["a2"])}
+    roles = {"outcome": ["y1", "y2"], "treatment": ["a1", "a2"], "attended": [None, "came"], "covariates": []}
+    roles["estimands"] = {"second": tk.Dynamic(lambda history, step: int(step == 2))}
+    assert_close(sim.from_equations(equations, name="late", roles=roles, draws=100_000), {"second": 0.6})
+
+
 def test_plasmode_truth_by_hand():
     table = pd.DataFrame({"group": ["p", "p", "p", "q"], "y": "unused"}, index=[7, 7, 3, 1])
     scenario = sim.plasmode(
