@@ -87,8 +87,8 @@ def gap_notes(result: Result) -> Iterator[str]:
     sample = result.nuisance.sample
     if sample.lost:
         yield (
-            f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the assumption that "
-            "being observed depends only on the treatment and covariates so far."
+            f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the "
+            "assumption that being observed depends only on the treatment and covariates so far."
         )
     if sample.gaps:
         counts = ", ".join(f"{name} ({count:,})" for name, count in sample.gaps[:MOST_GAPS])
