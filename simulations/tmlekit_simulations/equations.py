@@ -1,6 +1,7 @@
 """Structural equations: they draw the table that an analyst would see, or the one that a policy would bring about."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,7 +110,12 @@ class Equations:
 
     def levels(self, treatment: Any) -> list[Any]:
         """The levels of a drawn treatment, with the reference first."""
-        return sorted(np.unique(treatment).tolist(), key=lambda level: level != self.analysis.reference)
+        levels, reference = np.unique(treatment).tolist(), self.analysis.reference
+        if len(levels) == 2:
+            with suppress(tk.DataError):  # no and yes, however they are spelt
+                code = tk.Treatment(tuple(levels), is_yes_no=True).code(0 if reference is None else reference)
+                reference = levels[int(code)]
+        return sorted(levels, key=lambda level: level != reference)
 
     def _as_seen(self, columns: Columns, n: int) -> Columns:
         """Events last once they happen, and nothing is measured after an event or a loss."""

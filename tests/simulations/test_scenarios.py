@@ -119,6 +119,13 @@ def test_the_truth_of_a_policy_that_says_yes_with_a_boolean():
     assert_close(sim.from_equations(equations, name="t", roles=roles, draws=100_000), {"all": 1, "some": 0.3})
 
 
+@pytest.mark.parametrize(("reference", "effect"), [(None, 1), (0, 1), (1, -1), ("Yes", -1)])
+def test_the_truth_has_the_estimators_reference(reference, effect):
+    equations = {"a": lambda past, n, rng: rng.choice(["no", "Yes"], n), "y": lambda past, n, rng: past["a"] == "Yes"}
+    roles = {"outcome": "y", "treatment": "a", "covariates": [], "reference": reference}
+    assert sim.from_equations(equations, name="t", roles=roles, draws=40_000).truth == {"ate": effect}
+
+
 def test_a_rule_counts_steps_as_the_estimator_does_when_rows_are_lost_between_them():
     equations = {"a1": coin(lambda past: 0.5), "y1": coin(lambda past: 0), "came": coin(lambda past: 0.9)}
     equations |= {"a2": coin(lambda past: 0.5), "y2": coin(lambda past: 0.1 + 0.5 * past["a2"])}
