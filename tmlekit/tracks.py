@@ -66,12 +66,16 @@ class Track:
     @property
     def common_outcome(self) -> float | None:
         """The outcome of everybody who follows the policy to the end, if they all have the same one."""
-        endings: set[float] = set()
-        for stage in self.stages:
-            follow_up = stage.follow_up
-            ends = stage.fitted.any(axis=0) & (self.weights[follow_up.rows] > 0)
-            endings.update(follow_up.outcome[ends if stage is self.stages[-1] else ends & ~follow_up.continues])
-        return endings.pop() if len(endings) == 1 else None
+        common = None
+        for stage in reversed(self.stages):
+            follow_up, place = stage.follow_up, stage.followers[1]
+            ends = self.weights[follow_up.rows[place]] > 0
+            endings = follow_up.outcome[place[ends if stage is self.stages[-1] else ends & ~follow_up.continues[place]]]
+            if len(endings):
+                common = float(endings[0]) if common is None else common
+                if np.count_nonzero(endings != common):
+                    return None
+        return common
 
 
 def auto_bound(size: int, following: float, step: int) -> float:

@@ -19,7 +19,6 @@ def _learners() -> tk.Factories:
         ridge,
         scikit,
         screening,
-        stack,
         wrappers,
     )
 
@@ -34,7 +33,6 @@ def _learners() -> tk.Factories:
         "lightgbm": boosting.LightGBM,
         "random_forest": forest.RandomForest,
         "neural_network": network.NeuralNetwork,
-        "super_learner": stack.SuperLearner,
         "sklearn": scikit.ScikitLearn,
         "subset": wrappers.Subset,
         "by_step": wrappers.ByStep,
@@ -54,9 +52,9 @@ def tmlekit_outcome_learners() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_propensity_learners() -> tk.Factories:
-    from tmlekit_plugins.learners import known
+    from tmlekit_plugins.learners import known, stack
 
-    return {**_learners(), "known": known.Known}
+    return {**_learners(), "super_learner": stack.PropensitySuperLearner, "known": known.Known}
 
 
 @tk.hookimpl

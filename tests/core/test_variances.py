@@ -33,10 +33,11 @@ def test_finite_sample_corrections_vanish_in_large_samples():
         assert corrected[label].ci == pytest.approx(result[label].ci, abs=0.02 * result[label].std_error)
 
 
-def test_an_arm_without_events_gets_the_rule_of_three():
+@pytest.mark.parametrize("link", ["logistic", "identity"])
+def test_an_arm_without_events_gets_the_rule_of_three(link):
     data = {"a": np.arange(2000) % 2, "y": np.isin(np.arange(2000), [0, 2, 4, 6])}
-    with pytest.warns(tk.TmlekitWarning, match="no finite root"):
-        result = glms(variance="finite_sample").fit(data, **{**ROLES, "covariates": []})
+    with pytest.warns(tk.TmlekitWarning, match="have the same outcome"):
+        result = glms(variance="finite_sample", link=link).fit(data, **{**ROLES, "covariates": []})
     assert result["mean[1]"].ci[1] == pytest.approx(3 / 1000, rel=0.05)
     # Fisher's exact test of 4 events against none gives p = 0.12.
     assert result["ate"].p_value > 0.05

@@ -32,9 +32,12 @@ class Expansion:
 
     def design(self, matrix: tk.Floats) -> Singles:
         standard = self.scaler.standard(matrix)
-        trimmed = self.scaler.trimmed(standard)
-        parts = [np.ones((1, len(matrix)), dtype=np.float32), standard[self.fixed], Columns(trimmed).matrix(self.terms)]
-        return np.concatenate([*parts, self.surface.matrix(trimmed)] if self.surface else parts)
+        parts = [
+            np.ones((1, len(matrix)), dtype=np.float32),
+            standard[self.fixed],
+            Columns(standard).matrix(self.terms),
+        ]
+        return np.concatenate([*parts, self.surface.matrix(standard)] if self.surface else parts)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class AdaptiveBasis(TunedLearner):
             return self._search(folded, smooth=True)
         # Terms are found on a sample, and their coefficients on every training row.
         rows = np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False))
-        sample = tk.FoldedTask(folded.task.take(rows), folded.fold[rows], folded.count, folded.targets[:, rows])
+        sample = folded.take(rows)
         found = self._search(sample, smooth=False)
         return folded.task.workers.map(
             lambda fold: _refit(found[fold].expansion, folded.training(fold)), range(folded.count)
@@ -102,7 +105,7 @@ class AdaptiveBasis(TunedLearner):
         def start(fold: int) -> Search:
             own = weights * (folded.fold != fold)
             main_terms = self._main_terms(standard, treatment, task, own)
-            return Search(dictionary, standard, main_terms, folded.target(fold), own, task.kind)
+            return Search(dictionary, main_terms, folded.target(fold), own, task.kind)
 
         searches = task.workers.map(start, range(folded.count))
         path = _Path(folded)

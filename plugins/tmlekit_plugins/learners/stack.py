@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pydantic
 
 import tmlekit as tk
 from tmlekit_plugins.learners.base import TunedLearner
-from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights
+from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights, evened
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class SuperLearner(TunedLearner):
     """By default squared error for a continuous target, and log loss for any other."""
     nested: bool = False
     """Learn the weights inside each fold, from inner folds, instead of once from the pooled held-out predictions."""
+    slack: pydantic.NonNegativeFloat = 0.0
+    """The share of risk, times sqrt(rows), given up for more equal weights, which depend less on the folds."""
 
     @property
     def supports(self) -> tk.Supports:
@@ -66,7 +68,10 @@ class SuperLearner(TunedLearner):
 
         risk = Risk(folded.task, self.loss)
         risks, matrix = [risk(row) for row in predictions], np.array(predictions)
-        weights = convex_weights(matrix, risk) if self.method == "convex" else np.eye(len(risks))[np.argmin(risks)]
+        if self.method == "best":
+            weights = np.eye(len(risks))[np.argmin(risks)]
+        else:
+            weights = evened(convex_weights(matrix, risk), matrix, risk, self.slack / len(folded.fold) ** 0.5)
         fitted = dict(zip(fits, zip(weights.tolist(), risks, strict=True), strict=True))
         rows = [(name, *fitted.get(name, (0.0, np.nan))) for name in names]
         report = tk.LearnerReport(
@@ -78,6 +83,15 @@ class SuperLearner(TunedLearner):
         return [
             Mixture([(weight, fit.predictors[fold]) for weight, fit in kept], report) for fold in range(folded.count)
         ]
+
+
+class PropensitySuperLearner(SuperLearner):
+    """The mixture with about the least held-out risk. The default library's weights get some slack."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _steady_the_default(cls, options: Any) -> Any:
+        return {"slack": 0.2, **options} if isinstance(options, dict) and "library" not in options else options
 
 
 class OutcomeSuperLearner(SuperLearner):

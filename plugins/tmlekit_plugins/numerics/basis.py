@@ -33,7 +33,7 @@ KNOTS = {
 FEW_KNOTS = {"above": (0.5,)}
 MANY_COLUMNS = 200  # beyond this many that are not binary, each gets few shapes
 MOST_KNOTS = 400
-REACH = 1.0  # in standard deviations, past the trimmed range
+REACH = 1.0  # in standard deviations, past all but the most extreme rows
 MOST_FACTORS = 3
 MOST_PARENTS = 24
 SHORTLIST = 24
@@ -54,7 +54,7 @@ Term = tuple[Factor, ...]  # a product, with its factors in order
 
 
 class Scaler:
-    """Standardises the columns. Shapes see them trimmed, so that no term explodes on an outlying row."""
+    """Standardises the columns, and pulls outliers in, so that no term explodes on one row."""
 
     def __init__(self, matrix: tk.Floats) -> None:
         self.centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
@@ -67,15 +67,12 @@ class Scaler:
         self.percentiles = ordered[:, np.linspace(0, len(matrix) - 1, 101).astype(int)]
 
     def standard(self, matrix: tk.Floats) -> Singles:
-        """Shape (columns, rows). Even a straight line stops soon after the bulk of the data does."""
+        """Shape (columns, rows)."""
         values = self._unbounded(matrix)
         return np.clip(values, self.low - REACH, self.high + REACH, out=values)
 
     def _unbounded(self, matrix: tk.Floats) -> Singles:
         return np.asarray((matrix.T - self.centre[:, None]) * self.factor[:, None], dtype=np.float32, order="C")
-
-    def trimmed(self, standard: Singles) -> Singles:
-        return np.minimum(np.maximum(standard, self.low), self.high)
 
     def factors(self, column: int) -> Iterator[Factor]:
         if self.distinct[column] == 2:
@@ -91,26 +88,26 @@ class Scaler:
 class Columns(dict[Term, Singles]):
     """Each term's values on some rows. Those that are not stored are computed when asked for."""
 
-    def __init__(self, trimmed: Singles) -> None:
-        self.trimmed = trimmed
+    def __init__(self, standard: Singles) -> None:
+        self.standard = standard
 
     def __missing__(self, term: Term) -> Singles:
         if len(term) > 1:
             return self[term[:1]] * self[term[1:]]
         column, shape, knot, direction, multiplied = term[0]
-        parts = [weight * self.trimmed[index] for index, weight in direction] or [self.trimmed[column]]
+        parts = [weight * self.standard[index] for index, weight in direction] or [self.standard[column]]
         along = reduce(np.multiply if multiplied else np.add, parts)
         return np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
 
     def matrix(self, terms: Sequence[Term]) -> Singles:
-        return np.array([self[term] for term in terms], dtype=np.float32).reshape(len(terms), self.trimmed.shape[1])
+        return np.array([self[term] for term in terms], dtype=np.float32).reshape(len(terms), self.standard.shape[1])
 
 
 class Dictionary:
     """Ranks single shapes and products by their correlation with a residual, which takes a few matrix products."""
 
     def __init__(self, scaler: Scaler, standard: Singles, treatment: range, interactions: bool) -> None:
-        self.columns = Columns(scaler.trimmed(standard))
+        self.columns = Columns(standard)
         self.treatment, self.interactions, self.is_binary = treatment, interactions, scaler.distinct == 2
         self.factors = [factor for column in range(len(standard)) for factor in scaler.factors(column)]
         self.owner = np.array([factor.column for factor in self.factors], dtype=np.intp)
@@ -141,7 +138,7 @@ class Dictionary:
     def bins(self, column: int) -> tuple[tk.Indices, tk.Floats]:
         """How many knots lie below each row, and the knots, which are halfway between a column's values."""
         if column not in self._bins:
-            values = self.columns.trimmed[column]
+            values = self.columns.standard[column]
             distinct = np.unique(values).astype(float)
             knots = ((distinct[1:] + distinct[:-1]) / 2)[:: 1 + len(distinct) // MOST_KNOTS]
             self._bins[column] = np.searchsorted(knots, values), knots

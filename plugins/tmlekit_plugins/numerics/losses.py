@@ -72,3 +72,15 @@ def convex_weights(predictions: tk.Floats, risk: Risk) -> tk.Floats:
     weights: tk.Floats = np.where(solution.x > 1e-4, solution.x / sizes, 0.0)
     weights /= weights.sum() or 1
     return weights if weights.any() and risk(weights @ predictions) <= risks.min() else best
+
+
+def evened(weights: tk.Floats, predictions: tk.Floats, risk: Risk, slack: float) -> tk.Floats:
+    """The weights moved as far toward equal ones as keeps the risk within a share ``slack`` of theirs."""
+    if slack == 0:
+        return weights
+    start, even = weights @ predictions, predictions.mean(axis=0)
+    allowed, low, high = risk(start) * (1 + slack), 0.0, 1.0
+    for _ in range(8):
+        middle = (low + high) / 2
+        low, high = (middle, high) if risk(start + middle * (even - start)) <= allowed else (low, middle)
+    return weights + low * (1 / len(weights) - weights)

@@ -63,7 +63,7 @@ def oblique_terms(
     columns = dictionary.graded_columns
     if len(columns) < 2:
         return []
-    values = dictionary.columns.trimmed[columns]
+    values = dictionary.columns.standard[columns]
     response = curvature * (linear - curvature @ linear / curvature.sum()).astype(np.float32) + residuals
     bends = ((values * residuals) @ values.T).astype(float)
     np.fill_diagonal(bends, 0)

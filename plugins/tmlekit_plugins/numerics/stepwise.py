@@ -34,7 +34,6 @@ class Search:
     def __init__(
         self,
         dictionary: Dictionary,
-        standard: Singles,
         main_terms: tk.Indices,
         target: tk.Floats,
         weights: tk.Floats,
@@ -47,7 +46,9 @@ class Search:
             weights,
             kind,
         )
-        self.fixed = np.concatenate([np.ones((1, len(target)), dtype=np.float32), standard[main_terms]])
+        self.fixed = np.concatenate(
+            [np.ones((1, len(target)), dtype=np.float32), dictionary.columns.standard[main_terms]]
+        )
         self._rounds = 0
         self._oblique: list[Term] = []
         self.size = int(np.count_nonzero(weights))
@@ -77,7 +78,7 @@ class Search:
         models = []
         for layout in LAYOUTS:
             surface = lay_surface(self.dictionary, columns, layout)
-            design = np.concatenate([known, surface.matrix(self.dictionary.columns.trimmed)])
+            design = np.concatenate([known, surface.matrix(self.dictionary.columns.standard)])
             gram, moments = self._gram(design, curvature), design @ response
             penalised = np.diag((np.arange(len(gram)) >= len(known)) * gram.diagonal()[len(known) :].mean())
             for ridge in SURFACE_RIDGES:
@@ -123,7 +124,6 @@ class Search:
             known = np.concatenate([self.fixed[:1], dictionary.columns.matrix(model.terms[: MOST_TERMS // 4])])
             self._oblique += oblique_terms(dictionary, known, model.linear, curvature, residuals)
         self._rounds += 1
-        # A trimmed line beside its own main term would fit only the few rows that were trimmed.
         lines = {(Factor(column, "line"),) for column in self.main_terms.tolist()}
         return [term for term in dict.fromkeys([*model.terms, *found, *self._oblique]) if term not in lines]
 

@@ -19,8 +19,8 @@ class Surface:
     centres: Singles  # (bumps, columns), in widths
     width: float
 
-    def matrix(self, trimmed: Singles) -> Singles:
-        points = trimmed[self.columns] / np.float32(self.width)
+    def matrix(self, standard: Singles) -> Singles:
+        points = standard[self.columns] / np.float32(self.width)
         exponents = self.centres @ points
         exponents -= (points**2).sum(axis=0) / 2
         exponents -= np.vecdot(self.centres, self.centres)[:, None] / 2
@@ -43,6 +43,6 @@ def interacting_columns(dictionary: Dictionary, terms: tuple[Term, ...], slopes:
 
 def lay_surface(dictionary: Dictionary, columns: list[int], layout: tuple[int, float, int]) -> Surface:
     count, width, bumps = layout
-    trimmed = dictionary.columns.trimmed
-    rows = np.random.default_rng(0).permutation(trimmed.shape[1])[:bumps]
-    return Surface(columns[:count], trimmed[columns[:count]][:, rows].T / np.float32(width), width)
+    standard = dictionary.columns.standard
+    rows = np.random.default_rng(0).permutation(standard.shape[1])[:bumps]
+    return Surface(columns[:count], standard[columns[:count]][:, rows].T / np.float32(width), width)

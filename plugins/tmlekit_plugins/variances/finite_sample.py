@@ -29,9 +29,9 @@ class FiniteSample(tk.Options):
             influence[index] = mean.influence
             _correct(track, mean, task.clusters, influence[index], expected[index])
         covariance = covariance_of_sum(unit_totals(influence.T, task.clusters)) / size**2
-        for index, mean in enumerate(task.means):
-            if mean.roots and mean.roots[0].status == "no finite root":
-                covariance[index, index] += _without_events(task.tracks[index], task.outcome)
+        for index, track in enumerate(task.tracks):
+            if task.outcome.bounds_are_known and track.common_outcome in task.outcome.bounds:
+                covariance[index, index] += _without_events(track, task.outcome)
         covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / size**0.5)
         # With v each unit's expected share of a quantity's variance, Satterthwaite's count is sum(v)^2 / sum(v^2).
         expected /= expected.max() or 1

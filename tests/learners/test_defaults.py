@@ -1,11 +1,11 @@
-"""The adaptive basis against known regression functions."""
+"""The learners of the default stacks, against known regression functions."""
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
 import tmlekit as tk
-from tables import glms
+from tables import confounded, glms
 from tmlekit_plugins.learners import adaptive_basis
 
 SHAPES = {
@@ -77,3 +77,16 @@ def test_the_defaults_adjust_for_a_product_that_confounds():
     data, roles = {"w": w, "x": x, "a": a, "y": a + w * x + rng.normal(size=2000)}, {"outcome": "y", "treatment": "a"}
     flexible, linear = (estimator.fit(data, **roles, covariates=["w", "x"])["ate"] for estimator in (tk.TMLE(), glms()))
     assert abs(flexible.estimate - 1) < 3 * flexible.std_error < abs(linear.estimate - 1)
+
+
+def test_slack_evens_a_stacks_weights_at_the_stated_cost():
+    data, roles = confounded(400), {"outcome": "y", "treatment": "a", "covariates": ["w", "x"]}
+    risks, weights = [], []
+    for slack in (0, 0.4):
+        stack = {"name": "super_learner", "library": ["glm", "mean"], "slack": slack}
+        diagnostics = glms(outcome_learner=stack, folds=4).fit(data, **roles).diagnostics
+        risks.append(diagnostics.risks.set_index("model").risk["outcome"])
+        weights.append(diagnostics.learners.weight.to_numpy())
+    assert risks[1] / risks[0] == pytest.approx(1 + 0.4 / 400**0.5, abs=1e-3)
+    assert weights[0][1] < weights[1][1] < 0.5
+    assert weights[1].sum() == pytest.approx(1)
