@@ -4,18 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tmlekit.arrays import Floats
 from tmlekit.errors import PositivityWarning, TmlekitWarning, listing
 from tmlekit.inference import Inference
 from tmlekit.nuisance import Nuisance
+from tmlekit.positivity import doubts
 from tmlekit.submodel import Submodel
 from tmlekit.tracks import Track
 
 FEW_ROWS = 30
 FEW_FOLLOWERS = 10
 FEW_CLUSTERS = 10
-NOTABLE_SHARE = 0.01
-LARGE_HEAP = 0.1  # the share of rows on one dose
 
 
 def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> list[TmlekitWarning]:
@@ -27,45 +25,13 @@ def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> li
         messages += [
             f"In the {name} model: {text}" for name, report in predictions.reports.items() for text in report.warnings
         ]
-    return [*map(PositivityWarning, _positivity(nuisance, inference)), *map(TmlekitWarning, dict.fromkeys(messages))]
+    positivity = doubts(nuisance, _last_tracks(inference))
+    return [*map(PositivityWarning, positivity), *map(TmlekitWarning, dict.fromkeys(messages))]
 
 
 def _last_tracks(inference: Inference) -> dict[str, Track]:
     """Each mean's track at its last horizon."""
     return {inference.plan.mean_label(track.key): track for track in inference.repeats[0].tracks}
-
-
-def _positivity(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
-    for label, track in _last_tracks(inference).items():
-        stages = track.stages
-        shares = [stage.share_below(stage.threshold) for stage in stages]
-        step = shares.index(max(shares))
-        if shares[step] >= NOTABLE_SHARE:
-            when = f" through step {nuisance.sample.roles.number(step)}" if len(stages) > 1 else ""
-            yield (
-                f"Positivity is in doubt for {label}: {shares[step]:.1%} of rows have a chance below "
-                f"{stages[step].threshold:.2g} of following the policy and being observed{when}. For them the estimate "
-                "rests on the outcome model alone, and the interval may be too narrow."
-            )
-        if nuisance.sample.treatment.levels is None:
-            shifts = [stage.assignment.values for stage in stages if stage.assignment.kind == "modified"]
-            if doubts := [doubt for natural, given in shifts for doubt in _unseen_doses(natural, given)]:
-                yield f"Positivity is in doubt for {label}: {doubts[0]}"
-
-
-def _unseen_doses(natural: Floats, given: Floats) -> Iterator[str]:
-    if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
-        yield (
-            f"{share:.1%} of rows are given a dose outside the range observed ({natural.min():.4g} to "
-            f"{natural.max():.4g}). Bound the shift, or make it smaller."
-        )
-    doses, counts = np.unique(given, return_counts=True)
-    heap, count = doses[counts.argmax()], counts.max()
-    if count >= max(FEW_FOLLOWERS, LARGE_HEAP * len(given)) and np.isclose(natural, heap, atol=0).sum() < count / 20:
-        yield (
-            f"{count / len(given):.1%} of rows are given exactly the dose {heap:g}, which hardly anybody received. "
-            "Leave a common dose, such as none at all, unchanged: tk.Modified can."
-        )
 
 
 def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:

@@ -248,6 +248,15 @@ def test_a_stratum_with_no_treated_rows(make, size, share):
         make().fit(data, **ROLES | {"covariates": ["w", "x", "frail"]})
 
 
+def test_a_stratum_that_the_propensity_model_smooths_over_is_named():
+    data = confounded(500).assign(stage=lambda d: d.index % 5 + 1, a=lambda d: d.a * (d.stage != 3))
+    roles = ROLES | {"covariates": ["w", "x", "stage"]}
+    with pytest.warns(tk.PositivityWarning, match=r"mean\[1\]: 20.0% of rows have stage = 3,"):
+        glms().fit(data, **roles)
+    # The effect among the treated asks nothing about that stratum.
+    assert glms().fit(data, **roles, estimands=["att"]).warnings == ()
+
+
 @ESTIMATORS
 def test_a_sound_analysis_warns_of_nothing(make):
     with warnings.catch_warnings(action="error"):
