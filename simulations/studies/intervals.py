@@ -60,17 +60,23 @@ def joint_coverage() -> None:
         "two arms against a third": several_estimands("three_arms", ["ate"]),
         "a risk difference at six horizons": survival_band,
     }
-    print("\n| Family | Pointwise | Simultaneous |\n|---|---:|---:|")
+    print("\n| Family | Pointwise | Simultaneous | Simultaneous, `influence` |\n|---|---:|---:|---:|")
     for name, fit in families.items():
-        covered = []
-        for result, truth in map(fit, range(REPLICATES)):
-            is_curve = result.nuisance.sample.roles.survival
-            frames = [
-                result.curve("ate", simultaneous=s) if is_curve else result.to_frame(simultaneous=s)
-                for s in (False, True)
-            ]
-            covered.append([((frame.ci_lower <= truth) & (frame.ci_upper >= truth)).all() for frame in frames])
+        covered = [
+            (
+                covers(result, truth, False),
+                covers(result, truth, True),
+                covers(result.retarget(variance="influence"), truth, True),
+            )
+            for result, truth in map(fit, range(REPLICATES))
+        ]
         print(f"| {name} | " + " | ".join(f"{share:.1%}" for share in np.mean(covered, axis=0)) + " |")
+
+
+def covers(result: tk.Result, truth: list[float], simultaneous: bool) -> bool:
+    is_curve = result.nuisance.sample.roles.survival
+    frame = result.curve("ate", simultaneous=simultaneous) if is_curve else result.to_frame(simultaneous=simultaneous)
+    return bool(((frame.ci_lower <= truth) & (frame.ci_upper >= truth)).all())
 
 
 if __name__ == "__main__":

@@ -35,11 +35,18 @@ PROBLEMS = [
         lambda a, w: a * (0.5 + w[2]) + 3 * np.exp(-8 * ((w[0] - 0.4) ** 2 + (w[1] - 0.6) ** 2)) + 2 * np.sqrt(w[3]),
     ),
     Problem(
-        "three_way",
-        2000,
-        normal(8, 0.2),
-        lambda w: -0.3 + 0.6 * np.sign(w[0] * w[1]) * (w[2] > 0) + 0.5 * w[3],
-        lambda a, w: a + np.sign(w[0] * w[1]) * (w[2] > 0) + w[3] * expit(2 * w[4]) + 0.5 * w[5],
+        "corners",
+        1500,
+        uniform(8),
+        lambda w: -0.6 + 1.2 * ((w[0] > 0.3) ^ (w[1] > 0.6)) + 0.8 * (w[2] - 0.5),
+        lambda a, w: a + 1.2 * ((w[0] > 0.3) ^ (w[1] > 0.6)) + 2 * w[2] * w[3] * (w[4] < 0.7) + w[5],
+    ),
+    Problem(
+        "wave_and_ratio",
+        1000,
+        normal(7, 0.2),
+        lambda w: 0.6 * np.cos(w[0] + w[1]) + 0.7 * w[2] / (1 + w[3] ** 2) - 0.3,
+        lambda a, w: a * (1 + 0.3 * w[4]) + np.cos(w[0] + w[1]) + 1.2 * w[2] / (1 + w[3] ** 2) + 0.5 * w[5],
     ),
     Problem(
         "fifty_covariates_binary",

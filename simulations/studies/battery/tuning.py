@@ -157,6 +157,13 @@ PROBLEMS = [
         lambda a, w: expit(-1 + 0.5 * a + 0.8 * w[0] * w[6] + 0.9 * (w[4] > 1.5) + 0.7 * np.cos(2 * w[1]) - 0.4 * w[2]),
         coin,
     ),
+    Problem(
+        "three_way",
+        2000,
+        normal(8, 0.2),
+        lambda w: -0.3 + 0.6 * np.sign(w[0] * w[1]) * (w[2] > 0) + 0.5 * w[3],
+        lambda a, w: a + np.sign(w[0] * w[1]) * (w[2] > 0) + w[3] * expit(2 * w[4]) + 0.5 * w[5],
+    ),
 ]
 
 
