@@ -14,6 +14,7 @@ SHAPES = {
     "product": lambda a, w: w[0] * w[1],
     "varying effect": lambda a, w: 2 * a * w[2],
     "oblique": lambda a, w: np.abs(w[0] + w[1] - w[2]),
+    "signs": lambda a, w: np.sign(w[0] * w[1]),
     "hill": lambda a, w: 4 * np.exp(-(w[0] ** 2) - (w[1] - 0.5) ** 2),
 }
 

@@ -17,6 +17,7 @@ SHAPES: dict[str, Callable[[Any, float], Any]] = {
     "cube": lambda x, knot: x * x * x / 4,
     "above": lambda x, knot: x > knot,
     "below": lambda x, knot: x <= knot,
+    "sign": lambda x, knot: np.sign(x - knot),
     "rise": lambda x, knot: np.maximum(x - knot, 0),
     "fall": lambda x, knot: np.maximum(knot - x, 0),
     "bump": lambda x, knot: np.exp(-2 * (x - knot) ** 2),

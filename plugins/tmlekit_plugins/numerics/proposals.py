@@ -1,6 +1,7 @@
 """Terms that no fixed dictionary holds: steps at exactly the right knot, and curves along oblique directions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -23,6 +24,8 @@ def sharper_terms(
 ) -> Iterator[Term]:
     """Each term with its steps moved to the best knots, or with steps in place of a smooth shape."""
     for term, slope in list(zip(terms, slopes.tolist(), strict=True))[-SHARPENED:]:
+        if len(term) > 1 or term[0].direction:
+            yield from _with_signs(term)
         movable = [i for i, f in enumerate(term) if not f.direction and not dictionary.is_binary[f.column]]
         if not movable:
             continue
@@ -39,6 +42,14 @@ def sharper_terms(
             elif shape == "ramp" or len(term) > 1:
                 yield _best_step(dictionary, term, index, curvature, unexplained)
         yield moved
+
+
+def _with_signs(term: Term) -> Iterator[Term]:
+    """A ramp may stand in for a change of sign, which no single 0/1 step can replace inside a product."""
+    signs = [i for i, factor in enumerate(term) if factor.shape in ("ramp", "above", "below")]
+    ramps = [i for i in signs if term[i].shape == "ramp"]
+    for changed in (ramps, *combinations(signs, 2)):
+        yield tuple(factor._replace(shape="sign") if i in changed else factor for i, factor in enumerate(term))
 
 
 def _best_step(dictionary: Dictionary, term: Term, index: int, curvature: Singles, residuals: Singles) -> Term:
