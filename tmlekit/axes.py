@@ -54,10 +54,13 @@ def row_axis(ax: Axes | None, xlabel: str, labels: Iterable[object]) -> Axes:
 
 
 def legend(ax: Axes) -> Axes:
-    """A legend above the axis, where it hides nothing."""
+    """A legend above the axis, where it hides nothing. A figure of our own grows to fit its rows."""
     labels: Sequence[str] = ax.get_legend_handles_labels()[1]
     columns = max(1, 44 // (max(map(len, labels), default=0) + 6))
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, borderaxespad=0.2, fontsize=9)
+    if ax.figure.get_gid() == OWN_FIGURE["gid"]:
+        figure = ax.figure.figure
+        figure.set_figheight(figure.get_figheight() + 0.2 * max(0, (len(labels) - 1) // columns))
     return ax
 
 

@@ -1,6 +1,6 @@
 """Intervals and tests from estimates and their covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, nan
 
 import numpy as np
@@ -16,7 +16,7 @@ class Estimate:
     estimate: float
     std_error: float  # of the logarithm, if log_scale
     ci: Bounds
-    p_value: float  # against no effect; NaN for a mean, which has no null value
+    p_value: float = field(compare=False)  # against no effect; NaN for a mean, which has no null value
     log_scale: bool
     degrees_of_freedom: float
 

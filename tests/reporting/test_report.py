@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import warnings
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -221,3 +222,10 @@ def test_the_report_fits_a_phone_and_a_desktop(awkward_page, tmp_path):
         assert len(view["images"]) == awkward_page.count("<img")
         assert all(300 < width <= view["width"] for width in view["images"])
         assert (view["scripts"], view["requests"], view["title"]) == (0, 0, "Effect of dose (mg/kg) on a$b_c$")
+
+
+def test_the_default_estimators_report_lays_out_without_warnings(tmp_path):
+    with warnings.catch_warnings(action="error"):
+        tk.TMLE().fit(confounded(300), outcome="y", treatment="a", covariates=["w", "x"]).report(
+            tmp_path / "report.html"
+        )

@@ -116,7 +116,7 @@ def learners(table: pd.DataFrame, ax: Axes | None, most: int = 24) -> Axes:
     shares = table.pivot_table("weight", "model", "learner", sort=False, fill_value=0).head(most)
     ax, left = row_axis(ax, "Weight in the stack", shares.index), np.zeros(len(shares))
     for index, (learner, share) in enumerate(shares.items()):
-        ax.barh(range(len(shares)), share, 0.62, left, color=color(index), label=plot_label(learner, 24))
+        ax.barh(range(len(shares)), share, 0.62, left, color=color(index), label=plot_label(learner, 36))
         left = left + share.to_numpy()
     ax.set_xlim(0, 1)
     return legend(ax)

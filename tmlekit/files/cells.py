@@ -47,7 +47,7 @@ class Cells:
 
     def as_levels(self, labels: Sequence[Any]) -> Any:
         levels = pd.Categorical(labels)
-        return pd.Categorical.from_codes(np.append(levels.codes, -1)[self.codes], dtype=levels.dtype)
+        return pd.Categorical.from_codes(np.concatenate([levels.codes, [-1]])[self.codes], dtype=levels.dtype)
 
 
 @dataclass(frozen=True)
