@@ -133,8 +133,11 @@ class Inferrer:
             return np.asarray(counts if sample.weights is None else counts * sample.weights, dtype=float)
 
         def retarget(counts: Floats, fitted: Predictions = predictions) -> Floats:
-            again = combine(self.plan, mean_values(self.plan, self._solve(fitted, weigh(counts))[1]))[0]
-            return again.compress(regular)
+            again = self._solve(fitted, weigh(counts))[1]
+            if any(root.status == "zero clever covariate" for mean in again for root in mean.roots):
+                # Nobody who follows some policy was counted, so there is no estimate.
+                return np.full(np.count_nonzero(regular), np.nan)
+            return combine(self.plan, mean_values(self.plan, again))[0].compress(regular)
 
         def refit(counts: Floats) -> Floats:
             if self.nuisance.refit is None:

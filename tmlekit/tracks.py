@@ -96,7 +96,9 @@ def lay_tracks(
         if key[:2] not in stages:
             stages[key[:2]] = _stages(sample, plan, predictions, key, bound, everybody)
         mask = plan.populations[key.population].mask
-        if key.population not in scaled:
+        if mask is None and weights is everybody:
+            scaled[key.population] = everybody
+        elif key.population not in scaled:
             scaled[key.population] = weights * (sample.size / (weights.sum() if mask is None else weights @ mask))
         initial = tuple(predictions.outcomes[key.policy, key.horizon, step] for step in range(key.horizon + 1))
         tracks.append(Track(key, stages[key[:2]][: key.horizon + 1], initial, scaled[key.population], mask))

@@ -86,6 +86,12 @@ def test_bootstraps_match_resampling_clusters_by_hand(name):
     assert result["ate"].ci == pytest.approx(np.quantile(estimates, [0.025, 0.975]), rel=1e-5)
 
 
+def test_resamples_that_miss_a_rare_arm_are_failures():
+    data = confounded(200).assign(a=lambda d: (d.index < 2).astype(int))
+    with pytest.raises(tk.DataError, match="too sparse for a bootstrap"):
+        glms(variance={"name": "targeted_bootstrap", "draws": 200}).fit(data, **BOTH)
+
+
 def test_the_bootstrap_keeps_each_row_in_its_fold():
     trained_on = []
 

@@ -54,15 +54,11 @@ class SuperLearner(TunedLearner):
     def _stack(self, folded: tk.FoldedTask) -> list[Mixture]:
         library = [candidate for learner in self.library for candidate in getattr(learner, "candidates", [learner])]
         names = _numbered([tk.name_of(learner) for learner in library])
-        fits: dict[str, tk.CrossFit] = {}
-        predictions, failures = [], []
-        for name, learner in zip(names, library, strict=True):
-            try:
-                fit = tk.cross_fit(learner, folded)
-                predictions.append(fit.predict_held_out().ravel())
-                fits[name] = fit
-            except tk.TmlekitError as error:
-                failures.append(str(error))
+        # Side by side, one candidate's folds fill the cores while another prepares its data.
+        attempts = folded.task.workers.map(lambda learner: _attempt(learner, folded), library)
+        failures = [attempt for attempt in attempts if isinstance(attempt, str)]
+        done = {name: attempt for name, attempt in zip(names, attempts, strict=True) if not isinstance(attempt, str)}
+        fits, predictions = {name: fit for name, (fit, _) in done.items()}, [held_out for _, held_out in done.values()]
         if not fits:
             raise tk.PluginError("Every candidate of the stack failed." + "".join(f"\n- {cause}" for cause in failures))
 
@@ -103,6 +99,15 @@ class OutcomeSuperLearner(SuperLearner):
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
         default=("glm", {"name": "lightgbm", "start": "adaptive_basis"}), min_length=1, validate_default=True
     )
+
+
+def _attempt(learner: tk.Learner, folded: tk.FoldedTask) -> tuple[tk.CrossFit, tk.Floats] | str:
+    """A candidate's fit and held-out predictions, or why it failed."""
+    try:
+        fit = tk.cross_fit(learner, folded)
+        return fit, fit.predict_held_out().ravel()
+    except tk.TmlekitError as error:
+        return str(error)
 
 
 def _numbered(names: list[str]) -> list[str]:

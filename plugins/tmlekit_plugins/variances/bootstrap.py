@@ -33,7 +33,7 @@ class TargetedBootstrap(tk.Options):
         if len(estimates) < (1 - MOST_FAILURES) * self.draws:
             raise tk.DataError(
                 f"{self.draws - len(estimates)} of {self.draws} resamples have no finite estimate, as when an arm "
-                "draws no events. The data are too sparse for a bootstrap: use the default variance."
+                "draws no rows or events. The data are too sparse for a bootstrap: use the default variance."
             )
         covariance = np.atleast_2d(np.cov(estimates, rowvar=False)) * units / (units - 1)
         tail = (1 - task.confidence_level) / 2

@@ -50,6 +50,7 @@ def cell(column: str, value: float) -> str:
 def main(folder: Path) -> None:
     everything = pd.concat(pd.read_csv(path) for path in sorted(folder.glob("*.csv")))
     for problems, rows in everything.groupby("problems"):
+        rows = rows[rows["scenario"].isin(rows.loc[rows["estimator"] == "tmlekit", "scenario"])]
         table = pd.DataFrame({name: measures(str(name), own) for name, own in rows.groupby("scenario", sort=False)}).T
         if len(table) > 1:
             means = {c: stats.gmean(table[c]) if c.startswith("RMSE /") else table[c].mean() for c in table}
