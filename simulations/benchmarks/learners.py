@@ -2,7 +2,7 @@
 
 python simulations/benchmarks/learners.py RHC.csv [LEARNER ...]
 
-The file is the tutorial's analytic table of the RHC study, with outcome Y and treatment A.
+The file is the analytic table of the RHC study, with outcome Y and treatment A.
 """
 
 import argparse

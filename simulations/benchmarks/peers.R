@@ -11,11 +11,11 @@ over_time <- function(...) {
     shift = lmtp::static_binary_on, mtp = FALSE, folds = 5, control = lmtp::lmtp_control(...)
   )$estimate@x
 }
-tutorial <- c("SL.glm", "SL.glmnet", "SL.xgboost")
+stack <- c("SL.glm", "SL.glmnet", "SL.xgboost")
 jobs <- list(
   tmle_default = list(c("tmle", "dbarts", "gam"), point),
-  tutorial = list(c("tmle", "xgboost"), function() {
-    point(Q.SL.library = tutorial, g.SL.library = tutorial, V.Q = 3, V.g = 3, prescreenW.g = FALSE, evalATT = FALSE)
+  stack = list(c("tmle", "xgboost"), function() {
+    point(Q.SL.library = stack, g.SL.library = stack, V.Q = 3, V.g = 3, prescreenW.g = FALSE, evalATT = FALSE)
   }),
   lmtp = list(c("lmtp", "SuperLearner"), over_time),
   lmtp_lean = list(c("lmtp", "SuperLearner"), function() over_time(.learners_outcome_folds = 2, .learners_trt_folds = 2))

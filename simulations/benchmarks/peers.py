@@ -15,7 +15,7 @@ from measure import Figures, duration, measure, megabytes, print_header, print_r
 SAME_MODELS, OTHER_MODELS = 0.01, 2.0
 SOLVERS = ("own", "newton-cholesky", "lbfgs")
 QUICK = {"rows": 20_000, "replicates": 20}
-PEERS = {"cleverly": "cleverly", "doubleml": "DoubleML", "tmle": "R `tmle`", "tutorial": "R `tmle`", "lmtp": "R `lmtp`"}
+PEERS = {"cleverly": "cleverly", "doubleml": "DoubleML", "tmle": "R `tmle`", "stack": "R `tmle`", "lmtp": "R `lmtp`"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Job:
 RHC = {"rhc": None}
 VISITS = {"rows": 5000, "visits": 5}
 ONE_POLICY = {"folds": 5, "policies": ["always"]}
-TUTORIAL = {"learner": {"name": "super_learner", "library": ["glm", "lasso", "lightgbm"]}, "folds": 3}
+STACK = {"learner": {"name": "super_learner", "library": ["glm", "lasso", "lightgbm"]}, "folds": 3}
 JOBS = {
     "replicate": Job("A study's replicate: 500 x 4, GLMs", "cleverly_study", 20, {"replicates": 500, "folds": 1}),
     "replicate_folds": Job("The same with 5 folds", "cleverly_study", 20, {"replicates": 500, "folds": 5}),
@@ -52,7 +52,7 @@ JOBS = {
     "rhc_lightgbm": Job("RHC, `lightgbm`", "doubleml", 2, RHC, {"learner": "lightgbm", "risks": True}),
     "rhc_default": Job("RHC, the default stack", "doubleml", 1, RHC, {"learner": None}),
     "r_tmle_default": Job("RHC, each side's defaults", "tmle_default", 300, RHC, {"learner": None}, None, True),
-    "rhc_tutorial": Job("RHC, GLM + lasso + boosting, 3 folds", "tutorial", 20, RHC, TUTORIAL),
+    "rhc_stack": Job("RHC, GLM + lasso + boosting, 3 folds", "stack", 20, RHC, STACK),
     "visits": Job(
         "5,000 people, 5 visits, GLMs, two policies",
         "cleverly_over_time",
@@ -117,7 +117,7 @@ def other_targets(job: Job, ours: Figures, peer: Figures) -> tuple[str, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rhc", help="the tutorial's analytic table of the RHC study, with columns Y and A")
+    parser.add_argument("--rhc", help="the analytic table of the RHC study, with columns Y and A")
     parser.add_argument("--only", choices=JOBS, action="append", help="r_tmle_default runs only when named")
     parser.add_argument("--ours-only", action="store_true", help="skip the peers")
     parser.add_argument("--quick", action="store_true", help="smaller jobs, whose ratios do not count")

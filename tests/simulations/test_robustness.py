@@ -13,7 +13,7 @@ import tmlekit_simulations as sim
 QUIET = {"n_jobs": 1, "progress": False}
 
 
-def tutorial_update(tracks):
+def faulty_update(tracks):
     """Moves Q(a, W) by the observed covariate 1{A = a} / g, so rows of the other arm stay where they were."""
 
     def update(one, step, targets):
@@ -26,7 +26,7 @@ def tutorial_update(tracks):
 
 FORMS = product(("logistic", "identity"), ("weighted", "covariate", "single"))
 SOUND = {f"{link} {form}": tk.TMLE(link=link, fluctuation=form) for link, form in FORMS} | {"aipw": "aipw"}
-FAULTY = {"g_computation": "g_computation", "ipw": "ipw", "tutorial": sim.OnSameFits(solver=tutorial_update)}
+FAULTY = {"g_computation": "g_computation", "ipw": "ipw", "faulty_update": sim.OnSameFits(solver=faulty_update)}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_sound_estimators_pass(checks, name):
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("g_computation", ("wrong", "right")), ("ipw", ("right", "wrong")), ("tutorial", ("wrong", "right"))],
+    [("g_computation", ("wrong", "right")), ("ipw", ("right", "wrong")), ("faulty_update", ("wrong", "right"))],
 )
 def test_faulty_estimators_fail_in_their_own_cell(checks, name, cell):
     assert checks[name].verdict == "fail"
