@@ -61,6 +61,7 @@ def test_terms_found_on_a_sample_are_refitted_on_every_row(monkeypatch):
     monkeypatch.setattr(adaptive_basis, "FEWEST_SEARCH_ROWS", 500)
     # Seven coefficients from 333 training rows would leave an error near 7 x 0.25 / 333 = 0.005.
     assert error(*fit(lambda a, w: w[0] - w[1], size=30_000)) < 0.001
+    assert error(*fit(SHAPES["varying effect"], size=30_000)) < 0.001
     # A GLM misses this product, whose variance is 1.
     assert error(*fit(SHAPES["product"], size=30_000)) < 0.1
 
