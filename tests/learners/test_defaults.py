@@ -7,6 +7,7 @@ from scipy.special import expit
 import tmlekit as tk
 from tables import confounded, glms
 from tmlekit_plugins.learners import adaptive_basis
+from tmlekit_plugins.numerics.tableau import Tableau
 
 SHAPES = {
     "curve": lambda a, w: np.sin(2 * w[0]) + w[1] ** 2 / 2,
@@ -92,3 +93,33 @@ def test_slack_evens_a_stacks_weights_at_the_stated_cost():
     assert risks[1] / risks[0] == pytest.approx(1 + 0.4 / 400**0.5, abs=1e-3)
     assert weights[0][1] < weights[1][1] < 0.5
     assert weights[1].sum() == pytest.approx(1)
+
+
+def test_a_tableau_agrees_with_least_squares_after_any_moves():
+    rng = np.random.default_rng(0)
+    columns = (rng.normal(size=(8, 200)) + rng.normal(size=200)).astype(np.float32)
+    y = rng.normal(size=8) @ columns + rng.normal(size=200)
+    inside = columns[:4].astype(float)
+    slopes = np.linalg.lstsq(inside.T, y)[0]
+    residuals = y - slopes @ inside
+    tableau = Tableau(columns, inside @ inside.T, slopes[2:], columns @ residuals, residuals @ residuals, ridge=0)
+    for index in (3, 0, 5, 2, 3, 0, 4):
+        tableau.move(index, columns[2:])
+        kept = np.concatenate([columns[:2], columns[2:][tableau.chosen]])
+        assert tableau.remaining == pytest.approx(np.linalg.lstsq(kept.T.astype(float), y)[1][0], rel=1e-3)
+
+
+@pytest.mark.parametrize(("folds", "partners"), [(9, [2]), (10, [2, 3]), (11, [2, 3])])
+def test_paired_folds_share_a_model_that_saw_neither(folds, partners):
+    data = confounded(990).assign(fold=np.arange(990) % folds)
+    learner = {"name": "adaptive_basis", "paired_folds": True, "interactions": False}
+    estimator = glms(propensity_learner=learner, folds=folds)
+
+    def propensities(table):
+        result = estimator.fit(table, outcome="y", treatment="a", covariates=["w", "x"], fold_column="fold")
+        return result.nuisance.repeats[0].propensities[0][1]
+
+    # Everybody in one fold is treated, which raises the predictions of every model that trains on it.
+    rise = propensities(data.assign(a=data.a.where(data.fold != 2, 1))) - propensities(data)
+    by_fold = data.assign(rise=rise).groupby("fold").rise.mean()
+    assert by_fold.index[by_fold < 0.02].tolist() == partners

@@ -1,7 +1,7 @@
 """A MARS-like learner: a regression on the bends, steps and products that the data call for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -9,7 +9,8 @@ import numpy as np
 
 import tmlekit as tk
 from tmlekit_plugins.learners.base import TunedLearner, class_by_class, standardised_target
-from tmlekit_plugins.numerics.basis import Columns, Dictionary, Scaler, Singles, Term
+from tmlekit_plugins.numerics.basis import Columns, Scaler, Singles, Term
+from tmlekit_plugins.numerics.dictionary import Dictionary
 from tmlekit_plugins.numerics.linear import mean_of
 from tmlekit_plugins.numerics.losses import Risk, convex_weights
 from tmlekit_plugins.numerics.newton import fit_glm
@@ -20,24 +21,20 @@ THRESHOLDS = (np.inf, 60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that 
 ROWS_PER_MAIN_TERM = 4
 SEARCH_CELLS = 1_000_000
 FEWEST_SEARCH_ROWS = 10_000
+FEWEST_PAIRED_FOLDS = 10
 FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
 
 
 @dataclass(frozen=True)
 class Expansion:
     scaler: Scaler
-    fixed: tk.Indices
-    terms: tuple[Term, ...]
+    terms: tuple[Term, ...]  # the intercept comes first
     surface: Surface | None
 
     def design(self, matrix: tk.Floats) -> Singles:
         standard = self.scaler.standard(matrix)
-        parts = [
-            np.ones((1, len(matrix)), dtype=np.float32),
-            standard[self.fixed],
-            Columns(standard).matrix(self.terms),
-        ]
-        return np.concatenate([*parts, self.surface.matrix(standard)] if self.surface else parts)
+        values = Columns(standard).matrix(self.terms)
+        return np.concatenate([values, self.surface.matrix(standard)]) if self.surface else values
 
 
 @dataclass(frozen=True)
@@ -77,10 +74,19 @@ class AdaptiveBasis(TunedLearner):
     main_terms: Literal["auto", "all", "selected"] = "auto"
     """Which columns always keep a straight line: by default all, or with too few rows those most tied to treatment."""
     interactions: bool = True
+    paired_folds: bool = False
+    """From ten folds on, fit once for each pair of folds, on the rows outside both. That halves the time."""
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         if folded.task.kind == "categorical":
             return class_by_class(self, folded)
+        # A fold's own target was made from its partner's rows, so it cannot be shared.
+        if self.paired_folds and folded.count >= FEWEST_PAIRED_FOLDS and len(folded.targets) == 1:
+            by_pair = self._fit(replace(folded, fold=folded.fold // 2, count=(folded.count + 1) // 2))
+            return [by_pair[fold // 2] for fold in range(folded.count)]
+        return self._fit(folded)
+
+    def _fit(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
         size, width = folded.task.features.matrix.shape
         most = max(FEWEST_SEARCH_ROWS, SEARCH_CELLS // max(width, 10))
         if size <= most:
@@ -129,9 +135,7 @@ class AdaptiveBasis(TunedLearner):
             terms, surface, coefficients = _blend(models, shares, len(search.fixed))
             coefficients = scale * coefficients
             coefficients[0] += centre
-            predictors.append(
-                BasisPredictor(Expansion(scaler, search.main_terms, terms, surface), coefficients, task.kind)
-            )
+            predictors.append(BasisPredictor(Expansion(scaler, search.fixed + terms, surface), coefficients, task.kind))
         return predictors
 
     def _main_terms(self, standard: Singles, treatment: range, task: tk.Task, weights: tk.Floats) -> tk.Indices:

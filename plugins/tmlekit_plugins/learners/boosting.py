@@ -52,12 +52,12 @@ class LightGBM(TunedLearner):
 
     start: tk.AnyLearner | None = None
     """A learner whose fit the trees start from, and improve on only if they can."""
-    learning_rate: pydantic.PositiveFloat = 0.15
-    num_leaves: int = pydantic.Field(default=6, ge=2)
+    learning_rate: pydantic.PositiveFloat = 0.25
+    num_leaves: int = pydantic.Field(default=4, ge=2)
     min_data_in_leaf: pydantic.PositiveInt | None = None
     """By default 20, and fewer in a small table."""
     max_rounds: pydantic.PositiveInt = 500
-    patience: pydantic.PositiveInt = 10
+    patience: pydantic.PositiveInt = 5
     """Rounds without a gain before it stops."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
     """Any other parameters of LightGBM."""
@@ -130,6 +130,7 @@ class LightGBM(TunedLearner):
             "min_data_in_bin": 1,
             "feature_pre_filter": False,
             "enable_bundle": False,
+            "use_missing": False,
             "seed": task.seed % 2**31,
             "deterministic": True,
             "force_row_wise": True,

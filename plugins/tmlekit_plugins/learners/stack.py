@@ -84,6 +84,12 @@ class SuperLearner(TunedLearner):
 class PropensitySuperLearner(SuperLearner):
     """The mixture with about the least held-out risk. The default library's weights get some slack."""
 
+    library: tuple[tk.AnyLearner, ...] = pydantic.Field(
+        default=("lasso", {"name": "adaptive_basis", "paired_folds": True}, "lightgbm"),
+        min_length=1,
+        validate_default=True,
+    )
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _steady_the_default(cls, options: Any) -> Any:

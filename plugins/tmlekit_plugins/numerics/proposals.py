@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 import tmlekit as tk
-from tmlekit_plugins.numerics.basis import Dictionary, Direction, Factor, Singles, Term
+from tmlekit_plugins.numerics.basis import Direction, Factor, Singles, Term
+from tmlekit_plugins.numerics.dictionary import Dictionary
 
 SHARPENED = 16  # the most recent terms whose knots are reconsidered
 DIRECTION_COLUMNS = 6
@@ -56,7 +57,7 @@ def _best_step(dictionary: Dictionary, term: Term, index: int, curvature: Single
     """The term with one factor replaced by the step that best fits the residuals, found by running sums."""
     column, rest = term[index].column, term[:index] + term[index + 1 :]
     bins, knots = dictionary.bins(column)
-    others = dictionary.columns[rest] if rest else np.float32(1)
+    others = dictionary.columns[rest]
     weighted = curvature * others
     below = np.array([np.bincount(bins, v) for v in (residuals * others, weighted, weighted * others)]).cumsum(axis=1)
     pull, mass, size = np.concatenate([below[:, :-1], below[:, -1:] - below[:, :-1]], axis=1)

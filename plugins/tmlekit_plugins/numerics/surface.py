@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmlekit_plugins.numerics.basis import Dictionary, Singles, Term
+from tmlekit_plugins.numerics.basis import Singles, Term
+from tmlekit_plugins.numerics.dictionary import Dictionary
 
 # (columns, width in standard deviations, bumps): fine over two columns, and broad over more.
 LAYOUTS = ((2, 0.6, 80), (3, 1.1, 100), (6, 2.0, 120))
