@@ -13,6 +13,7 @@ from tmlekit.features import Features
 from tmlekit.learning import FoldedTask, Learner, LearnerReport, Predictor, Supports, TargetKind, Task
 
 ROUNDING = 1e-6  # leaves room for learners that work in single precision
+BATCH_ROWS = 1 << 15  # predicted at once, so that the copies of their features stay small
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,10 @@ class CrossFit:
         outputs = [np.empty(shape) for _ in range(1 if treatments is None else len(treatments))]
 
         def fill(index: int) -> None:
-            if len(rows := (fold == index).nonzero()[0]):
-                parts = self._predict_under(
-                    index, features.take(rows), None if treatments is None else treatments[:, rows]
-                )
-                for output, part in zip(outputs, parts, strict=True):
+            own = (fold == index).nonzero()[0]
+            for rows in (own[start : start + BATCH_ROWS] for start in range(0, len(own), BATCH_ROWS)):
+                given = None if treatments is None else treatments[:, rows]
+                for output, part in zip(outputs, self._predict_under(index, features.take(rows), given), strict=True):
                     output[rows] = part
 
         task.workers.map(fill, range(self.folded.count))

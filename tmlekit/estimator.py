@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
@@ -128,7 +128,7 @@ class Targeting(Options):
             threads = _cores() if cells >= THREADED_CELLS else 1
         progress = Progress() if self.progress else None
         # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
-        with _thread_pools().limit(limits=1):
+        with _one_blas_thread():
             try:
                 yield Workers(threads, progress)
             finally:
@@ -216,6 +216,11 @@ class TMLE(Targeting):
         )
         if not all(step.observed.all() for step in sample.steps):
             check_support(learners.observation, "binary", weighted)
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    pools = _thread_pools()
+    return pools.limit(limits=1) if any(pool.num_threads > 1 for pool in pools.lib_controllers) else nullcontext()
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from tmlekit.errors import DataError
 from tmlekit.formulas import Formula
 from tmlekit.nuisance import Nuisance, Predictions
 from tmlekit.plan import Plan
-from tmlekit.targeting import MeanEstimate
+from tmlekit.targeting import MeanEstimate, influence_values
 from tmlekit.tracks import Bound, Track, lay_tracks
 from tmlekit.variance import VarianceEstimator, VarianceTask, checked_uncertainty
 from tmlekit.workers import Workers
@@ -29,7 +30,12 @@ class Targeted:
     tracks: Sequence[Track]
     means: Sequence[MeanEstimate]
     values: Floats  # (quantities,)
-    influence: Floats  # (rows, quantities)
+    find_influence: Callable[[], Floats]
+
+    @cached_property
+    def influence(self) -> Floats:
+        """Shape (rows, quantities). It can outweigh everything else, and few need it."""
+        return self.find_influence()
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +133,6 @@ class Inferrer:
             if quantity.formula.log_scale and _is_unsupported(quantity.formula, tracks):
                 regular[index] = False
         gradient[~regular] = np.nan
-        influence = (gradient @ np.array([mean.influence for mean in means])).T
 
         def weigh(counts: Floats) -> Floats:
             return np.asarray(counts if sample.weights is None else counts * sample.weights, dtype=float)
@@ -148,7 +153,6 @@ class Inferrer:
 
         task = VarianceTask(
             values[regular],
-            influence if regular.all() else influence[:, regular],
             sample.clusters,
             retarget,
             refit,
@@ -168,4 +172,5 @@ class Inferrer:
             if uncertainty.intervals is not None:
                 margins = np.full((count, 2), np.nan)
                 margins[kept] = uncertainty.intervals - task.estimates[:, None]
-        return _Split(Targeted(tracks, means, values, influence), levels, covariance, freedom, margins)
+        targeted = Targeted(tracks, means, values, partial(influence_values, gradient, means))
+        return _Split(targeted, levels, covariance, freedom, margins)

@@ -29,6 +29,12 @@ class MeanEstimate:
     roots: tuple[Root, ...] = ()
 
 
+def influence_values(gradient: Floats, means: Sequence[MeanEstimate]) -> Floats:
+    """Those of functions of the means, by the delta method. Shape (rows, functions)."""
+    values: Floats = gradient @ np.array([mean.influence for mean in means])
+    return values.T
+
+
 # Given the tracks, a step and each track's target there: the updated predictions, and the root if one was sought.
 Update = Callable[[Sequence[Track], int, Sequence[Floats]], tuple[Sequence[Floats], Root | None]]
 
@@ -79,7 +85,8 @@ class _Walk:
         first = track.stages[0].assignment.average(self.predictions[0])
         population = track.weights if track.population is None else track.weights * track.population
         value = float(population @ first) / len(first)
-        influence = track.weights * self.residuals + population * (first - value)
+        influence = population * (first - value)
+        influence += np.multiply(track.weights, self.residuals, out=self.residuals)
         return MeanEstimate(value, influence, self.predictions, self.targets, roots)
 
 
@@ -95,10 +102,9 @@ def target(tracks: Sequence[Track], submodel: Submodel, form: Form) -> list[Mean
             flat, row = stage.followers
             clever, weights = stage.clever.take(flat), track.weights[stage.follow_up.rows[row]]
             # The ratio is either a weight on a constant covariate, or the covariate itself.
-            placed = (np.ones(len(row)), weights * clever) if form == "weighted" else (sign * clever, weights)
+            placed = (1.0, weights * clever) if form == "weighted" else (sign * clever, weights)
             rows.append((outcome[row], offsets[-1].take(flat), *placed))
-        y, offset, covariate, weights = rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))
-        root = solve(submodel, y, offset, 1.0 if form == "weighted" else covariate, weights)
+        root = solve(submodel, *(rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))))
         # Every row moves by its ratio under the policy, whatever treatment it received.
         return [submodel.checked_mean(o, root.epsilon, d) for o, d in zip(offsets, directions, strict=True)], root
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from tmlekit.arrays import Floats, Indices
 from tmlekit.components import name_of
 from tmlekit.data.outcome import Outcome
 from tmlekit.errors import PluginError, TmlekitError
-from tmlekit.targeting import MeanEstimate
+from tmlekit.targeting import MeanEstimate, influence_values
 from tmlekit.tracks import Track
 from tmlekit.workers import Workers
 
@@ -21,7 +22,6 @@ class VarianceTask:
     """Estimates and what lies behind them. Ratios are on the log scale throughout."""
 
     estimates: Floats  # (quantities,)
-    influence: Floats  # (rows, quantities), with the sampling weights applied
     clusters: Indices | None  # (rows,) numbered from 0
     retarget: Callable[[Floats], Floats]  # the estimates, targeted again with each row counted this many times
     refit: Callable[[Floats], Floats]  # the same with every model refitted, in the same folds
@@ -32,6 +32,11 @@ class VarianceTask:
     confidence_level: float
     seed: int
     workers: Workers
+
+    @cached_property
+    def influence(self) -> Floats:
+        """Shape (rows, quantities), with the sampling weights applied."""
+        return influence_values(self.gradient, self.means)
 
 
 @dataclass(frozen=True, eq=False)

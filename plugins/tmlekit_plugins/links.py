@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 import tmlekit as tk
 
@@ -19,7 +18,9 @@ class Logistic(tk.Options):
 
     def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
         low, high = bounds
-        return expit(linear) if bounds == (0, 1) else np.minimum(low + (high - low) * expit(linear), high)
+        with np.errstate(over="ignore"):  # infinite odds give the limit
+            share: tk.Floats = (high - low) / (1 + np.exp(-linear))
+        return share if bounds == (0, 1) else np.minimum(low + share, high)
 
 
 class Identity(tk.Options):

@@ -32,9 +32,10 @@ def fit(
         roles["estimands"] = {name: tk.Mean(POLICIES[name]) for name in policies}
     if as_cleverly and folds > 1:
         table["fold"], roles["fold_column"] = cleverly_folds(len(table), folds), "fold"
+    chosen = estimator(learner, folds=folds, n_jobs=n_jobs)
 
     def call() -> Figures:
-        result = estimator(learner, folds=folds, n_jobs=n_jobs).fit(table, **roles)
+        result = chosen.fit(table, **roles)
         first = result[policies[0] if policies else "ate"]
         figures: Figures = {"estimate": first.estimate, "std_error": first.std_error}
         if risks:

@@ -1,6 +1,7 @@
 """Every built-in keeps its contract, and every check can fail."""
 
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import click
@@ -147,7 +148,7 @@ BROKEN = [
     ("variance", "is_a_covariance", variance(lambda c: 3 * c - 2 * np.diag(c.diagonal()))),
     ("variance", "matches_a_known_variance", variance(lambda c: c / 2)),
     ("variance", "follows_the_scale", variance(lambda c: c + 1e-6 * np.eye(len(c)))),
-    ("variance", "honours_clusters", variance(before=lambda task: tk.VarianceTask(**vars(task) | {"clusters": None}))),
+    ("variance", "honours_clusters", variance(before=lambda task: replace(task, clusters=None))),
     ("variance", "repeats_under_one_seed", variance(lambda c: c * np.exp(fresh_noise()))),
     ("variance", "leaves_its_inputs_alone", variance(before=shift_influence)),
     ("variance", "can_be_sent_to_a_worker", locked(variance())),

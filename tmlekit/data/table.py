@@ -99,10 +99,10 @@ class Table:
     def raw(self, name: Name, rows: Indices | None = None) -> Any:
         """A NumPy array if the column is plain numbers, and otherwise a pandas Series."""
         column = self._data[name]
-        if hasattr(column, "to_pandas"):
+        if hasattr(type(column), "to_pandas"):
             column = column.to_pandas()
-        if isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf":
-            column = np.asarray(column)
+        if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "biuf":
+            column = column.to_numpy() if isinstance(column, pd.Series) else np.asarray(column)
         else:
             column = pd.Series(column).reset_index(drop=True)
         return column if rows is None or len(rows) == len(self.rows) else column.take(rows)

@@ -137,4 +137,4 @@ def _targeted(stored: Document, sample: Sample, plan: Plan, predictions: Predict
                 roots=tuple(Root(**root) for root in mean["roots"]),
             )
         )
-    return Targeted(tracks=tracks, means=means, values=stored["values"], influence=stored["influence"])
+    return Targeted(tracks=tracks, means=means, values=stored["values"], find_influence=stored["influence"].view)

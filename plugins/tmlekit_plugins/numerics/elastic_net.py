@@ -29,14 +29,14 @@ def best_on_path(
     if task.kind != "continuous":
         means = ((weights * folded.targets).sum(axis=1) + 0.5) / (totals + 1)
         coefficients[:, 0] = np.log(means / (1 - means))
-    loss, score = likelihood.evaluate(coefficients)
+    loss, score, _ = likelihood.evaluate(coefficients)
     largest = np.abs(score * penalised / totals[:, None]).max() / max(l1_ratio, 1e-3) + 1e-12
     smallest = largest * SMALLEST_PENALTY if penalty is None else penalty
     risk, hessian, step_size = Risk(task), np.empty(0), 0.0
     best, least, misses = coefficients, np.inf, 0
     for strength in np.geomspace(max(largest, smallest), smallest, length):
         if task.kind != "continuous" or not hessian.size:
-            hessian = pooled.hessian(coefficients.mean(axis=0), 0) / totals.mean()
+            hessian = pooled.evaluate(coefficients.mean(axis=0)[None], curved=True)[2][0] / totals.mean()
             step_size = 1 / _largest_eigenvalue(hessian)
         lasso, ridge = strength * l1_ratio * penalised, strength * (1 - l1_ratio) * penalised
         for _ in range(25):
@@ -44,7 +44,7 @@ def best_on_path(
             step = _minimise_quadratic(hessian, step_size, coefficients, score / totals[:, None], lasso, ridge)
             for _ in range(20):
                 trial = coefficients + step
-                loss, score = likelihood.evaluate(trial)
+                loss, score, _ = likelihood.evaluate(trial)
                 fall = before - (loss / totals + np.abs(trial) @ lasso + trial**2 @ ridge / 2)
                 if fall.min() > -TOLERANCE:
                     break

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import tmlekit as tk
-from tmlekit_plugins.numerics.linear import BLOCK_CELLS, expit, softmax
+from tmlekit_plugins.numerics.linear import BLOCK_CELLS, softmax
 
 ALL_FOLDS = slice(None)
 LARGEST_EXPONENT = 700.0
@@ -24,56 +24,52 @@ class Likelihood:
         if self.kind == "categorical":
             self.targets = (targets[:, None, :] == np.arange(task.classes)[:, None]).astype(float)
 
-    def evaluate(self, coefficients: tk.Floats, folds: Any = ALL_FOLDS) -> tuple[tk.Floats, tk.Floats]:
-        """The loss of these folds, and its downhill direction sum(w x (y - mean))."""
-        by_class = self.kind == "categorical"
-        if by_class:
-            coefficients = coefficients.reshape(len(coefficients), self.targets.shape[1] - 1, -1)
-        loss: Any = 0.0
-        score: Any = 0.0
+    def evaluate(
+        self, coefficients: tk.Floats, folds: Any = ALL_FOLDS, curved: bool = False
+    ) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
+        """The loss of these folds, its downhill direction sum(w x (y - mean)) and, if ``curved``, its Hessians."""
+        totals: Any = None
         for cut, design in self.blocks():
             weights = self.weights[folds, cut]
             targets = self.targets[folds if len(self.targets) > 1 else ALL_FOLDS, ..., cut]
-            losses, residuals = self._misfit(coefficients @ design, targets)
-            residuals *= weights[:, None] if by_class else weights
-            loss = loss + np.vecdot(losses, weights)
-            score = score + residuals @ design.T
-        return loss, score.reshape(len(coefficients), -1)
+            losses, means = self.misfit(coefficients, design, targets)
+            hessians = [self.curvature(design, means[i], weights[i]) for i in range(len(means))] if curved else ()
+            residuals = np.subtract(targets, means, out=means)
+            if self.kind == "categorical":
+                score = (residuals[:, 1:] * weights[:, None] @ design.T).reshape(coefficients.shape)
+            else:
+                score = np.multiply(residuals, weights, out=residuals) @ design.T
+            parts = np.vecdot(losses, weights), score, np.array(hessians)
+            totals = parts if totals is None else tuple(map(np.add, totals, parts))
+        loss, score, curvatures = totals
+        return loss, score, curvatures
 
-    def hessian(self, coefficients: tk.Floats, fold: int) -> tk.Floats:
-        """One fold's second derivative at one vector of coefficients."""
-        total: Any = 0.0
-        for cut, design in self.blocks():
-            total = total + self.curvature(coefficients, design, self.weights[fold, cut])
-        return np.asarray(total)
-
-    def curvature(self, coefficients: tk.Floats, design: tk.Floats, weights: Any) -> tk.Floats:
-        """The second derivative over any rows."""
+    def curvature(self, design: tk.Floats, means: tk.Floats, weights: Any) -> tk.Floats:
+        """The second derivative over any rows, given one fit's means there."""
         if self.kind == "categorical":
-            chances = softmax(coefficients.reshape(-1, len(design)) @ design)[1:]
+            chances = means[1:]
             pairs = (np.eye(len(chances))[:, :, None] - chances) * (chances * weights)[:, None]
             return np.block([[(design * pair) @ design.T for pair in row] for row in pairs])
         if self.kind != "continuous":
-            mean = expit(coefficients @ design)
-            weights = weights * mean * (1 - mean)
+            weights = weights * (means - means * means)
         scaled = design * np.sqrt(weights, dtype=float)
         gram: tk.Floats = scaled @ scaled.T
         return gram
 
-    def _misfit(self, linear: tk.Floats, targets: tk.Floats) -> tuple[tk.Floats, tk.Floats]:
-        """Each row's loss and residual. It overwrites ``linear``."""
-        if self.kind == "continuous":
-            residuals = targets - linear
-            return residuals**2 / 2, residuals
+    def misfit(self, coefficients: tk.Floats, design: tk.Floats, targets: tk.Floats) -> tuple[tk.Floats, tk.Floats]:
+        """Each row's loss and mean, under each fold's coefficients."""
         if self.kind == "categorical":
-            chances = softmax(linear)
-            return -(targets * np.log(chances)).sum(axis=1), (targets - chances)[:, 1:]
+            chances = softmax(coefficients.reshape(len(coefficients), -1, len(design)) @ design)
+            return -(targets * np.log(chances)).sum(axis=1), chances
+        linear = coefficients @ design
+        if self.kind == "continuous":
+            return (targets - linear) ** 2 / 2, linear
         # The odds are e = exp(x), the mean is e / (1 + e), and the loss is ln(1 + e) - y x.
         odds = np.exp(np.minimum(linear, LARGEST_EXPONENT, out=linear))
         total = odds + 1
         odds /= total
         linear *= targets
-        return np.subtract(np.log(total, out=total), linear, out=total), np.subtract(targets, odds, out=odds)
+        return np.subtract(np.log(total, out=total), linear, out=total), odds
 
 
 def training_weights(folded: tk.FoldedTask) -> Any:

@@ -1,6 +1,5 @@
 """Unpenalised or ridge fits of a generalised linear model, sharing work between folds."""
 
-from collections.abc import Iterable
 from math import log
 from typing import Any
 
@@ -13,6 +12,9 @@ from tmlekit_plugins.numerics.linear import LinearPredictor, Standardised
 # Per row, on standardised columns. It settles redundant columns and moves nothing else by more than rounding.
 TINY_RIDGE = 1e-10
 TOLERANCE = 1e-12  # of the fall in loss that is left, relative to the loss
+SMALL_STEP = 2e-4  # a fall of this share of the loss hardly changes the Hessian
+SLOW_PACE = 1 / 8  # a Hessian that shrinks the promised fall by less has gone stale
+REUSE_MARGIN = 16  # steps on an old Hessian gain less than those before them suggest
 MOST_ITERATIONS = 60
 PILOT_ROWS = 80_000
 ROWS_PER_PILOT_COLUMN = 20
@@ -70,10 +72,10 @@ def _maximum_likelihood(design: Standardised, folded: tk.FoldedTask, penalty: tk
         found, loss = _descend(pilot, start, penalty, tolerance=1e-5)
         # If the classes separate, there is no one optimum, and held-out rows would leak through the start.
         if np.abs(found).max() < 10 and loss > 1e-4 * size:
-            labels = np.maximum(folded.fold[::stride], 0)
+            labels, means = np.maximum(folded.fold[::stride], 0), pilot.misfit(found, rows, pilot.targets)[1][0]
             parts = [(labels == fold).nonzero()[0] for fold in range(folded.count)]
-            held = np.array([pilot.curvature(found[0], rows.take(part, axis=1), weights[0, part]) for part in parts])
-            return _descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(held))[0]
+            held = [pilot.curvature(rows.take(p, axis=1), means.take(p, axis=-1), weights[0, p]) for p in parts]
+            return _descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(np.array(held)))[0]
     return _descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
 
 
@@ -84,42 +86,34 @@ def _descend(
     hessians: tk.Floats | None = None,
     tolerance: float = TOLERANCE,
 ) -> tuple[tk.Floats, float]:
-    """Newton's method with step halving, for every fold. Hessians that are given are reused while they serve."""
+    """Newton's method with step halving, for every fold. Hessians, if given or once near the end, are reused."""
     ridge, count = np.diag(penalty), len(coefficients)
 
-    def evaluate(at: tk.Floats, folds: Any) -> tuple[tk.Floats, tk.Floats]:
-        loss, score = likelihood.evaluate(at, folds)
+    def evaluate(at: tk.Floats, folds: tk.Indices, curved: bool) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
+        loss, score, curvatures = likelihood.evaluate(at, ALL_FOLDS if len(at) == count else folds, curved)
         pull = penalty * at
-        return loss + np.vecdot(pull, at) / 2, score - pull
+        return loss + np.vecdot(pull, at) / 2, score - pull, curvatures
 
-    def fresh_hessians(which: Iterable[int]) -> tk.Floats:
-        return np.array([likelihood.hessian(coefficients[index], folds[index]) + ridge for index in which])
-
-    solution, folds = coefficients.copy(), np.arange(count)
-    inverses = None if hessians is None else np.linalg.inv(hessians + ridge)
-    loss, score = evaluate(coefficients, ALL_FOLDS)
-    before = None
+    solution, folds, renew, before = coefficients.copy(), np.arange(count), hessians is None, None
+    loss, score, latest = evaluate(coefficients, folds, renew)
     for _ in range(MOST_ITERATIONS):
-        if inverses is None:
-            step = np.linalg.solve(fresh_hessians(range(len(folds))), score[..., None])[..., 0]
-        else:
-            step = (inverses @ score[..., None])[..., 0]
-            if before is not None and len(stale := (np.vecdot(step, score) > before / 8).nonzero()[0]):
-                inverses[stale] = np.linalg.inv(fresh_hessians(stale))
-                step = (inverses @ score[..., None])[..., 0]
+        hessians = latest if renew or hessians is None else hessians
+        step = np.linalg.solve(hessians + ridge, score[..., None])[..., 0]
         # What this step will leave undone follows from how fast its promised fall in loss is shrinking.
         promised = np.vecdot(step, score)
-        left = promised if before is None else promised * (promised / before) ** (1.5 if inverses is None else 1)
-        going = left > tolerance * (loss + 0.1)
+        pace = 1.0 if before is None else promised / before
+        going = promised * (pace**1.5 if renew else REUSE_MARGIN * pace) > tolerance * (loss + 0.1)
+        is_slow = before is not None and bool(np.count_nonzero(going & (pace > SLOW_PACE)))
+        renew = is_slow or (renew and bool(np.count_nonzero(promised > SMALL_STEP * loss)))
         if (remaining := np.count_nonzero(going)) < len(folds):
             solution[folds] = coefficients + step
             if not remaining:
                 return solution, float(loss[0])
-            folds, coefficients, step, loss, promised = (a[going] for a in (folds, coefficients, step, loss, promised))
-            inverses = None if inverses is None else inverses[going]
+            state = folds, coefficients, step, loss, promised, hessians
+            folds, coefficients, step, loss, promised, hessians = (part[going] for part in state)
         for _ in range(40):
             trial = coefficients + step
-            trial_loss, score = evaluate(trial, ALL_FOLDS if len(folds) == count else folds)
+            trial_loss, score, latest = evaluate(trial, folds, renew)
             if not np.count_nonzero(worse := trial_loss > loss):
                 break
             step[worse] /= 2

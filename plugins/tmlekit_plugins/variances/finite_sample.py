@@ -22,11 +22,11 @@ class FiniteSample(tk.Options):
     """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit."""
 
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
-        size = len(task.influence)
+        influence = np.array([mean.influence for mean in task.means])
+        size = influence.shape[1]
         units = size if task.clusters is None else int(task.clusters.max()) + 1
-        influence, expected = np.empty((len(task.means), size)), np.zeros((len(task.means), units))
+        expected = np.zeros((len(influence), units))
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
-            influence[index] = mean.influence
             _correct(track, mean, task.clusters, influence[index], expected[index])
         covariance = covariance_of_sum(unit_totals(influence.T, task.clusters)) / size**2
         for index, track in enumerate(task.tracks):
@@ -66,17 +66,15 @@ def _correct(
     for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
         flat, place = stage.followers
         rows = stage.follow_up.rows[place]
-        weights = track.weights[rows] * stage.clever.take(flat)
-        residuals = weights * (target[place] - predicted.take(flat))
-        if (total := weights.sum()) == 0:
+        shares = track.weights[rows] * stage.clever.take(flat)
+        if (total := shares.sum()) == 0:
             return
-        leverage = weights / total
-        if clusters is not None:
-            leverage = np.bincount(clusters[rows], leverage)[clusters[rows]]
-        factor = (due / total) * (1 - 1 / units) / (1 - np.minimum(leverage, MOST_LEVERAGE))
-        influence[rows] += (factor - 1) * residuals
+        shares /= total
+        residuals = shares * (target[place] - predicted.take(flat))
+        leverage = shares if clusters is None else np.bincount(clusters[rows], shares)[clusters[rows]]
+        spread = due**2 * (residuals @ residuals) / (shares @ shares)
         # Rows of one cluster all carry the same value, which is added once.
-        expected[rows if clusters is None else clusters[rows]] += (due * leverage) ** 2 * (
-            residuals @ residuals / (weights @ weights)
-        )
-        due *= weights @ stage.follow_up.continues[place] / total
+        expected[rows if clusters is None else clusters[rows]] += spread * leverage**2
+        residuals *= due * (1 - 1 / units) / (1 - np.minimum(leverage, MOST_LEVERAGE)) - total
+        influence[rows] += residuals
+        due *= float(shares @ stage.follow_up.continues[place])

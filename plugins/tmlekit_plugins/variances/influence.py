@@ -11,7 +11,7 @@ class Influence(tk.Options):
     """The sample covariance of the influence values, summed within G clusters, with G - 1 degrees of freedom."""
 
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
-        totals = unit_totals(task.influence, task.clusters)
+        totals = unit_totals(task.influence.copy(order="F"), task.clusters)
         freedom = inf if task.clusters is None else len(totals) - 1
         return tk.Uncertainty(covariance_of_sum(totals) / len(task.influence) ** 2, freedom)
 
@@ -22,7 +22,8 @@ def unit_totals(values: tk.Floats, clusters: tk.Indices | None) -> tk.Floats:
 
 
 def covariance_of_sum(totals: tk.Floats) -> tk.Floats:
+    """It centres ``totals`` in place."""
     count = len(totals)
-    centred = totals - totals.sum(axis=0) / count
-    covariance: tk.Floats = centred.T @ centred * (count / (count - 1))
+    totals -= totals.sum(axis=0) / count
+    covariance: tk.Floats = totals.T @ totals * (count / (count - 1))
     return covariance
