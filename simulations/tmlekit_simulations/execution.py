@@ -24,6 +24,8 @@ from tmlekit_simulations.replicates import Job
 from tmlekit_simulations.store import Shelf
 
 BATCH_SECONDS = 1.0  # long enough to hide the cost of a batch, and short enough to lose little to a kill
+START_UP_SECONDS = 1.0  # about what a worker process needs for its imports
+FEW_TABLES, FEW_ROWS = 2_000, 5_000
 
 Work = list[tuple[int, list[str]]]
 
@@ -70,6 +72,8 @@ def complete(
     cells: Sequence[Cell], replicates: int, n_jobs: int, client: Any, user_modules: Iterable[ModuleType], progress: bool
 ) -> None:
     """Run whatever the cells lack."""
+    if n_jobs == -1 and client is None:
+        _start_here(cells, replicates)
     missing = {index: lacks for index, cell in enumerate(cells) if (lacks := cell.missing(replicates)).any()}
     if not missing:
         return
@@ -87,6 +91,18 @@ def complete(
             for index, rows, count, seconds in joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls):
                 cells[index].add(rows, count, seconds)
                 bar.update(count)
+
+
+def _start_here(cells: Sequence[Cell], replicates: int) -> None:
+    """A small study may be over before any worker has started."""
+    if replicates * len(cells) > FEW_TABLES or max(cell.size for cell in cells) > FEW_ROWS:
+        return
+    deadline = perf_counter() + START_UP_SECONDS
+    for cell in cells:
+        for work in cell.batches(cell.missing(replicates), workers=1):
+            if perf_counter() > deadline:
+                return
+            cell.add(*_run_batch(0, cell.job, cell.size, work)[1:])
 
 
 def _run_batch(index: int, sent: Job | bytes, size: int, work: Work) -> tuple[int, dict[str, pa.Table], int, float]:

@@ -24,6 +24,8 @@ import pydantic
 
 import tmlekit as tk
 
+# The oldest release whose rows this one reproduces, given built-in components with the same options.
+ROWS_SINCE = "0.1.0"
 OWN_PACKAGES = ("tmlekit", "tmlekit_plugins", "tmlekit_simulations")
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm")
 CachedFunction: Any = type(cache(int))
@@ -39,14 +41,22 @@ class Fingerprinter:
         self._open: list[int] = []
         self._known: dict[int, tuple[Any, str]] = {}  # holds each value, so that its id is not used again
 
-    def of(self, *values: Any) -> str:
+    def of(self, *values: Any, release: str = ROWS_SINCE) -> str:
         self._known.clear()
         try:
-            return self._digest((_environment(), values))
+            return self._digest((_environment(release), values))
         except RecursionError:
             self._open.clear()
             self.opaque.append("deeply nested")
             return ""
+
+    def of_estimator(self, *values: Any) -> str:
+        """Others' code ties rows to one release: it may call on built-ins by name, and their defaults change."""
+        digest = self.of(*values)
+        code = [value for value, _ in self._known.values() if isinstance(value, type | FunctionType)]
+        modules, trusted = {value.__module__ or "" for value in code}, {*OWN_PACKAGES, *sys.stdlib_module_names}
+        is_built_in = all(name.partition(".")[0] in trusted and not self._is_users(name) for name in modules)
+        return digest if is_built_in else self.of(*values, release=tk.__version__)
 
     def _digest(self, value: Any) -> str:
         if value is None or value is Ellipsis or type(value) in (bool, int, float, complex, str):
@@ -145,9 +155,9 @@ class Fingerprinter:
 
 
 def _components(value: pydantic.BaseModel) -> list[Any]:
-    """The plugins that an estimator's names stand for."""
+    """The plugins that the names in an estimator, or in a grid of learners, stand for."""
     if not isinstance(value, tk.TMLE):
-        return []
+        return list(getattr(value, "candidates", ()))
     learners = value.propensity_learner, value.observation_learner
     return [
         tk.resolve("link", value.link),
@@ -209,8 +219,8 @@ def _distributions() -> Any:
     return metadata.packages_distributions()
 
 
-def _environment() -> tuple[Any, ...]:
-    return tk.__version__, sys.version_info[:2], _library_versions()
+def _environment(release: str) -> tuple[Any, ...]:
+    return release, sys.version_info[:2], _library_versions()
 
 
 @cache

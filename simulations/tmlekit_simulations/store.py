@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from tmlekit_simulations.replicates import SCHEMA
 
 FORMAT_KEY = b"tmlekit_study_format"
 FORMAT_VERSION = 1
+STORED = pa.schema([*SCHEMA, ("scenario", pa.string()), ("estimator", pa.string())])
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,25 @@ class Shelf:
         return self.store / f"s-{scenario}-{self.size}-{estimator}-{self.fingerprint[:24]}"
 
     def read(self) -> list[pa.Table]:
-        return [_read(path) for path in sorted(self.folder.glob("rows-*.parquet"))]
+        return [_read(path).select(SCHEMA.names) for path in self._files()]
+
+    def written_by(self, release: str) -> "Shelf":
+        """The shelf on which this release stored rows under the same names, whatever their fingerprint."""
+        found = []
+        for folder in sorted(self.store.glob(replace(self, fingerprint="*").folder.name)):
+            shelf = replace(self, fingerprint=folder.name.rpartition("-")[2])
+            if (self.scenario, self.estimator, release) in map(_origin, shelf._files()):
+                found.append(shelf)
+        what = f"{self.estimator!r} on {self.scenario!r} at size {self.size}, written by tmlekit {release}"
+        if not found:
+            raise tk.DataError(f"The store {self.store} has no rows of {what}.")
+        if len(found) > 1:
+            names = ", ".join(shelf.folder.name for shelf in found)
+            raise tk.DataError(f"The store has {len(found)} configurations of {what}: {names}. Move all but one away.")
+        return found[0]
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob("rows-*.parquet"))
 
     def add(self, rows: pa.Table) -> None:
         for name, value in {"scenario": self.scenario, "size": self.size, "estimator": self.estimator}.items():
@@ -42,11 +61,16 @@ class Shelf:
             pq.write_table(rows, file)
 
 
+def _origin(path: Path) -> tuple[str, str, str]:
+    rows, release = _read(path), (pq.read_schema(path).metadata or {}).get(b"tmlekit", b"")
+    return rows["scenario"][0].as_py(), rows["estimator"][0].as_py(), release.decode()
+
+
 def _read(path: Path) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
             version = int((file.schema_arrow.metadata or {})[FORMAT_KEY])
-            rows = None if version > FORMAT_VERSION else file.read(use_threads=False).select(SCHEMA.names).cast(SCHEMA)
+            rows = None if version > FORMAT_VERSION else file.read(use_threads=False).select(STORED.names).cast(STORED)
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise tk.DataError(
             f"{path} is damaged, or is not a study's file ({error}). Delete it, and its replicates will be run again."

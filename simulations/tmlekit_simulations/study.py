@@ -80,8 +80,28 @@ class Study(tk.Options):
         for cell in {cell.job: cell for cell in reversed(cells) if cell.missing(self.replicates).any()}.values():
             _require_repeatable_draws(cell.job.scenario, cell.size, self.seed)
         complete(cells, self.replicates, n_jobs, client, fingerprinter.user_modules, progress)
-        rows = pd.concat([self._rows(cell, name) for cell in cells for name in cell.rows], ignore_index=True)
-        return Runs(self, rows)
+        return self._runs(cells)
+
+    def load(self, store: str | Path, *, release: str) -> Runs:
+        """The rows that a release of tmlekit stored, as they are. Nothing is run.
+
+        Rows are matched by scenario, size and estimator label alone, so the study must be the one that wrote them.
+        """
+        folder = Path(store).expanduser()
+
+        def shelves(job: Job, size: int) -> dict[str, Shelf]:
+            return {
+                name: Shelf(folder, job.scenario.name, size, name, "").written_by(release) for name in job.estimators
+            }
+
+        cells = [Cell(job, size, shelves(job, size)) for job in self._jobs() for size in self._sizes(job.scenario)]
+        for cell in cells:
+            if lacking := int(cell.missing(self.replicates).any(axis=1).sum()):
+                raise tk.DataError(
+                    f"The store lacks {lacking:,} of the {self.replicates:,} replicates of {cell.job.scenario.name!r} "
+                    f"at size {cell.size}. Lower `replicates` to load the first of them."
+                )
+        return self._runs(cells)
 
     def draw(self, scenario: str, size: int, replicate: int) -> pd.DataFrame:
         """One replicate's table, drawn again."""
@@ -102,15 +122,25 @@ class Study(tk.Options):
     def _cells(self, job: Job, store: Path | None, fingerprinter: Fingerprinter) -> Iterator[Cell]:
         scenario = job.scenario
         drawn = fingerprinter.of(self.seed, scenario.name, scenario.sample, scenario.truth, scenario.analysis)
-        prints = {name: fingerprinter.of(drawn, name, bound.identity) for name, bound in job.estimators.items()}
+        prints = {
+            name: fingerprinter.of_estimator(drawn, name, bound.identity) for name, bound in job.estimators.items()
+        }
         if store is not None and fingerprinter.opaque:
             raise tk.OptionError(
                 f"The scenario {scenario.name!r} or an estimator refers to a {fingerprinter.opaque[0]} object, whose "
                 "changes cannot be seen, so stored rows could go stale. Make it inside the function, or use no store."
             )
-        for size in dict.fromkeys(scenario.sizes or self.sizes or ()):
+        for size in self._sizes(scenario):
             shelves = {name: Shelf(store, scenario.name, size, name, prints[name]) for name in prints if store}
             yield Cell(job, size, shelves)
+
+    def _sizes(self, scenario: Scenario) -> list[int]:
+        return list(dict.fromkeys(scenario.sizes or self.sizes or ()))
+
+    def _runs(self, cells: list[Cell]) -> Runs:
+        return Runs(
+            self, pd.concat([self._rows(cell, name) for cell in cells for name in cell.rows], ignore_index=True)
+        )
 
     def _rows(self, cell: Cell, estimator: str) -> pd.DataFrame:
         scenario = cell.job.scenario
@@ -127,7 +157,7 @@ class Study(tk.Options):
         )
         if rows["error"].notna().all():
             where = f"{estimator!r} failed in every replicate of {scenario.name!r} at size {cell.size}"
-            warnings.warn(f"{where}. {rows['error'].iloc[0]}", tk.TmlekitWarning, stacklevel=4)
+            warnings.warn(f"{where}. {rows['error'].iloc[0]}", tk.TmlekitWarning, stacklevel=5)
         return rows
 
 

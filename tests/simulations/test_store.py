@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partialmethod
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,10 @@ import pytest
 
 import tmlekit as tk
 import tmlekit_simulations as sim
+from tables import glms
+from tmlekit_plugins.learners.boosting import LightGBM
+from tmlekit_simulations import execution
+from tmlekit_simulations.fingerprint import ROWS_SINCE, Fingerprinter
 from tmlekit_simulations.store import Shelf
 
 CODE = """
@@ -206,11 +211,73 @@ def test_an_edit_to_a_registered_plugin_is_seen(study, store):
     assert (estimates[0] != estimates[1]).all()
 
 
-def test_another_version_does_not_reuse_rows(study, store, monkeypatch):
+def test_another_release_reuses_only_the_rows_of_built_in_estimators(study, store, monkeypatch):
+    study = study.replace(estimators={**study.estimators, "built in": glms(), "baseline": "aipw"})
     rows(study, store=store)
     monkeypatch.setattr(tk, "__version__", "99")
     rows(study, store=store)
-    assert len(pd.read_parquet(store)) == 48
+    counts = pd.read_parquet(store)["estimator"].value_counts().to_dict()
+    assert counts == {"tmle": 24, "crude": 24, "built in": 12, "baseline": 12}
+
+
+@pytest.mark.parametrize(
+    "learner", ["lightgbm", {"name": "grid", "learner": "lightgbm", "options": {"num_leaves": [2]}}, "super_learner"]
+)
+def test_a_changed_default_changes_the_fingerprint(learner, monkeypatch):
+    before = Fingerprinter().of_estimator(tk.TMLE(outcome_learner=learner, propensity_learner="glm"))
+    monkeypatch.setattr(LightGBM, "__init__", partialmethod(LightGBM.__init__, patience=7))
+    assert Fingerprinter().of_estimator(tk.TMLE(outcome_learner=learner, propensity_learner="glm")) != before
+
+
+RELEASED_STORE = Path(__file__).with_name("store-0.1.0")
+
+
+def released_study():
+    estimators = {"glm": glms(folds=2, variance="finite_sample"), "aipw": "aipw", "default": tk.TMLE()}
+    return sim.Study(scenarios=["binary"], estimators=estimators, sizes=[200], replicates=3, estimands=["ate"])
+
+
+def test_an_earlier_releases_store_loads_whole():
+    loaded = released_study().load(RELEASED_STORE, release="0.1.0")
+    stored = pd.read_parquet(RELEASED_STORE).drop(columns="seconds")
+    keys = ["estimator", "replicate"]
+    pd.testing.assert_frame_equal(
+        loaded.replicates[stored.columns].sort_values(keys, ignore_index=True),
+        stored.sort_values(keys, ignore_index=True),
+        check_dtype=False,
+        check_exact=True,
+    )
+    assert len(loaded.performance()) == 3
+
+
+def test_rows_that_would_be_reused_are_still_reproduced():
+    """If this fails, the numbers have changed: raise ROWS_SINCE, and compare with a store of that release."""
+    study = released_study()
+    study = study.replace(estimators={name: study.estimators[name] for name in ("glm", "aipw")})
+    stored = study.load(RELEASED_STORE, release=ROWS_SINCE).replicates
+    pd.testing.assert_frame_equal(rows(study), stored, rtol=0, atol=1e-6)
+
+
+def test_loading_names_what_is_missing_or_ambiguous(study, store):
+    rows(study, store=store)
+    with pytest.raises(tk.TmlekitError, match=r"no rows of 'tmle' on 'mine' at size 60, written by tmlekit 0\.0"):
+        study.load(store, release="0.0")
+    with pytest.raises(tk.TmlekitError, match="lacks 3 of the 15 replicates"):
+        study.replace(replicates=15).load(store, release=tk.__version__)
+    rows(study.replace(seed=1), store=store)
+    with pytest.raises(tk.TmlekitError, match="2 configurations of 'tmle'"):
+        study.load(store, release=tk.__version__)
+
+
+def test_a_small_study_starts_no_workers(study):
+    where = study.replace(estimators={"where": lambda data: {"ate": os.getpid()}})
+    assert set(rows(where, n_jobs=-1)["estimate"]) == {os.getpid()}
+
+
+def test_workers_take_over_a_study_that_proves_slow(study, monkeypatch):
+    monkeypatch.setattr(execution, "START_UP_SECONDS", 0.05)
+    monkeypatch.setenv("PAUSE", "0.05")
+    assert_same(rows(study, n_jobs=-1), rows(study))
 
 
 def test_what_cannot_be_fingerprinted_cannot_be_stored(study, store):
