@@ -66,4 +66,6 @@ class RandomForest(tk.Options):
         low, high = float(task.target.min()), float(task.target.max())
         weights = None if task.weights is None else task.weights / task.weights.mean()
         rows = lightgbm.Dataset(matrix, (task.target - low) / (high - low or 1), weight=weights)
-        return Forest(lightgbm.train(parameters, rows, self.trees), low, high)
+        # Otherwise LightGBM would copy the trees through text.
+        booster = lightgbm.train(parameters, rows, self.trees, keep_training_booster=True)
+        return Forest(booster.free_dataset(), low, high)

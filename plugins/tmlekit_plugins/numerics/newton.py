@@ -15,7 +15,7 @@ TOLERANCE = 1e-12  # of the fall in loss that is left, relative to the loss
 SMALL_STEP = 2e-4  # a fall of this share of the loss hardly changes the Hessian
 SLOW_PACE = 1 / 8  # a Hessian that shrinks the promised fall by less has gone stale
 REUSE_MARGIN = 16  # steps on an old Hessian gain less than those before them suggest
-MOST_ITERATIONS = 60
+MOST_ITERATIONS, MOST_HALVINGS = 60, 40
 PILOT_ROWS = 80_000
 ROWS_PER_PILOT_COLUMN = 20
 
@@ -111,12 +111,14 @@ def _descend(
                 return solution, float(loss[0])
             state = folds, coefficients, step, loss, promised, hessians
             folds, coefficients, step, loss, promised, hessians = (part[going] for part in state)
-        for _ in range(40):
-            trial = coefficients + step
-            trial_loss, score, latest = evaluate(trial, folds, renew)
-            if not np.count_nonzero(worse := trial_loss > loss):
-                break
-            step[worse] /= 2
-        coefficients, loss, before = trial, trial_loss, promised
+        trial_loss, score, latest = evaluate(coefficients + step, folds, renew)
+        if len(worse := (trial_loss > loss).nonzero()[0]):
+            for _ in range(MOST_HALVINGS):
+                step[worse] /= 2
+                worse = worse[evaluate(coefficients[worse] + step[worse], folds[worse], False)[0] > loss[worse]]
+                if not len(worse):
+                    break
+            trial_loss, score, latest = evaluate(coefficients + step, folds, renew)
+        coefficients, loss, before = coefficients + step, trial_loss, promised
     solution[folds] = coefficients
     return solution, float(loss[0])
