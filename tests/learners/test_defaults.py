@@ -6,7 +6,8 @@ from scipy.special import expit
 
 import tmlekit as tk
 from tables import confounded, glms
-from tmlekit_plugins.learners import adaptive_basis
+from tmlekit import crossfit
+from tmlekit_plugins.learners import adaptive_basis, base
 from tmlekit_plugins.numerics.tableau import Tableau
 
 SHAPES = {
@@ -123,3 +124,12 @@ def test_paired_folds_share_a_model_that_saw_neither(folds, partners):
     rise = propensities(data.assign(a=data.a.where(data.fold != 2, 1))) - propensities(data)
     by_fold = data.assign(rise=rise).groupby("fold").rise.mean()
     assert by_fold.index[by_fold < 0.02].tolist() == partners
+
+
+def test_the_ways_of_a_large_table_give_the_same_numbers(monkeypatch):
+    data, roles = confounded(400), {"outcome": "y", "treatment": "a", "covariates": ["w", "x"]}
+    plain = tk.TMLE(folds=3, n_jobs=1).fit(data, **roles)["ate"]
+    monkeypatch.setattr(base, "NESTED_CELLS", 0)
+    assert tk.TMLE(folds=3, n_jobs=2).fit(data, **roles)["ate"] == plain
+    monkeypatch.setattr(crossfit, "BATCH_ROWS", 50)
+    assert tk.TMLE(folds=3, n_jobs=2).fit(data, **roles)["ate"].ci == pytest.approx(plain.ci)

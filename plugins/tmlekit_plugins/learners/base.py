@@ -8,6 +8,7 @@ import numpy as np
 import tmlekit as tk
 
 EVERYTHING = tk.Supports(kinds=tk.ALL_KINDS, weights=True)
+NESTED_CELLS = 1_000_000
 
 
 class TunedLearner(tk.Options):
@@ -32,6 +33,11 @@ class ClassByClass:
 
     def predict(self, features: tk.Features) -> tk.Floats:
         return as_probabilities([predictor.predict(features) for predictor in self.predictors])
+
+
+def workers_for_nesting(task: tk.Task) -> tk.Workers:
+    """For jobs that start threads of their own. On a small table, running those side by side only adds memory."""
+    return task.workers if task.features.matrix.size >= NESTED_CELLS else task.workers.serial()
 
 
 def as_probabilities(by_class: Sequence[tk.Floats]) -> tk.Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,13 @@ import pydantic
 from scipy.special import logit
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import EVERYTHING, TunedLearner, class_by_class, standardised_target
+from tmlekit_plugins.learners.base import (
+    EVERYTHING,
+    TunedLearner,
+    class_by_class,
+    standardised_target,
+    workers_for_nesting,
+)
 from tmlekit_plugins.learners.mean import Mean
 from tmlekit_plugins.numerics.linear import mean_of
 
@@ -78,18 +85,19 @@ class LightGBM(TunedLearner):
             return tk.cross_fit(Mean(), folded).predictors
         if self.start is not None and folded.task.kind == "categorical":
             return class_by_class(self, folded)
-        first = None if self.start is None else tk.cross_fit(self.start, folded)
-        folded, centre, scale = standardised_target(folded)
-        task, parameters = folded.task, self._parameters(folded.task)
+        standard, centre, scale = standardised_target(folded)
+        task, parameters = standard.task, self._parameters(folded.task)
         weights = None if task.weights is None else task.weights / task.weights.mean()
-        # Binning looks at the features alone, so it is done once.
-        binned = lightgbm.Dataset(matrix, task.target, weight=weights, params=parameters).construct()
+        # Binning looks at the features alone, so it is done once. It uses one core, and the start fills the others.
+        binned = lightgbm.Dataset(matrix, task.target, weight=weights, params=parameters)
+        jobs: list[Any] = [binned.construct, lambda: None if self.start is None else tk.cross_fit(self.start, folded)]
+        first: tk.CrossFit | None = workers_for_nesting(task).map(call, jobs)[1]
 
         def begin(fold: int) -> Any:
             linear = None if first is None else _linear(first.predict(fold, features), task.kind, centre, scale)
 
             def part(rows: tk.Indices) -> Any:
-                subset = binned.subset(rows.tolist()).construct().set_label(folded.target(fold)[rows])
+                subset = binned.subset(rows.tolist()).construct().set_label(standard.target(fold)[rows])
                 return subset if linear is None else subset.set_init_score(linear[rows])
 
             booster = lightgbm.Booster(parameters, part((folded.fold != fold).nonzero()[0]))

@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.learners.base import TunedLearner
+from tmlekit_plugins.learners.base import TunedLearner, workers_for_nesting
 from tmlekit_plugins.numerics.losses import Loss, Risk, convex_weights, evened
 
 
@@ -55,7 +55,7 @@ class SuperLearner(TunedLearner):
         library = [candidate for learner in self.library for candidate in getattr(learner, "candidates", [learner])]
         names = _numbered([tk.name_of(learner) for learner in library])
         # Side by side, one candidate's folds fill the cores while another prepares its data.
-        attempts = folded.task.workers.map(lambda learner: _attempt(learner, folded), library)
+        attempts = workers_for_nesting(folded.task).map(lambda learner: _attempt(learner, folded), library)
         failures = [attempt for attempt in attempts if isinstance(attempt, str)]
         done = {name: attempt for name, attempt in zip(names, attempts, strict=True) if not isinstance(attempt, str)}
         fits, predictions = {name: fit for name, (fit, _) in done.items()}, [held_out for _, held_out in done.values()]

@@ -23,21 +23,21 @@ class Dictionary:
         self.columns = Columns(standard)
         self.treatment, self.interactions, self.is_binary = treatment, interactions, scaler.distinct == 2
         self.factors = [factor for column in range(len(standard)) for factor in scaler.factors(column)]
-        self.owner = np.array([factor.column for factor in self.factors], dtype=np.intp)
-        self.lines = np.unique(self.owner, return_index=True)[1]
+        owner = np.array([factor.column for factor in self.factors], dtype=np.intp)
+        self.lines = np.unique(owner, return_index=True)[1]
+        self.spans = [slice(*ends) for ends in pairwise([*self.lines.tolist(), len(self.factors)])]  # by column
         self.columns.update({(factor,): self.columns[factor,] for factor in self.factors})
-        self.atoms = _unit_rows(self.columns.matrix([(factor,) for factor in self.factors]))
-        self.spans = [slice(*ends) for ends in pairwise([*self.lines.tolist(), len(self.factors)])]
-        self.squares = self.atoms**2
-        scouts = np.array([span.start + i for span in self.spans for i in _unlike(self.atoms[span])], dtype=np.intp)
-        self.scouts, self.scout_squares, self.scout_owner = self.atoms[scouts], self.squares[scouts], self.owner[scouts]
-        self.first_scouts = np.unique(self.scout_owner, return_index=True)[1]
-        # A shape is judged by what it adds to its own column's straight line.
-        own_line = self.atoms[self.lines[np.searchsorted(self.owner[self.lines], self.owner)]]
-        self.novelty = np.maximum(1 - (np.vecdot(self.atoms, own_line) / standard.shape[1]) ** 2, 0.02)
-        self.novelty[self.lines] = 1
-        self.line_atoms = self.atoms[self.lines]
-        self.pair_sizes = self.squares[self.lines] @ self.squares[self.lines].T + 1
+        self.atoms = _standardise(self.columns.matrix([(factor,) for factor in self.factors]))
+        self.novelty, scouts = np.ones(len(self.factors), dtype=np.float32), []
+        for span in self.spans:
+            likeness = np.abs(self.atoms[span] @ self.atoms[span].T) / standard.shape[1]
+            # A shape is judged by what it adds to its own column's straight line.
+            self.novelty[span][1:] = np.maximum(1 - likeness[0, 1:] ** 2, 0.02)
+            scouts += [span.start + index for index in _unlike(likeness)]
+        self.scouts, self.scout_owner = self.atoms[scouts], owner[scouts]
+        self.scout_squares, self.first_scouts = self.scouts**2, np.unique(self.scout_owner, return_index=True)[1]
+        self.line_atoms, line_squares = self.atoms[self.lines], self.scout_squares[self.first_scouts]
+        self.pair_sizes = line_squares @ line_squares.T + 1
         self.graded_columns = np.flatnonzero(scaler.distinct > 2)
         self._bins: dict[int, tuple[tk.Indices, tk.Floats]] = {}
         self._prices: dict[Term, tuple[float, float]] = {}
@@ -97,21 +97,20 @@ class Dictionary:
     def _best_children(self, parents: list[Term], residuals: Singles) -> list[tuple[Term, Factor]]:
         """The best products of a parent and a shape. A few shapes of each column show where to try them all."""
         values, sizes = map(np.array, zip(*map(self._parent, parents), strict=True))
-        weighted = values * residuals
-        scouted = np.maximum.reduceat((self.scouts @ weighted.T) ** 2 / sizes.T, self.first_scouts)
+        scouted = np.maximum.reduceat((self.scouts @ (values * residuals).T) ** 2 / sizes.T, self.first_scouts)
         children, scores = [], []
         for index in _top(scouted.ravel(), SHORTLIST):
             column, position = divmod(index, len(parents))
             if scouted[column, position] > 0:
-                atoms = self.atoms[span := self.spans[column]]
-                scores.append((atoms @ weighted[position]) ** 2 / (self.squares[span] @ values[position] ** 2 + 1))
+                products = self.atoms[span := self.spans[column]] * values[position]
+                scores.append((products @ residuals) ** 2 / (np.vecdot(products, products) + 1))
                 children += [(parents[position], factor) for factor in self.factors[span]]
         return [children[index] for index in _top(np.concatenate(scores), SHORTLIST)] if scores else []
 
     def _parent(self, term: Term) -> tuple[Singles, Singles]:
         """A term's centred values, and the size of its product with each scout; infinite within one column."""
         if term not in self._parents:
-            values = _unit_rows(self.columns[term][None])[0]
+            values = _standardise(self.columns.matrix([term]))[0]
             sizes = self.scout_squares @ values**2 + 1
             for factor in term:
                 sizes[self.scout_owner == factor.column] = np.inf
@@ -124,21 +123,22 @@ class Dictionary:
                 yield (*term[:index], factor._replace(shape=MIRRORS[factor.shape]), *term[index + 1 :])
 
 
-def _unit_rows(values: Singles) -> Singles:
-    centred = values - values.mean(axis=1, keepdims=True)
-    scaled: Singles = centred / np.sqrt(np.vecdot(centred, centred) / values.shape[1] + 1e-12)[:, None]
-    return scaled
+def _standardise(values: Singles) -> Singles:
+    """Centre and scale each row, in place."""
+    values -= values.mean(axis=1, keepdims=True)
+    values /= np.sqrt(np.vecdot(values, values) / values.shape[1] + 1e-12)[:, None]
+    return values
 
 
-def _unlike(atoms: Singles) -> list[int]:
-    """The first atom, and then each time the one least like any that is already taken."""
-    likeness, taken = np.abs(atoms @ atoms.T), [0]
-    while len(taken) < min(SCOUTS, len(atoms)):
+def _unlike(likeness: Singles) -> list[int]:
+    """The first shape, and then each time the one least like any that is already taken."""
+    taken = [0]
+    while len(taken) < min(SCOUTS, len(likeness)):
         taken.append(int(likeness[taken].max(axis=0).argmin()))
     return taken
 
 
-def _top(scores: Singles, count: int) -> list[int]:
+def _top(scores: Singles | tk.Floats, count: int) -> list[int]:
     """The positions of the largest scores, largest first."""
     best = np.argpartition(-scores, count)[:count] if len(scores) > count else np.arange(len(scores))
     return [int(index) for index in best[np.argsort(-scores[best])]]
