@@ -19,7 +19,7 @@ Figures = dict[str, Any]
 Call = Callable[[], Figures]
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-MOST_RUNS, ENOUGH_SECONDS = 5, 3.0
+MOST_RUNS, ENOUGH_SECONDS = 25, 3.0
 WARM_UP = {"rows": 500, "replicates": 5}
 
 

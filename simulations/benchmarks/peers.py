@@ -15,7 +15,14 @@ from measure import Figures, duration, measure, megabytes, print_header, print_r
 SAME_MODELS, OTHER_MODELS = 0.01, 2.0
 SOLVERS = ("own", "newton-cholesky", "lbfgs")
 QUICK = {"rows": 20_000, "replicates": 20}
-PEERS = {"cleverly": "cleverly", "doubleml": "DoubleML", "tmle": "R `tmle`", "stack": "R `tmle`", "lmtp": "R `lmtp`"}
+PEERS = {
+    "cleverly": "cleverly",
+    "doubleml": "DoubleML",
+    "tmle": "R `tmle`",
+    "stack": "R `tmle`",
+    "lmtp": "R `lmtp`",
+    "numpy": "bare NumPy",
+}
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,12 @@ class Job:
 
     @property
     def is_r(self) -> bool:
-        return not self.peer.startswith(("cleverly", "doubleml"))
+        return not self.peer.startswith(("cleverly", "doubleml", "numpy"))
 
     @property
     def has_same_models(self) -> bool:
         # Over time, cleverly regresses on each policy's followers and we on everybody.
-        return self.peer in ("cleverly_fit", "cleverly_study")
+        return self.peer in ("cleverly_fit", "cleverly_study", "numpy_study")
 
 
 RHC = {"rhc": None}
@@ -45,6 +52,7 @@ STACK = {"learner": {"name": "super_learner", "library": ["glm", "lasso", "light
 JOBS = {
     "replicate": Job("A study's replicate: 500 x 4, GLMs", "cleverly_study", 20, {"replicates": 500, "folds": 1}),
     "replicate_folds": Job("The same with 5 folds", "cleverly_study", 20, {"replicates": 500, "folds": 5}),
+    "replicate_bare": Job("A replicate without folds, for scale", "numpy_study", None, {"replicates": 500, "folds": 1}),
     "million": Job(
         "1,000,000 x 20, GLMs, 5 folds", "cleverly_fit", 4, {"rows": 10**6, "covariates": 20, "folds": 5}, {}, 0.5
     ),
@@ -77,6 +85,8 @@ def peer_runs(job: Job, shared: dict[str, Any]) -> dict[str, Figures]:
         return {name: measure("theirs.r", once=True, job=job.peer, **shared)}
     if job.peer == "doubleml":
         return {name: doubleml(**shared)}
+    if job.peer == "numpy_study":
+        return {name: measure("theirs.numpy_study", **shared)}
     return {f"{name} ({solver})": measure(f"theirs.{job.peer}", solver=solver, **shared) for solver in SOLVERS}
 
 

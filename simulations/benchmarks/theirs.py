@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from measure import ONE_THREAD, Call, Figures
+from scipy.special import expit
 
 import tables
 
@@ -54,6 +55,34 @@ def cleverly_study(solver: str, replicates: int, folds: int, size: int = 500) ->
         return {"estimate": np.mean([fit.single()["ate"].psi for fit in fits])}
 
     return call
+
+
+def numpy_study(replicates: int, folds: int, size: int = 500) -> Call:
+    """This one estimator's arithmetic alone, with no checks, bounds or diagnostics: the cost of a loop in NumPy."""
+    from ours import scenario_of
+
+    scenario = scenario_of({})
+
+    def logistic(columns: Any, target: Any, weights: Any = 1.0, offset: Any = 0.0) -> Any:
+        coefficients = np.zeros(len(columns))
+        while True:
+            mean = expit(offset + coefficients @ columns)
+            hessian = (columns * (weights * mean * (1 - mean))) @ columns.T
+            coefficients += (step := np.linalg.solve(hessian, columns @ (weights * (target - mean))))
+            if step @ step < 1e-8:
+                return coefficients
+
+    def replicate(index: int) -> tuple[float, float]:
+        columns = np.array([np.ones(size), *scenario.sample(size, scenario.generator(0, size, index)).values()])
+        covariates, treated, outcome = columns[:-2], columns[-2], columns[-1]
+        chance, slopes = expit(logistic(covariates, treated) @ covariates), logistic(columns[:-1], outcome)
+        untreated, scores = slopes[:-1] @ covariates, []
+        for offset, ratio in ((untreated + slopes[-1], treated / chance), (untreated, (1 - treated) / (1 - chance))):
+            targeted = expit(offset + logistic(columns[:1], outcome, ratio, offset))
+            scores.append(targeted + ratio * (outcome - targeted))
+        return (scores[0] - scores[1]).mean(), (scores[0] - scores[1]).std()
+
+    return lambda: {"estimate": np.mean([replicate(index)[0] for index in range(replicates)])}
 
 
 def cleverly_over_time(solver: str, folds: int, **shape: Any) -> Call:
