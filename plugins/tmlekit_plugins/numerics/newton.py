@@ -15,6 +15,7 @@ TOLERANCE = 1e-12  # of the fall in loss that is left, relative to the loss
 SMALL_STEP = 2e-4  # a fall of this share of the loss hardly changes the Hessian
 SLOW_PACE = 1 / 8  # a Hessian that shrinks the promised fall by less has gone stale
 REUSE_MARGIN = 16  # steps on an old Hessian gain less than those before them suggest
+MOST_SHORTFALL = 0.25
 MOST_ITERATIONS, MOST_HALVINGS = 60, 40
 PILOT_ROWS = 80_000
 ROWS_PER_PILOT_COLUMN = 20
@@ -111,6 +112,9 @@ def _descend(
                 return solution, float(loss[0])
             state = folds, coefficients, step, loss, promised, hessians
             folds, coefficients, step, loss, promised, hessians = (part[going] for part in state)
+        if before is None and renew:
+            # From a constant, the step is least squares, which falls short by 1 - R^2 if the columns are normal.
+            step /= 1 - np.minimum(promised / likelihood.weights[0].sum(), MOST_SHORTFALL)[:, None]
         trial_loss, score, latest = evaluate(coefficients + step, folds, renew)
         if len(worse := (trial_loss > loss).nonzero()[0]):
             for _ in range(MOST_HALVINGS):
