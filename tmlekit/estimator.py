@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, cached_property, partial
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-import threadpoolctl
 
 from tmlekit.analysis import Analysis
 from tmlekit.cautions import cautions
@@ -28,7 +26,7 @@ from tmlekit.result import Result
 from tmlekit.submodel import Link, Submodel
 from tmlekit.targeting import Form, auto_clip, target
 from tmlekit.variance import VarianceEstimator
-from tmlekit.workers import Progress, Workers
+from tmlekit.workers import Workers, working
 
 
 def _own_copy(spec: Any) -> Any:
@@ -39,7 +37,6 @@ def _own_copy(spec: Any) -> Any:
 
 
 Spec = Annotated[Any, pydantic.BeforeValidator(_own_copy), pydantic.PlainSerializer(describe, when_used="json")]
-THREADED_CELLS = 50_000  # below this, threads spend longer waiting for each other than they save
 Auto = Literal["auto"]
 NUISANCE_OPTIONS = ("outcome_learner", "propensity_learner", "observation_learner", "folds", "repeats", "seed")
 
@@ -103,7 +100,7 @@ class Targeting(Options):
         clip = auto_clip(sample) if self.prediction_clip == "auto" else self.prediction_clip
         submodel = Submodel(self._link, sample.outcome.bounds, clip)
         solver = solver or partial(target, submodel=submodel, form=self.fluctuation)
-        with self._working(sample.size * len(plan.means)) as workers:
+        with working(self.n_jobs, self.progress, cells=sample.size * len(plan.means)) as workers:
             inference = Inferrer(
                 nuisance, plan, solver, self.propensity_bound, self._variance, self.confidence_level, self.seed, workers
             ).infer()
@@ -120,20 +117,6 @@ class Targeting(Options):
             warnings=tuple(map(str, found)),
             plugins={**nuisance.plugins, **plugins},
         )
-
-    @contextmanager
-    def _working(self, cells: int) -> Iterator[Workers]:
-        threads = self.n_jobs
-        if threads == -1:
-            threads = _cores() if cells >= THREADED_CELLS else 1
-        progress = Progress() if self.progress else None
-        # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
-        with _one_blas_thread():
-            try:
-                yield Workers(threads, progress)
-            finally:
-                if progress is not None:
-                    progress.close()
 
 
 class TMLE(Targeting):
@@ -193,7 +176,7 @@ class TMLE(Targeting):
         self._check_learners(sample, needs)
         splits = [split(sample, self.folds, self.seed, repeat) for repeat in range(self.repeats)]
         fit = partial(fit_predictions, sample, design, plan, self._learners, seed=self.seed)
-        with self._working(design.matrix.size) as workers:
+        with working(self.n_jobs, self.progress, cells=design.matrix.size) as workers:
             repeats = [
                 fit(folds, sample.weights, workers=workers, keep_models=analysis.keep_models) for folds in splits
             ]
@@ -216,20 +199,3 @@ class TMLE(Targeting):
         )
         if not all(step.observed.all() for step in sample.steps):
             check_support(learners.observation, "binary", weighted)
-
-
-def _one_blas_thread() -> AbstractContextManager[Any]:
-    pools = _thread_pools()
-    return pools.limit(limits=1) if any(pool.num_threads > 1 for pool in pools.lib_controllers) else nullcontext()
-
-
-@cache
-def _thread_pools() -> Any:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
-@cache
-def _cores() -> int:
-    import joblib
-
-    return int(joblib.cpu_count())

@@ -1,16 +1,21 @@
 """Threads for the fits of one estimate, and the progress they make."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
+
+import threadpoolctl
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 QUIET_SECONDS = 4.0
+THREADED_CELLS = 50_000  # below this, threads spend longer waiting for each other than they save
 
 
 class Progress:
@@ -72,3 +77,30 @@ class Workers:
         finally:
             # Not waiting lets Ctrl-C through.
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def working(n_jobs: int, show_progress: bool, cells: int) -> Iterator[Workers]:
+    """The workers for a job on this many numbers."""
+    if n_jobs == -1:
+        n_jobs = _cores() if cells >= THREADED_CELLS else 1
+    progress, blas = Progress() if show_progress else None, _blas()
+    # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
+    with blas.limit(limits=1) if any(pool.num_threads > 1 for pool in blas.lib_controllers) else nullcontext():
+        try:
+            yield Workers(n_jobs, progress)
+        finally:
+            if progress is not None:
+                progress.close()
+
+
+@cache
+def _blas() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _cores() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())

@@ -2,11 +2,13 @@
 
 import re
 import uuid
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from packaging.version import Version
 
 import tmlekit as tk
 from tmlekit_simulations.replicates import SCHEMA
@@ -34,20 +36,21 @@ class Shelf:
     def read(self) -> list[pa.Table]:
         return [_read(path).select(SCHEMA.names) for path in self._files()]
 
-    def written_by(self, release: str) -> "Shelf":
-        """The shelf on which this release stored rows under the same names, whatever their fingerprint."""
-        found = []
-        for folder in sorted(self.store.glob(replace(self, fingerprint="*").folder.name)):
+    def latest(self, release: Version) -> "Shelf":
+        """The shelf with the same names, whatever its fingerprint, that the latest release up to this one wrote to."""
+        by_release: dict[Version, set[Shelf]] = defaultdict(set)
+        for folder in self.store.glob(replace(self, fingerprint="*").folder.name):
             shelf = replace(self, fingerprint=folder.name.rpartition("-")[2])
-            if (self.scenario, self.estimator, release) in map(_origin, shelf._files()):
-                found.append(shelf)
-        what = f"{self.estimator!r} on {self.scenario!r} at size {self.size}, written by tmlekit {release}"
-        if not found:
-            raise tk.DataError(f"The store {self.store} has no rows of {what}.")
-        if len(found) > 1:
-            names = ", ".join(shelf.folder.name for shelf in found)
+            for scenario, estimator, writer in map(_origin, shelf._files()):
+                if (scenario, estimator) == (self.scenario, self.estimator) and writer <= release:
+                    by_release[writer].add(shelf)
+        what = f"{self.estimator!r} on {self.scenario!r} at size {self.size}"
+        if not by_release:
+            raise tk.DataError(f"The store {self.store} has no rows of {what} from tmlekit {release} or earlier.")
+        if len(found := by_release[max(by_release)]) > 1:
+            names = ", ".join(sorted(shelf.folder.name for shelf in found))
             raise tk.DataError(f"The store has {len(found)} configurations of {what}: {names}. Move all but one away.")
-        return found[0]
+        return found.pop()
 
     def _files(self) -> list[Path]:
         return sorted(self.folder.glob("rows-*.parquet"))
@@ -61,9 +64,9 @@ class Shelf:
             pq.write_table(rows, file)
 
 
-def _origin(path: Path) -> tuple[str, str, str]:
-    rows, release = _read(path), (pq.read_schema(path).metadata or {}).get(b"tmlekit", b"")
-    return rows["scenario"][0].as_py(), rows["estimator"][0].as_py(), release.decode()
+def _origin(path: Path) -> tuple[str, str, Version]:
+    rows, release = _read(path), (pq.read_schema(path).metadata or {}).get(b"tmlekit", b"0")
+    return rows["scenario"][0].as_py(), rows["estimator"][0].as_py(), Version(release.decode())
 
 
 def _read(path: Path) -> pa.Table:

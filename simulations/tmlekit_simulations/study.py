@@ -11,6 +11,7 @@ from typing import Any, Self
 import pandas as pd
 import pyarrow as pa
 import pydantic
+from packaging.version import InvalidVersion, Version
 
 import tmlekit as tk
 from tmlekit_simulations.estimators import bind, checked, unwrapped
@@ -82,17 +83,18 @@ class Study(tk.Options):
         complete(cells, self.replicates, n_jobs, client, fingerprinter.user_modules, progress)
         return self._runs(cells)
 
-    def load(self, store: str | Path, *, release: str) -> Runs:
-        """The rows that a release of tmlekit stored, as they are. Nothing is run.
+    def load(self, store: str | Path, *, release: str = tk.__version__) -> Runs:
+        """The stored rows as they are, from the latest release of tmlekit up to ``release``. Nothing is run.
 
         Rows are matched by scenario, size and estimator label alone, so the study must be the one that wrote them.
         """
-        folder = Path(store).expanduser()
+        try:
+            folder, version = Path(store).expanduser(), Version(str(release))
+        except InvalidVersion:
+            raise tk.OptionError(f'release={release!r} must be a version of tmlekit, such as "0.1.0".') from None
 
         def shelves(job: Job, size: int) -> dict[str, Shelf]:
-            return {
-                name: Shelf(folder, job.scenario.name, size, name, "").written_by(release) for name in job.estimators
-            }
+            return {name: Shelf(folder, job.scenario.name, size, name, "").latest(version) for name in job.estimators}
 
         cells = [Cell(job, size, shelves(job, size)) for job in self._jobs() for size in self._sizes(job.scenario)]
         for cell in cells:

@@ -258,15 +258,26 @@ def test_rows_that_would_be_reused_are_still_reproduced():
     pd.testing.assert_frame_equal(rows(study), stored, rtol=0, atol=1e-6)
 
 
+def test_an_upgraded_store_loads_as_of_either_release(store):
+    study = released_study()
+    shutil.copytree(RELEASED_STORE, store)
+    rerun = rows(study.replace(estimators={"default": tk.TMLE()}), store=store)
+    before, after = study.load(store, release="0.1.0").replicates, study.load(store).replicates
+    assert_same(before, study.load(RELEASED_STORE).replicates)
+    assert after["estimate"].tolist() == [*before["estimate"][:6], *rerun["estimate"]]
+
+
 def test_loading_names_what_is_missing_or_ambiguous(study, store):
     rows(study, store=store)
-    with pytest.raises(tk.TmlekitError, match=r"no rows of 'tmle' on 'mine' at size 60, written by tmlekit 0\.0"):
+    with pytest.raises(tk.TmlekitError, match=r"no rows of 'tmle' on 'mine' at size 60 from tmlekit 0\.0"):
         study.load(store, release="0.0")
+    with pytest.raises(tk.TmlekitError, match="must be a version"):
+        study.load(store, release="last")
     with pytest.raises(tk.TmlekitError, match="lacks 3 of the 15 replicates"):
-        study.replace(replicates=15).load(store, release=tk.__version__)
+        study.replace(replicates=15).load(store)
     rows(study.replace(seed=1), store=store)
     with pytest.raises(tk.TmlekitError, match="2 configurations of 'tmle'"):
-        study.load(store, release=tk.__version__)
+        study.load(store)
 
 
 def test_a_small_study_starts_no_workers(study):
