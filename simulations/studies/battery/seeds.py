@@ -1,4 +1,7 @@
-"""How much the default estimate on the RHC table, whose path is the argument, depends on the seed."""
+"""How much the default estimate on the RHC table depends on the seed.
+
+The arguments are the table's path and, if not 20, the number of seeds.
+"""
 
 import sys
 import time
@@ -13,7 +16,7 @@ if __name__ == "__main__":
     data = pd.read_csv(sys.argv[1], keep_default_na=False)
     covariates = list(data.columns.drop(["Y", "A"]))
     rows = []
-    for seed in range(20):
+    for seed in range(int(sys.argv[2]) if len(sys.argv) > 2 else 20):
         start = time.process_time()
         ate = tk.TMLE(seed=seed, n_jobs=1).fit(data, outcome="Y", treatment="A", covariates=covariates)["ate"]
         rows.append((ate.estimate, ate.std_error, time.process_time() - start))
