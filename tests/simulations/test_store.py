@@ -1,5 +1,6 @@
 """The same rows however a study is run, and never stale ones."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import time
 from functools import partialmethod
 from pathlib import Path
 
+import joblib
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -280,15 +282,21 @@ def test_loading_names_what_is_missing_or_ambiguous(study, store):
         study.load(store)
 
 
-def test_a_small_study_starts_no_workers(study):
+def test_a_small_study_starts_no_workers(study, monkeypatch):
+    monkeypatch.setattr(execution, "START_UP_SECONDS", float("inf"))
     where = study.replace(estimators={"where": lambda data: {"ate": os.getpid()}})
     assert set(rows(where, n_jobs=-1)["estimate"]) == {os.getpid()}
 
 
+@pytest.mark.skipif(joblib.cpu_count() == 1, reason="needs two cores")
 def test_workers_take_over_a_study_that_proves_slow(study, monkeypatch):
-    monkeypatch.setattr(execution, "START_UP_SECONDS", 0.05)
-    monkeypatch.setenv("PAUSE", "0.05")
-    assert_same(rows(study, n_jobs=-1), rows(study))
+    # Each look at this clock takes most of the allowance, so only the first batch is run here.
+    clock = itertools.count(step=0.6 * execution.START_UP_SECONDS)
+    monkeypatch.setattr(execution, "perf_counter", clock.__next__)
+    both = study.replace(estimators={"where": lambda data: {"ate": os.getpid()}, "glm": glms()})
+    found = rows(both, n_jobs=-1).set_index("estimator")["estimate"]
+    assert (found["where"] == os.getpid()).tolist() == [True] + [False] * 11
+    assert found["glm"].tolist() == rows(both).set_index("estimator")["estimate"]["glm"].tolist()
 
 
 def test_what_cannot_be_fingerprinted_cannot_be_stored(study, store):
