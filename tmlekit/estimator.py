@@ -9,24 +9,26 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from tmlekit.analysis import Analysis
-from tmlekit.cautions import cautions
-from tmlekit.components import Options, describe, plugins_in, resolve, with_defaults
-from tmlekit.crossfit import check_support
+from tmlekit._base.errors import DataError, did_you_mean
+from tmlekit._base.workers import Workers, working
+from tmlekit.data.analysis import Analysis
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import split
 from tmlekit.data.table import Table
-from tmlekit.errors import DataError, did_you_mean
-from tmlekit.fitting import Learners, fit_predictions
-from tmlekit.inference import Inferrer, Solver
-from tmlekit.learning import Supports
-from tmlekit.nuisance import Nuisance
-from tmlekit.planning import make_plan
+from tmlekit.engine.fitting import Learners, fit_predictions
+from tmlekit.engine.nuisance import Nuisance
+from tmlekit.engine.recursion import Form, auto_clip, target
+from tmlekit.engine.submodel import Link, Submodel
+from tmlekit.estimands.planner import make_plan
+from tmlekit.inference.cautions import cautions
+from tmlekit.inference.estimates import Inferrer, Solver
+from tmlekit.inference.variance import VarianceEstimator
+from tmlekit.learning.contract import Supports
+from tmlekit.learning.crossfit import check_support
+from tmlekit.plugin.describing import describe, plugins_in, with_defaults
+from tmlekit.plugin.options import Options
+from tmlekit.plugin.resolving import resolve
 from tmlekit.result import Result
-from tmlekit.submodel import Link, Submodel
-from tmlekit.targeting import Form, auto_clip, target
-from tmlekit.variance import VarianceEstimator
-from tmlekit.workers import Workers, working
 
 
 def _own_copy(spec: Any) -> Any:

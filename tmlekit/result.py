@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tmlekit.contrasts import null_value
-from tmlekit.errors import OptionError, UnknownLabelError, did_you_mean
-from tmlekit.inference import Inference, combine, mean_values
-from tmlekit.intervals import Estimate, WaldTest, equality_test, simultaneous_level, wald_estimate
-from tmlekit.learning import Predictor
-from tmlekit.nuisance import Nuisance
-from tmlekit.targeting import recurse
+from tmlekit._base.errors import OptionError, UnknownLabelError, did_you_mean
+from tmlekit.engine.nuisance import Nuisance
+from tmlekit.engine.recursion import recurse
+from tmlekit.inference.estimates import Inference, combine, mean_values
+from tmlekit.inference.intervals import Estimate, WaldTest, equality_test, simultaneous_level, wald_estimate
+from tmlekit.learning.contract import Predictor
+from tmlekit.results.comparisons import null_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tmlekit.atomic import FilePath
-    from tmlekit.diagnostics import Diagnostics
-    from tmlekit.sensitivity import Sensitivity
+    from tmlekit._base.atomic import FilePath
+    from tmlekit.results.diagnostics import Diagnostics
+    from tmlekit.results.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,20 +69,20 @@ class Result:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        from tmlekit.diagnostics import Diagnostics
+        from tmlekit.results.diagnostics import Diagnostics
 
         return Diagnostics(self)
 
     @property
     def sensitivity(self) -> Sensitivity:
-        from tmlekit.sensitivity import Sensitivity
+        from tmlekit.results.sensitivity import Sensitivity
 
         return Sensitivity(self)
 
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the values that the analysis used."""
-        from tmlekit.storage.record import fingerprint
+        from tmlekit.results.storage.record import fingerprint
 
         return fingerprint(self.nuisance)
 
@@ -138,7 +138,7 @@ class Result:
 
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """Estimates with their intervals: by default those on the scale of the first contrast."""
-        from tmlekit.diagnostics.estimates import forest
+        from tmlekit.results.diagnostics.estimates import forest
 
         return forest(self, ax, labels)
 
@@ -146,31 +146,31 @@ class Result:
         self, labels: str | Sequence[str] | None = None, *, simultaneous: bool = False, ax: Axes | None = None
     ) -> Axes:
         """Estimands at every horizon, with their intervals: by default the risk under each policy."""
-        from tmlekit.diagnostics.estimates import curves
+        from tmlekit.results.diagnostics.estimates import curves
 
         return curves(self, ax, labels, simultaneous)
 
     def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
         """Write one self-contained HTML file. It shows single rows only with ``include_rows``."""
-        from tmlekit.atomic import replacing
-        from tmlekit.report.results import report
+        from tmlekit._base.atomic import replacing
+        from tmlekit.results.report.results import report
 
         with replacing(path) as file:
             file.write(report(self, title, include_rows).encode(errors="replace"))
 
     def save(self, path: FilePath) -> None:
         """Write a file for ``tk.load``. It holds each row's treatment, outcome and predictions."""
-        from tmlekit.storage.archive import save
+        from tmlekit.results.storage.archive import save
 
         save(self, path)
 
     def _repr_html_(self) -> str:
-        from tmlekit.report.results import notebook
+        from tmlekit.results.report.results import notebook
 
         return notebook(self)
 
     def __repr__(self) -> str:
-        from tmlekit.summary import summary
+        from tmlekit.results.summary import summary
 
         return summary(self)
 

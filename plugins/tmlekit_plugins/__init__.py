@@ -3,58 +3,18 @@
 import tmlekit as tk
 
 
-def _learners() -> tk.Factories:
-    from tmlekit_plugins.learners import (
-        adaptive_basis,
-        boosting,
-        calibration,
-        forest,
-        gam,
-        glm,
-        grid,
-        hal,
-        lasso,
-        mean,
-        network,
-        ridge,
-        scikit,
-        screening,
-        wrappers,
-    )
-
-    return {
-        "mean": mean.Mean,
-        "glm": glm.GLM,
-        "lasso": lasso.Lasso,
-        "ridge": ridge.Ridge,
-        "gam": gam.GAM,
-        "hal": hal.HAL,
-        "adaptive_basis": adaptive_basis.AdaptiveBasis,
-        "lightgbm": boosting.LightGBM,
-        "random_forest": forest.RandomForest,
-        "neural_network": network.NeuralNetwork,
-        "sklearn": scikit.ScikitLearn,
-        "subset": wrappers.Subset,
-        "by_step": wrappers.ByStep,
-        "by_arm": wrappers.ByArm,
-        "screen": screening.Screen,
-        "calibrated": calibration.Calibrated,
-        "grid": grid.Grid,
-    }
-
-
 @tk.hookimpl
 def tmlekit_outcome_learners() -> tk.Factories:
-    from tmlekit_plugins.learners import known, stack
+    from tmlekit_plugins.learners import catalogue
 
-    return {**_learners(), "super_learner": stack.OutcomeSuperLearner, "predictions": known.Predictions}
+    return catalogue.OUTCOME_LEARNERS
 
 
 @tk.hookimpl
 def tmlekit_propensity_learners() -> tk.Factories:
-    from tmlekit_plugins.learners import known, stack
+    from tmlekit_plugins.learners import catalogue
 
-    return {**_learners(), "super_learner": stack.PropensitySuperLearner, "known": known.Known}
+    return catalogue.PROPENSITY_LEARNERS
 
 
 @tk.hookimpl

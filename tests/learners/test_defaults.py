@@ -8,7 +8,7 @@ import tmlekit as tk
 from tables import confounded, glms
 from tmlekit import crossfit
 from tmlekit_plugins.learners import adaptive_basis, base
-from tmlekit_plugins.numerics.tableau import Tableau
+from tmlekit_plugins.learners.adaptive_basis.tableau import Tableau
 
 SHAPES = {
     "curve": lambda a, w: np.sin(2 * w[0]) + w[1] ** 2 / 2,

@@ -11,7 +11,7 @@ import pytest
 
 import tmlekit as tk
 from tables import ROLES, confounded, glms, t40
-from tmlekit.storage.archive import VERSION
+from tmlekit.results.storage.archive import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 

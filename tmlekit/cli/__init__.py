@@ -6,8 +6,8 @@ from typing import Any, cast
 import click
 
 from tmlekit import __version__
-from tmlekit.errors import TmlekitError
-from tmlekit.registry import get_registry
+from tmlekit._base.errors import TmlekitError
+from tmlekit.plugin.registry import get_registry
 
 # Each of these modules defines `command`.
 CORE_COMMANDS = {

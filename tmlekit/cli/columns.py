@@ -4,7 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tmlekit.errors import OptionError
+from tmlekit._base.errors import OptionError
 from tmlekit.files.names import Header
 
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from tmlekit._base.errors import TmlekitError
 from tmlekit.cli.flags import SECTIONS
-from tmlekit.errors import TmlekitError
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from tmlekit import __version__
-from tmlekit.errors import OptionError
-from tmlekit.registry import HOOKS, Kind, get_registry
+from tmlekit._base.errors import OptionError
+from tmlekit.plugin.registry import HOOKS, Kind, get_registry
 
 KINDS: dict[str, list[Kind]] = {
     "learner": ["outcome_learner", "propensity_learner"],

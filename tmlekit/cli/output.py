@@ -10,10 +10,10 @@ from typing import Any, cast
 import pandas as pd
 
 from tmlekit.cli.run import Finished
-from tmlekit.export import TableFormat, format_table
 from tmlekit.result import Result
-from tmlekit.storage.record import versions
-from tmlekit.summary import WIDTH, cells, summary
+from tmlekit.results.export import TableFormat, format_table
+from tmlekit.results.storage.record import versions
+from tmlekit.results.summary import WIDTH, cells, summary
 
 JSON_VERSION = 1
 

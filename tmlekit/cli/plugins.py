@@ -6,7 +6,7 @@ from textwrap import indent
 
 import click
 
-from tmlekit.registry import Entry, get_registry
+from tmlekit.plugin.registry import Entry, get_registry
 
 
 @click.command("plugins")
@@ -53,7 +53,7 @@ def _usable_name(entry: Entry) -> str:
 
 
 def _options(entry: Entry) -> str:
-    from tmlekit.components import default_options
+    from tmlekit.plugin.describing import default_options
 
     if (defaults := default_options(entry)) is None:
         return "?"

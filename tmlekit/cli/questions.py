@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import pydantic
 
+from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
-from tmlekit.components import Options
-from tmlekit.errors import DataError, OptionError, did_you_mean
-from tmlekit.estimands import Difference, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
+from tmlekit.estimands.planner import NAMED_ESTIMANDS
+from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
+from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
 from tmlekit.files.levels import level_key
 from tmlekit.files.names import Header
-from tmlekit.planning import NAMED_ESTIMANDS
-from tmlekit.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
+from tmlekit.plugin.options import Options
 
 QUESTION_KEYS = ("estimands", "policies", "subgroups", "shift")
 CONTRASTS = {"difference": Difference, "ratio": Ratio, "odds_ratio": OddsRatio}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit.cli.flags import KEYS
-from tmlekit.errors import OptionError, did_you_mean
 
 VERSION = 1
 

@@ -7,13 +7,13 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from tmlekit._base.errors import DataError, OptionError
 from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, names_in
 from tmlekit.cli.messages import with_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
 from tmlekit.data.long import widen
 from tmlekit.data.roles import as_list
-from tmlekit.errors import DataError, OptionError
 from tmlekit.estimator import TMLE
 from tmlekit.files.cells import Kind
 from tmlekit.files.contract import FileOptions

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmlekit.arrays import Floats, Name
+from tmlekit._base.arrays import Floats, Name
+from tmlekit._base.errors import DataError, listing
+from tmlekit.data.features import Variable
 from tmlekit.data.table import Column, days_since_1970
-from tmlekit.errors import DataError, listing
-from tmlekit.features import Variable
 
 MOST_LEVELS = 2_000
 MISSING_LEVEL = "(missing)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit.arrays import Floats, Indices, Name
-from tmlekit.errors import DataError
-from tmlekit.features import Features, Variable
+from tmlekit._base.arrays import Floats, Indices, Name
+from tmlekit._base.errors import DataError
+from tmlekit.data.features import Features, Variable
 
 MOST_COLUMNS = 10_000
 MOST_CELLS = 1_000_000_000

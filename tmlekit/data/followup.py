@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmlekit.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError, listing
 from tmlekit.data.roles import Roles, StepRoles
 from tmlekit.data.table import Column, Table
-from tmlekit.errors import DataError, listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tmlekit.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError, OptionError, listing
 from tmlekit.data.followup import indicator
 from tmlekit.data.roles import as_list
 from tmlekit.data.table import Table
-from tmlekit.errors import DataError, OptionError, listing
 
 MOST_TIMES = 1_000
 MOST_VISITS = 100_000_000  # people x times

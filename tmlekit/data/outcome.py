@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tmlekit.arrays import Bounds, Floats
+from tmlekit._base.arrays import Bounds, Floats
+from tmlekit._base.errors import DataError, OptionError, did_you_mean, listing
 from tmlekit.data.table import Column
-from tmlekit.errors import DataError, OptionError, did_you_mean, listing
 
 OutcomeKind = Literal["binary", "fractional", "continuous"]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tmlekit.arrays import Name
-from tmlekit.errors import DataError, OptionError
+from tmlekit._base.arrays import Name
+from tmlekit._base.errors import DataError, OptionError
 
 
 @dataclass(frozen=True)

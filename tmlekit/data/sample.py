@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmlekit.analysis import Analysis
-from tmlekit.arrays import Floats, Indices, Name
+from tmlekit._base.arrays import Floats, Indices, Name
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.analysis import Analysis
 from tmlekit.data.covariates import encode_covariate
 from tmlekit.data.design import BASELINE, Design, encode_matrix
+from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
 from tmlekit.data.roles import Roles
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
-from tmlekit.errors import DataError, OptionError
-from tmlekit.features import Variable
 
 
 @dataclass(frozen=True, eq=False)

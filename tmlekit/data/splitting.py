@@ -5,10 +5,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tmlekit.arrays import Indices
+from tmlekit._base.arrays import Indices
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.folds import deal_folds
 from tmlekit.data.sample import Sample
-from tmlekit.errors import DataError, OptionError
-from tmlekit.folds import deal_folds
 
 LARGE_SAMPLE = 10_000
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmlekit.arrays import Floats, Indices, Mask, Name
-from tmlekit.errors import DataError, did_you_mean, listing
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError, did_you_mean, listing
 
 DAY = np.timedelta64(1, "D")
 NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tmlekit.arrays import Floats
+from tmlekit._base.arrays import Floats
+from tmlekit._base.errors import DataError, did_you_mean, listing
 from tmlekit.data.table import YES_NO, Column
-from tmlekit.errors import DataError, did_you_mean, listing
 
 TreatmentKind = Literal["discrete", "continuous"]
 

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tmlekit.arrays import Floats, Indices, Mask
+from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.errors import DataError, listing
 from tmlekit.data.covariates import ISO_DATE
 from tmlekit.data.table import YES_NO
-from tmlekit.errors import DataError, listing
 from tmlekit.files.levels import level_key, merge_spellings
 from tmlekit.files.names import trimmed
 from tmlekit.files.numbers import NOTATIONS, NUMBER, fits, parse

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from tmlekit.arrays import Indices
-from tmlekit.components import Options
-from tmlekit.errors import DataError, OptionError
+from tmlekit._base.arrays import Indices
+from tmlekit._base.errors import DataError, OptionError
 from tmlekit.files.names import Header
+from tmlekit.plugin.options import Options
 
 MOST_CELLS = 1_000_000_000
 

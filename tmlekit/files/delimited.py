@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tmlekit.arrays import Indices
-from tmlekit.errors import DataError, OptionError
+from tmlekit._base.arrays import Indices
+from tmlekit._base.errors import DataError, OptionError
 from tmlekit.files.contract import Choose, FileOptions, RawTable
 from tmlekit.files.grid import SAMPLE_ROWS, data_rows, find_header
 from tmlekit.files.names import Header

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tmlekit.errors import DataError, OptionError, did_you_mean, listing
+from tmlekit._base.errors import DataError, OptionError, did_you_mean, listing
 from tmlekit.files.contract import Choose, FileOptions, RawTable, optional_library
 from tmlekit.files.grid import SAMPLE_ROWS, data_rows, find_header
 from tmlekit.files.names import Header

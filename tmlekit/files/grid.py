@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from tmlekit.arrays import Indices
-from tmlekit.errors import DataError
+from tmlekit._base.arrays import Indices
+from tmlekit._base.errors import DataError
 from tmlekit.files.numbers import NUMBER
 
 SAMPLE_ROWS = 200

@@ -4,8 +4,8 @@ import re
 import warnings
 from collections.abc import Sequence
 
+from tmlekit._base.errors import DataError, TmlekitWarning, listing
 from tmlekit.data.table import YES_NO
-from tmlekit.errors import DataError, TmlekitWarning, listing
 from tmlekit.files.names import folded
 
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from tmlekit.errors import DataError, did_you_mean, listing
+from tmlekit._base.errors import DataError, did_you_mean, listing
 
 
 def trimmed(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tmlekit.arrays import Floats, Mask
+from tmlekit._base.arrays import Floats, Mask
 
 MINUS = "\N{MINUS SIGN}"
 SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from tmlekit.errors import DataError, OptionError, TmlekitError
+from tmlekit._base.errors import DataError, OptionError, TmlekitError
 from tmlekit.files.cells import ColumnReader, Kind
 from tmlekit.files.contract import Choose, FileOptions, RawTable
 from tmlekit.files.delimited import OPENERS, read_delimited

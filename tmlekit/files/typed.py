@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit.errors import DataError
+from tmlekit._base.errors import DataError
 from tmlekit.files.contract import Choose, FileOptions, RawTable, check_size, optional_library
 from tmlekit.files.names import Header
 

@@ -8,8 +8,8 @@ def test_conformance(case):
 from collections.abc import Sequence
 from typing import Any
 
-from tmlekit.errors import OptionError
-from tmlekit.registry import Kind, get_registry
+from tmlekit._base.errors import OptionError
+from tmlekit.plugin.registry import Kind, get_registry
 from tmlekit.testing import commands, learners, links, scenarios, variances
 from tmlekit.testing.case import Case, Check, ConformanceError, Subject
 

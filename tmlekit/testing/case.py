@@ -8,9 +8,10 @@ from typing import Any
 
 import cloudpickle
 
-from tmlekit.components import name_of, resolve
-from tmlekit.errors import PluginError
-from tmlekit.registry import Kind, get_registry
+from tmlekit._base.errors import PluginError
+from tmlekit.plugin.describing import name_of
+from tmlekit.plugin.registry import Kind, get_registry
+from tmlekit.plugin.resolving import resolve
 
 
 class ConformanceError(PluginError, AssertionError):

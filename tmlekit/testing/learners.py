@@ -9,10 +9,10 @@ from dataclasses import replace
 import cloudpickle
 import numpy as np
 
-from tmlekit.arrays import Floats
-from tmlekit.crossfit import CrossFit, cross_fit
-from tmlekit.features import Features
-from tmlekit.learning import FoldedTask, Learner, Supports, TargetKind, Task
+from tmlekit._base.arrays import Floats
+from tmlekit.data.features import Features
+from tmlekit.learning.contract import FoldedTask, Learner, Supports, TargetKind, Task
+from tmlekit.learning.crossfit import CrossFit, cross_fit
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
 from tmlekit.testing.tasks import KINDS, ROWS, Example, example, kinds_of
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tmlekit.arrays import Bounds, Floats
-from tmlekit.errors import TmlekitWarning
-from tmlekit.fluctuation import fluctuate
-from tmlekit.submodel import Link
+from tmlekit._base.arrays import Bounds, Floats
+from tmlekit._base.errors import TmlekitWarning
+from tmlekit.engine.fluctuate import fluctuate
+from tmlekit.engine.submodel import Link
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
 
 SHARES = np.array([1e-6, 1e-3, *np.linspace(0.02, 0.98, 49), 1 - 1e-3, 1 - 1e-6])

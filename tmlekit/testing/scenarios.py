@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tmlekit._base.errors import TmlekitWarning
 from tmlekit.data.table import Table
-from tmlekit.errors import TmlekitWarning
 from tmlekit.estimator import TMLE
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmlekit.arrays import Floats
+from tmlekit._base.arrays import Floats
+from tmlekit.data.features import Features, Variable
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.treatment import Treatment
-from tmlekit.features import Features, Variable
-from tmlekit.learning import Supports, TargetKind, Task
+from tmlekit.learning.contract import Supports, TargetKind, Task
 from tmlekit.testing.case import Subject
 
 ROWS = 300

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit.arrays import Floats
-from tmlekit.errors import TmlekitError
+from tmlekit._base.arrays import Floats
+from tmlekit._base.errors import TmlekitError
 from tmlekit.estimator import TMLE
+from tmlekit.inference.variance import Uncertainty, VarianceEstimator, VarianceTask
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
-from tmlekit.variance import Uncertainty, VarianceEstimator, VarianceTask
 
 ROWS = 400
 KNOWN_STD_ERROR = 2 / ROWS**0.5  # of the effect in a trial with equal arms and noise of variance 1

@@ -1,0 +1,1 @@
+"""The learner `adaptive_basis`, and the search for its terms."""

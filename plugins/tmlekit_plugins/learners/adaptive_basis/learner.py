@@ -1,0 +1,172 @@
+"""A MARS-like learner: a regression on the bends, steps and products that the data call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+import tmlekit as tk
+from tmlekit_plugins.learners.adaptive_basis.basis import Columns, Scaler, Singles, Term
+from tmlekit_plugins.learners.adaptive_basis.dictionary import Dictionary
+from tmlekit_plugins.learners.adaptive_basis.stepwise import LOGIT_RIDGE, Model, Search
+from tmlekit_plugins.learners.adaptive_basis.surface import Surface
+from tmlekit_plugins.learners.base import TunedLearner, class_by_class, standardised_target
+from tmlekit_plugins.numerics.linear import mean_of
+from tmlekit_plugins.numerics.losses import Risk, convex_weights
+from tmlekit_plugins.numerics.newton import fit_glm
+
+THRESHOLDS = (np.inf, 60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that a term must reach
+ROWS_PER_MAIN_TERM = 4
+SEARCH_CELLS = 1_000_000
+FEWEST_SEARCH_ROWS = 10_000
+FEWEST_PAIRED_FOLDS = 10
+FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
+
+
+@dataclass(frozen=True)
+class Expansion:
+    scaler: Scaler
+    terms: tuple[Term, ...]  # the intercept comes first
+    surface: Surface | None
+
+    def design(self, matrix: tk.Floats) -> Singles:
+        standard = self.scaler.standard(matrix)
+        values = Columns(standard).matrix(self.terms)
+        return np.concatenate([values, self.surface.matrix(standard)]) if self.surface else values
+
+
+@dataclass(frozen=True)
+class BasisPredictor:
+    expansion: Expansion
+    coefficients: tk.Floats
+    kind: tk.TargetKind
+
+    def predict(self, features: tk.Features) -> tk.Floats:
+        return mean_of(np.einsum("t,tr->r", self.coefficients, self.expansion.design(features.matrix)), self.kind)
+
+
+class _Path:
+    """Candidates, each a model for every fold, with their pooled held-out predictions and risks."""
+
+    def __init__(self, folded: tk.FoldedTask) -> None:
+        self.folded, self.risk = folded, Risk(folded.task)
+        self.models: list[Sequence[Model]] = []
+        self.held_out: list[tk.Floats] = []
+        self.risks: list[float] = []
+
+    def add(self, models: Sequence[Model]) -> None:
+        linear = np.empty(len(self.folded.fold))
+        for model, rows in zip(models, self.folded.held_out, strict=True):
+            linear[rows] = model.linear[rows]
+        self.models.append(models)
+        self.held_out.append(mean_of(linear, self.folded.task.kind))
+        self.risks.append(self.risk(self.held_out[-1]))
+
+
+class AdaptiveBasis(TunedLearner):
+    """Stepwise selection over hinges, steps, bumps, powers and their products, refitted without shrinkage.
+
+    The treatment is always kept. How much a term must show to get in is chosen by held-out risk.
+    """
+
+    main_terms: Literal["auto", "all", "selected"] = "auto"
+    """Which columns always keep a straight line: by default all, or with too few rows those most tied to treatment."""
+    interactions: bool = True
+    paired_folds: bool = False
+    """From ten folds on, fit once for each pair of folds, on the rows outside both. That halves the time."""
+
+    def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
+        if folded.task.kind == "categorical":
+            return class_by_class(self, folded)
+        # A fold's own target was made from its partner's rows, so it cannot be shared.
+        if self.paired_folds and folded.count >= FEWEST_PAIRED_FOLDS and len(folded.targets) == 1:
+            by_pair = self._fit(replace(folded, fold=folded.fold // 2, count=(folded.count + 1) // 2))
+            return [by_pair[fold // 2] for fold in range(folded.count)]
+        return self._fit(folded)
+
+    def _fit(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
+        size, width = folded.task.features.matrix.shape
+        most = max(FEWEST_SEARCH_ROWS, SEARCH_CELLS // max(width, 10))
+        if size <= most:
+            return self._search(folded, smooth=True)
+        # Terms are found on a sample, and their coefficients on every training row.
+        rows = np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False))
+        sample = folded.take(rows)
+        found = self._search(sample, smooth=False)
+        return folded.task.workers.map(
+            lambda fold: _refit(found[fold].expansion, folded.training(fold)), range(folded.count)
+        )
+
+    def _search(self, folded: tk.FoldedTask, smooth: bool) -> list[BasisPredictor]:
+        folded, centre, scale = standardised_target(folded)
+        task, matrix = folded.task, folded.task.features.matrix
+        scaler = Scaler(matrix)
+        treatment = range(matrix.shape[1])[task.features.treatment_columns]
+        standard = scaler.standard(matrix)
+        dictionary = Dictionary(scaler, standard, treatment, self.interactions)
+        weights = np.ones(len(matrix)) if task.weights is None else task.weights / task.weights.mean()
+
+        def start(fold: int) -> Search:
+            own = weights * (folded.fold != fold)
+            main_terms = self._main_terms(standard, treatment, task, own)
+            return Search(dictionary, main_terms, folded.target(fold), own, task.kind)
+
+        searches = task.workers.map(start, range(folded.count))
+        path = _Path(folded)
+        for threshold in THRESHOLDS:
+            path.add(task.workers.map(partial(Search.advance, threshold=threshold), searches))
+            if threshold <= FIRST_STOP and path.risks[-1] > min(path.risks[:-1]) * (1 - 1 / len(matrix)):
+                break
+        best = path.models[int(np.argmin(path.risks))]
+        if smooth:
+            trials = _Path(folded)
+            for models in zip(
+                *task.workers.map(lambda pair: Search.with_surfaces(*pair), zip(searches, best, strict=True)),
+                strict=True,
+            ):
+                trials.add(models)
+            if min(trials.risks) < min(path.risks):
+                path.add(trials.models[int(np.argmin(trials.risks))])
+        shares = convex_weights(np.array(path.held_out), path.risk)
+        predictors = []
+        for search, models in zip(searches, zip(*path.models, strict=True), strict=True):
+            terms, surface, coefficients = _blend(models, shares, len(search.fixed))
+            coefficients = scale * coefficients
+            coefficients[0] += centre
+            predictors.append(BasisPredictor(Expansion(scaler, search.fixed + terms, surface), coefficients, task.kind))
+        return predictors
+
+    def _main_terms(self, standard: Singles, treatment: range, task: tk.Task, weights: tk.Floats) -> tk.Indices:
+        """The columns that keep a straight line whatever it shows: shrinking a confounder's away would leave bias."""
+        size, width = len(task.target), len(standard)
+        information = size if task.kind == "continuous" else min(task.target.sum(), size - task.target.sum())
+        affordable = int(information / ROWS_PER_MAIN_TERM)
+        if self.main_terms == "all" or (self.main_terms == "auto" and width <= affordable):
+            return np.arange(width)
+        if self.main_terms == "selected" or not treatment:
+            return np.array(treatment, dtype=np.intp)
+        imbalance = np.abs((standard[treatment] * weights) @ standard.T).max(axis=0) / np.sqrt(weights @ weights)
+        suspects = np.argsort(-imbalance)[: min(affordable // 2, np.count_nonzero(imbalance > 1))]
+        return np.union1d(treatment, suspects)
+
+
+def _refit(expansion: Expansion, task: tk.Task) -> BasisPredictor:
+    fit = fit_glm(expansion.design(task.features.matrix)[1:].T, task.as_one_fold(), LOGIT_RIDGE)[0]
+    return BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], task.kind)
+
+
+def _blend(
+    models: Sequence[Model], shares: tk.Floats, fixed: int
+) -> tuple[tuple[Term, ...], Surface | None, tk.Floats]:
+    """One regression equal to a weighted mean of several, of which only the last may have a surface."""
+    used = [(model, share) for model, share in zip(models, shares, strict=True) if share > 0]
+    terms = tuple(dict.fromkeys(term for model, _ in used for term in model.terms))
+    surface = used[-1][0].surface
+    coefficients = np.zeros(fixed + len(terms) + (len(surface.centres) if surface else 0))
+    for model, share in used:
+        bumps = range(fixed + len(terms), len(coefficients)) if model.surface else ()
+        positions = [*range(fixed), *(fixed + terms.index(term) for term in model.terms), *bumps]
+        coefficients[positions] += share * model.coefficients
+    return terms, surface, coefficients

@@ -1,0 +1,184 @@
+"""Stepwise selection of basis terms on one fold's training rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+import tmlekit as tk
+from tmlekit_plugins.learners.adaptive_basis.basis import INTERCEPT, Singles, Term, line
+from tmlekit_plugins.learners.adaptive_basis.dictionary import Dictionary
+from tmlekit_plugins.learners.adaptive_basis.proposals import oblique_terms, sharper_terms
+from tmlekit_plugins.learners.adaptive_basis.surface import LAYOUTS, Surface, interacting_columns, lay_surface
+from tmlekit_plugins.learners.adaptive_basis.tableau import Tableau
+from tmlekit_plugins.numerics.linear import expit
+
+MOST_TERMS = 100
+MOST_ROUNDS = 6
+FEWEST_ROWS = 6  # that a term may effectively rest on
+STRONG_COLUMNS = 6
+SURFACE_RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)
+PURSUIT_ROUNDS = (0, 2)
+LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
+
+
+@dataclass(frozen=True)
+class Model:
+    terms: tuple[Term, ...]
+    coefficients: tk.Floats  # for the fixed columns, then the terms
+    linear: tk.Floats  # the linear predictor of every row, held out or not
+    surface: Surface | None = None  # its bumps' coefficients come last
+
+
+class _Round(NamedTuple):
+    candidates: list[Term]  # the model's terms come first
+    roots: Singles  # of each row's weight
+    tableau: Tableau
+
+
+class Search:
+    """Adds terms whose score statistic passes a threshold, and drops those that no longer do."""
+
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        main_terms: tk.Indices,
+        target: tk.Floats,
+        weights: tk.Floats,
+        kind: tk.TargetKind,
+    ) -> None:
+        self.dictionary, self.main_terms = dictionary, main_terms
+        self.target, self.weights, self.kind = target, weights, kind
+        self.fixed = (INTERCEPT, *map(line, main_terms.tolist()))
+        self.size = int(np.count_nonzero(weights))
+        self.ridge = 1e-6 * self.size if kind == "continuous" else LOGIT_RIDGE + 1e-6 * self.size
+        self._rounds = 0
+        self._oblique: list[Term] = []
+        self._round: _Round | None = None
+        self._refit((), np.zeros(len(target)))
+
+    def advance(self, threshold: float) -> Model:
+        for _ in range(MOST_ROUNDS if threshold < np.inf else 0):
+            current, values = (self._round, None) if self._round else self._tabulate()
+            terms, gain = self._select(current, values, threshold)
+            # A round that changes nothing serves the next threshold too, but its values are too large to keep.
+            self._round = current if terms == self.model.terms else None
+            if self._round:
+                break
+            self._refit(terms, self.model.linear)
+            if gain < 2.5 * threshold:
+                break
+        return self.model
+
+    def with_surfaces(self, model: Model) -> list[Model]:
+        """The model refitted beside a ridge-penalised surface, for each layout and penalty."""
+        columns = interacting_columns(self.dictionary, model.terms, model.coefficients[len(self.fixed) :].tolist())
+        if not columns:
+            return [model] * (len(LAYOUTS) * len(SURFACE_RIDGES))
+        curvature, residuals = self._working(model.linear)
+        response = (curvature * model.linear + residuals).astype(np.float32)
+        known = self.dictionary.columns.matrix(self.fixed + model.terms)
+        models = []
+        for layout in LAYOUTS:
+            surface = lay_surface(self.dictionary, columns, layout)
+            design = np.concatenate([known, surface.matrix(self.dictionary.columns.standard)])
+            gram, moments = self._gram(design, curvature), design @ response
+            penalised = np.diag((np.arange(len(gram)) >= len(known)) * gram.diagonal()[len(known) :].mean())
+            for ridge in SURFACE_RIDGES:
+                coefficients = np.linalg.solve(gram + ridge * penalised, moments)
+                models.append(
+                    Model(model.terms, coefficients, (coefficients.astype(np.float32) @ design).astype(float), surface)
+                )
+        return models
+
+    def _working(self, linear: tk.Floats) -> tuple[tk.Floats, tk.Floats]:
+        """Each row's weight in the quadratic approximation of the loss, and its weighted residual."""
+        if self.kind == "continuous":
+            return self.weights, self.weights * (self.target - linear)
+        mean = expit(linear)
+        return self.weights * np.maximum(mean * (1 - mean), 1e-5), self.weights * (self.target - mean)
+
+    def _gram(self, design: Singles, curvature: tk.Floats) -> tk.Floats:
+        scaled = design * np.sqrt(curvature, dtype=np.float32)
+        gram = (scaled @ scaled.T).astype(float)
+        gram.flat[:: len(gram) + 1] += self.ridge
+        return gram
+
+    def _refit(self, terms: tuple[Term, ...], linear: tk.Floats) -> None:
+        design = self.dictionary.columns.matrix(self.fixed + terms)
+        for _ in range(1 if self.kind == "continuous" else 12):
+            curvature, residuals = self._working(linear)
+            moments = design @ (curvature * linear + residuals).astype(np.float32)
+            gram = self._gram(design, curvature)
+            coefficients = np.linalg.solve(gram, moments)
+            fitted = (coefficients.astype(np.float32) @ design).astype(float)
+            if self.kind == "continuous" or curvature @ (fitted - linear) ** 2 < 0.5:
+                break
+            # Short steps keep Newton's method from overshooting on rare events.
+            linear = linear + (fitted - linear).clip(-2, 2)
+        self.model = Model(terms, np.asarray(coefficients), fitted)
+        # The last step was too small to change these, so the next round starts from them.
+        self._curvature, self._last_gram = curvature, gram
+
+    def _candidates(self, curvature: Singles, residuals: Singles) -> list[Term]:
+        """The model's terms, then others that are worth an exact test."""
+        model, dictionary, count = self.model, self.dictionary, len(self.fixed)
+        strong = self.main_terms[np.argsort(-np.abs(model.coefficients[1:count]))[:STRONG_COLUMNS]].tolist()
+        found = dictionary.shortlist(model.terms, strong, residuals)
+        found += sharper_terms(dictionary, model.terms, model.coefficients[count:], curvature, residuals)
+        if dictionary.interactions and self._rounds in PURSUIT_ROUNDS:
+            known = dictionary.columns.matrix((INTERCEPT, *model.terms[: MOST_TERMS // 4]))
+            self._oblique += oblique_terms(dictionary, known, model.linear, curvature, residuals)
+        self._rounds += 1
+        fixed = set(self.fixed)
+        return [term for term in dict.fromkeys([*model.terms, *found, *self._oblique]) if term not in fixed]
+
+    def _tabulate(self) -> tuple[_Round, Singles]:
+        """New candidates set against the current model, and their weighted values."""
+        model, count, curvature = self.model, len(self.fixed), self._curvature
+        residuals, roots = self._working(model.linear)[1], np.sqrt(curvature, dtype=np.float32)
+        candidates = self._candidates(curvature.astype(np.float32), residuals.astype(np.float32))
+        columns = self.dictionary.columns.matrix([*self.fixed, *candidates])
+        score = (columns @ residuals.astype(np.float32)).astype(float)
+        score[: len(model.coefficients)] -= self.ridge * model.coefficients
+        columns *= roots
+        total = np.divide(residuals**2, curvature, out=np.zeros(len(curvature)), where=curvature > 0).sum()
+        tableau = Tableau(columns, self._last_gram, model.coefficients[count:], score, total, self.ridge)
+        return _Round(candidates, roots, tableau), columns[count:]
+
+    def _select(self, current: _Round, values: Singles | None, threshold: float) -> tuple[tuple[Term, ...], float]:
+        """The terms to keep, and by how much they lower the deviance."""
+        candidates, roots, tableau = current
+        costs, spare = self._costs(candidates, threshold), self.size - len(self.fixed)
+        before, variance = tableau.remaining, 1.0
+        for _ in range(3 * MOST_TERMS if candidates else 0):
+            count = int(np.count_nonzero(tableau.chosen))
+            if self.kind != "binary":
+                variance = max(tableau.remaining / max(spare - count, 1), 1e-6)
+            moves = tableau.best_moves(costs, variance, 0.1 * threshold, count < min(MOST_TERMS, spare // 5))
+            if not moves:
+                break
+            if not tableau.chosen[moves[-1]] and not self._is_supported(candidates[moves[-1]]):
+                tableau.bar(moves[-1])
+                continue
+            values = self.dictionary.columns.matrix(candidates) * roots if values is None else values
+            for index in moves:
+                tableau.move(index, values)
+        terms = tuple(candidates[index] for index in tableau.chosen.nonzero()[0])
+        return terms, (before - tableau.remaining) / variance
+
+    def _is_supported(self, term: Term) -> bool:
+        squares = self.dictionary.columns[term] ** 2 * (self.weights > 0)
+        return bool(squares.sum() ** 2 >= FEWEST_ROWS * (squares @ squares))
+
+    def _costs(self, candidates: list[Term], threshold: float) -> tk.Floats:
+        """What each candidate must show. There are more products than shapes, and more shapes than lines."""
+        # A column that is known to bend most likely has more shape than one term can hold.
+        bent = {term[0].column for term in self.model.terms if _is_bend(term)}
+        prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
+        prices[[_is_bend(term) and term[0].column in bent for term in candidates], 0] = 1 / 3
+        return np.asarray(prices @ [threshold, 1])
+
+
+def _is_bend(term: Term) -> bool:
+    return len(term) == 1 and term[0].shape not in ("line", "above") and not term[0].direction

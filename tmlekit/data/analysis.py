@@ -1,0 +1,83 @@
+"""The question asked of a table."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import pydantic
+
+from tmlekit._base.errors import OptionError
+from tmlekit.data.outcome import OutcomeKind
+from tmlekit.data.roles import Roles, assign_roles
+from tmlekit.data.treatment import TreatmentKind
+from tmlekit.plugin.options import Options
+
+
+class Analysis(Options):
+    """The arguments of ``TMLE.fit``. Over time, each role takes a list with an entry per step."""
+
+    outcome: Any
+    """A column; or a list of 0/1 columns for survival. A missing outcome counts as not observed."""
+    treatment: Any
+    """A column or a list. A lone treatment with a list of outcomes is given once, at the start."""
+    covariates: Any
+    """The baseline columns to adjust for; ``[]`` for none."""
+    estimands: Any = ("ate",)
+    """Names among ate, att, atc, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
+    time_varying: Any = None
+    """For each step, the list of covariates measured before its treatment."""
+    observed: Any = None
+    """For each step, a column that is 1 while the row is still followed."""
+    attended: Any = None
+    """For each step after the first, a column that is 0 if the row was lost since the last step's outcome."""
+    competing: Any = None
+    """For each step, a column that is 1 if an event has ruled the outcome out."""
+    history: pydantic.NonNegativeInt | None = None
+    """How many earlier steps the models see; all by default."""
+    weights: Any = None
+    """A column of sampling weights."""
+    cluster: Any = None
+    """A column that names independent groups of rows."""
+    fold_column: Any = None
+    """A column that gives each row's fold."""
+    reference: Any = None
+    """The level of treatment that the others are compared with."""
+    event: Any = None
+    """Which of the outcome's two values is the event."""
+    outcome_kind: OutcomeKind | None = None
+    """By default binary if there are two values, and otherwise continuous."""
+    outcome_bounds: tuple[float, float] | None = None
+    """The outcome's known limits; its observed range by default."""
+    treatment_kind: TreatmentKind | None = None
+    """By default, a numeric treatment with more than 10 values is a continuous dose."""
+    keep_models: bool = False
+    """Keep the fitted predictors in ``result.models``."""
+
+    @cached_property
+    def roles(self) -> Roles:
+        return assign_roles(
+            outcome=self.outcome,
+            treatment=self.treatment,
+            covariates=self.covariates,
+            time_varying=self.time_varying,
+            observed=self.observed,
+            competing=self.competing,
+            attended=self.attended,
+            weights=self.weights,
+            cluster=self.cluster,
+            fold=self.fold_column,
+        )
+
+    @cached_property
+    def labelled_estimands(self) -> dict[str, Any]:
+        given = [self.estimands] if isinstance(self.estimands, str) else self.estimands
+        if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+            given = {name: name for name in given}
+        if not isinstance(given, Mapping) or not given:
+            raise OptionError('`estimands` is a list of names, such as ["ate"], or a dict of {label: estimand}.')
+        return {str(label): estimand for label, estimand in given.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        _ = self.roles, self.labelled_estimands
+        return self

@@ -1,0 +1,1 @@
+"""The models, the clever covariates and the recursion that every method shares."""

@@ -1,0 +1,126 @@
+"""The path along which a link moves predictions, and the point on it where sum(w H (y - Q)) = 0."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import copysign, inf, isfinite, nextafter
+from typing import Literal, Protocol
+
+import numpy as np
+
+from tmlekit._base.arrays import Bounds, Floats
+from tmlekit._base.errors import PluginError
+from tmlekit.plugin.describing import name_of
+
+Status = Literal["converged", "no finite root", "zero clever covariate", "not converged"]
+
+TOLERANCE = 1e-12  # of the score, relative to the total size of its terms
+MOST_ITERATIONS = 200
+
+
+class Link(Protocol):
+    """An increasing map between a mean and the scale on which it is fluctuated."""
+
+    @property
+    def bounded(self) -> bool:
+        """Whether means stay inside the bounds. If so, the core clips initial predictions away from them."""
+
+    def forward(self, mean: Floats, bounds: Bounds) -> Floats: ...
+
+    def inverse(self, linear: Floats, bounds: Bounds) -> Floats:
+        """The mean. At plus and minus infinity, its limits."""
+
+
+@dataclass(frozen=True)
+class Submodel:
+    """Q(epsilon) = inverse(forward(Q) + epsilon H), for one link and range."""
+
+    link: Link
+    bounds: Bounds
+    clip: float  # as a share of the range
+
+    @property
+    def is_bounded(self) -> bool:
+        return getattr(self.link, "bounded", True)
+
+    def clipped(self, initial: Floats) -> Floats:
+        if not self.is_bounded:
+            return initial
+        low, high = self.bounds
+        margin = (self.clip or 1e-100) * (high - low)
+        # The neighbouring floats keep a tiny margin from rounding away.
+        inner = max(low + margin, nextafter(low, high)), min(high - margin, nextafter(high, low))
+        return np.minimum(np.maximum(initial, inner[0]), inner[1])
+
+    def offset(self, initial: Floats) -> Floats:
+        offset = np.asarray(self.link.forward(self.clipped(initial), self.bounds), dtype=float)
+        if offset.shape != initial.shape or not isfinite(offset.sum()):
+            raise PluginError(f"The link {name_of(self.link)} must map each mean inside the bounds to a finite number.")
+        return offset
+
+    def mean(self, offset: Floats, epsilon: float, clever: Floats | float) -> Floats:
+        shift = epsilon * clever if isfinite(epsilon) else np.where(clever, np.copysign(inf, clever) * epsilon, 0.0)
+        return self.link.inverse(offset + shift, self.bounds)
+
+    def checked_mean(self, offset: Floats, epsilon: float, clever: Floats | float) -> Floats:
+        mean = np.asarray(self.mean(offset, epsilon, clever), dtype=float)
+        if mean.shape != offset.shape or not isfinite(mean.sum()):
+            raise PluginError(f"The link {name_of(self.link)} must map each number to a finite mean.")
+        return mean
+
+    def outside(self, predictions: Floats) -> int:
+        low, high = self.bounds
+        slack = 1e-12 * max(abs(low), abs(high))
+        return int(np.count_nonzero((predictions < low - slack) | (predictions > high + slack)))
+
+
+@dataclass(frozen=True)
+class Root:
+    epsilon: float  # infinite if there is no finite root; predictions are then the limit
+    score: float  # sum(w H (y - Q)) at epsilon
+    status: Status
+
+
+def solve(
+    submodel: Submodel, y: Floats, offset: Floats, clever: Floats | float, weights: Floats, tolerance: float = TOLERANCE
+) -> Root:
+    """Find the score's root by secant steps inside a bracket. Links increase, so it falls as epsilon grows."""
+    direction = weights * clever
+    sizes = np.abs(direction)
+    if not sizes.any():
+        return Root(0.0, 0.0, "zero clever covariate")
+
+    def score(epsilon: float) -> float:
+        return float(direction @ (y - submodel.mean(offset, epsilon, clever)))
+
+    residuals = y - submodel.checked_mean(offset, 0.0, clever)
+    start, scale = float(direction @ residuals), float(sizes @ np.abs(residuals))
+    # The floor is the rounding error of y - Q, below which no score can be trusted.
+    enough = max(tolerance * scale, 4e-16 * float(sizes @ np.abs(y)))
+    if abs(start) <= enough:
+        return Root(0.0, start, "converged")
+    sign = copysign(1.0, start)
+    with np.errstate(all="ignore"):
+        limit = score(sign * inf)
+        if sign * limit >= -enough:
+            return Root(sign * inf, limit, "no finite root")
+        # Work with x = sign * epsilon, so that the root lies in (low, high) = (0, inf).
+        low, high, previous, previous_score = 0.0, inf, 0.0, abs(start)
+        x = 1e-3 * (float(np.abs(offset).max()) or 1.0) / float(np.abs(clever).max())
+        for iteration in range(MOST_ITERATIONS):
+            current = sign * score(sign * x)
+            if abs(current) <= enough:
+                return Root(sign * x, sign * current, "converged")
+            low, high = (x, high) if current > 0 else (low, x)
+            fall = previous_score - current
+            proposal = x + current * (x - previous) / fall if fall else inf
+            previous, previous_score = x, current
+            if high == inf:
+                x = min(proposal, 1e3 * x) if proposal > x else 2 * x
+            elif high - low <= 4e-16 * high:
+                # The score changes sign between neighbouring floats: a root unless the link jumps there.
+                return Root(sign * x, sign * current, "converged" if abs(current) < 1e-6 * scale else "not converged")
+            else:
+                trusted = low < proposal < high and (iteration < 12 or iteration % 2)
+                x = proposal if trusted else (low + high) / 2
+    return Root(sign * previous, sign * previous_score, "not converged")

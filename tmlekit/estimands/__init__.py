@@ -1,0 +1,1 @@
+"""What is asked, reduced to means under policies."""

@@ -1,0 +1,52 @@
+"""Refuses a policy that the data cannot support, before any model is fitted."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tmlekit._base.arrays import Mask
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.sample import Sample
+from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.plan import Plan
+from tmlekit.estimands.policies import Natural, Policy, Static
+
+
+def require_followers(plan: Plan, sample: Sample, policies: list[Policy]) -> None:
+    for policy, group in dict.fromkeys(key[:2] for key in plan.means):
+        population = plan.populations[group]
+        if population.treated_with is not None and plan.assignments[policy][0].kind == "modified":
+            raise OptionError("A modified policy among the treated is a static one: use tk.Static with treated_with.")
+        among, name = f" with {population.label}" if population.label else "", plan.policies[policy]
+        gives_several = sample.treatment.levels is not None and not isinstance(policies[policy], Static | Natural)
+        following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
+        if population.subgroup is not None:
+            following &= population.subgroup
+        for index, (step, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
+            if gives_several and assignment.kind != "natural":
+                _require_levels(name, assignment, following, sample, index)
+            following = following & assignment.follows & step.observed
+            if not following.any():
+                raise DataError(
+                    f"Nobody{among} follows the policy {name!r} and is still observed at step "
+                    f"{sample.roles.number(index)}, so its mean would be pure extrapolation. "
+                    f"Choose a policy that the data support{', or end the analysis earlier' * (index > 0)}."
+                )
+            # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
+            if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:
+                raise DataError(
+                    f"All rows{among} that follow the policy {name!r} lie in one cluster of {sample.roles.cluster!r}, "
+                    "so the variance of its mean cannot be estimated. That needs at least 2 clusters."
+                )
+            following = following[step.continues]
+
+
+def _require_levels(name: str, assignment: Assignment, following: Mask, sample: Sample, step: int) -> None:
+    """A policy that some rows follow may still give others a level that nobody received at this step."""
+    given = assignment.values[following & (assignment.probabilities > 0)]
+    for code in np.setdiff1d(given, np.asarray(sample.received[step])[sample.steps[step].observed]):
+        raise DataError(
+            f"The policy {name!r} gives the treatment {(sample.treatment.levels or ())[int(code)]!r} at step "
+            f"{sample.roles.number(step)}, but nobody received it there and stayed observed. "
+            "Choose a policy that the data support."
+        )

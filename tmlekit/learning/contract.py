@@ -1,0 +1,134 @@
+"""The contract of a learner: what it is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Protocol, get_args
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices, Name
+from tmlekit._base.workers import Workers
+from tmlekit.data.features import Features
+from tmlekit.data.folds import deal_folds
+from tmlekit.data.outcome import Outcome
+from tmlekit.data.treatment import Treatment
+
+TargetKind = Literal["continuous", "binary", "fractional", "categorical"]
+ALL_KINDS: frozenset[TargetKind] = frozenset(get_args(TargetKind))
+
+
+@dataclass(frozen=True)
+class Supports:
+    """What a learner can do and what it needs. The core refuses anything else before it fits."""
+
+    kinds: frozenset[TargetKind] = frozenset({"continuous", "binary", "fractional"})
+    weights: bool = False
+    covariates: tuple[Name, ...] = ()  # covariates that it names, checked for misspellings
+    extra_columns: tuple[Name, ...] = ()  # other columns of the table that it reads
+
+    @staticmethod
+    def of(*learners: object) -> Supports:
+        """What all of these learners support, and what any of them needs."""
+        each: list[Supports] = [getattr(learner, "supports", None) or Supports() for learner in learners]
+        if len(each) == 1:
+            return each[0]
+        return Supports(
+            kinds=ALL_KINDS.intersection(*(supports.kinds for supports in each)),
+            weights=all(supports.weights for supports in each),
+            covariates=tuple(name for supports in each for name in supports.covariates),
+            extra_columns=tuple(name for supports in each for name in supports.extra_columns),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One regression: estimate the mean of ``target`` given ``features``."""
+
+    features: Features
+    target: Floats  # 0 or 1 if binary; in [0, 1] if fractional; 0 to classes - 1 if categorical
+    kind: TargetKind
+    weights: Floats | None = None
+    groups: Indices | None = None  # rows of one group must share a fold
+    seed: int = 0
+    classes: int = 0  # set if categorical; a class may be absent from the rows
+    step: int = 0  # the time step, from 0
+    workers: Workers = field(default_factory=Workers)
+    models: Outcome | Treatment | Literal["observed"] | None = None  # what the target stands for
+
+    def take(self, rows: Indices) -> Task:
+        return replace(
+            self,
+            features=self.features.take(rows),
+            target=self.target[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def with_inner_folds(self, count: int = 5) -> FoldedTask:
+        """Folds for a learner that tunes itself, and a last one that holds nothing out: the fit to keep."""
+        strata = self.target if self.kind in ("binary", "categorical") else np.zeros(len(self.target))
+        fold = deal_folds(count, [strata], self.groups, np.random.default_rng(self.seed))
+        return FoldedTask(self, fold, int(fold.max()) + 2, self.target[None, :])
+
+    def as_one_fold(self) -> FoldedTask:
+        """A single fold that trains on every row."""
+        return FoldedTask(self, np.full(len(self.target), -1), 1, self.target[None, :])
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedTask:
+    """A regression for each fold, on the rows of the other folds.
+
+    Held-out rows may inform only choices that are pooled over all folds, such as a penalty.
+    """
+
+    task: Task  # all rows; each has the target of the fold that holds it out
+    fold: Indices  # (rows,) the fold that holds each row out
+    count: int
+    targets: Floats  # (count, rows), or (1, rows) if the folds share one
+
+    @cached_property
+    def held_out(self) -> list[Indices]:
+        return [(self.fold == index).nonzero()[0] for index in range(self.count)]
+
+    def target(self, index: int) -> Floats:
+        """The target of every row, as this fold must see it."""
+        target: Floats = self.targets[index % len(self.targets)]
+        return target
+
+    def training(self, index: int) -> Task:
+        task = replace(self.task, target=self.target(index), workers=self.task.workers.serial())
+        return task.take((self.fold != index).nonzero()[0])
+
+    def take(self, rows: Indices) -> FoldedTask:
+        return FoldedTask(self.task.take(rows), self.fold[rows], self.count, self.targets[:, rows])
+
+    def with_features(self, features: Features) -> FoldedTask:
+        return replace(self, task=replace(self.task, features=features))
+
+
+class Predictor(Protocol):
+    """A fitted model. It may also have a ``report``, a ``LearnerReport``."""
+
+    def predict(self, features: Features) -> Floats:
+        """The target's mean for each row, shape (rows,); if categorical, probabilities of shape (rows, classes)."""
+
+
+class Learner(Protocol):
+    """A way to fit a regression. It never changes itself or its task.
+
+    It may also have ``supports``, and ``fit_folds(FoldedTask)`` that returns a predictor per fold.
+    """
+
+    def fit(self, task: Task) -> Predictor: ...
+
+
+@dataclass(frozen=True)
+class LearnerReport:
+    """What a fitted model wants the analyst to see."""
+
+    candidates: Sequence[Mapping[str, str | float]] = ()  # rows of a table, such as a stack's weights and risks
+    warnings: Iterable[str] = ()

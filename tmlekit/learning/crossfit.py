@@ -1,0 +1,144 @@
+"""Fits a learner fold by fold and predicts held-out rows. The one place where a learner's output is checked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.errors import OptionError, PluginError, TmlekitError
+from tmlekit.data.features import Features
+from tmlekit.learning.contract import FoldedTask, Learner, LearnerReport, Predictor, Supports, TargetKind, Task
+from tmlekit.plugin.describing import name_of
+
+ROUNDING = 1e-6  # leaves room for learners that work in single precision
+BATCH_ROWS = 1 << 15  # predicted at once, so that the copies of their features stay small
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Predicts one value, or one row of class probabilities, for everybody."""
+
+    value: float | Floats
+
+    def predict(self, features: Features) -> Floats:
+        return np.full((len(features), *np.shape(self.value)), self.value, dtype=float)
+
+
+def check_support(learner: Learner, kind: TargetKind, weighted: bool) -> None:
+    supports = Supports.of(learner)
+    if kind not in supports.kinds:
+        raise OptionError(
+            f"The learner {name_of(learner)} cannot fit a {kind} target, only {', '.join(sorted(supports.kinds))}. "
+            "Choose another learner, or widen its `supports`."
+        )
+    if weighted and not supports.weights:
+        raise OptionError(
+            f"The learner {name_of(learner)} cannot take row weights, and ignoring them would change the estimate. "
+            "Choose a learner that can, or declare `supports = tk.Supports(weights=True)` if yours does."
+        )
+
+
+def fit_task(learner: Learner, task: Task) -> Predictor:
+    """``learner.fit(task)``, except that a target without variation needs no learner."""
+    first = task.target[0]
+    if (task.target == first).all():
+        return Constant(np.eye(task.classes)[int(first)] if task.kind == "categorical" else float(first))
+    return learner.fit(task)
+
+
+def fit_folds(learner: Learner, folded: FoldedTask) -> list[Predictor]:
+    """A predictor per fold, sharing work between folds if the learner knows how."""
+    if folded.count == 1:
+        return [fit_task(learner, folded.task)]
+    if hasattr(learner, "fit_folds") and folded.targets.min() < folded.targets.max():
+        return list(learner.fit_folds(folded))
+    return folded.task.workers.map(lambda index: fit_task(learner, folded.training(index)), range(folded.count))
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """A learner fitted on each fold's training rows."""
+
+    learner: Learner
+    folded: FoldedTask
+    predictors: list[Predictor]
+
+    @property
+    def report(self) -> LearnerReport:
+        reports = [report for predictor in self.predictors if (report := getattr(predictor, "report", None))]
+        warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
+        return LearnerReport(reports[0].candidates if reports else (), tuple(warnings))
+
+    def predict(self, index: int, features: Features) -> Floats:
+        """One fold's checked predictions."""
+        with _blame(self.learner, "predict"):
+            predictions = np.asarray(self.predictors[index].predict(features), dtype=float)
+        return _checked(predictions, len(features), self.folded.task, self.learner)
+
+    def predict_held_out(self) -> Floats:
+        """Each row of the task, predicted by the fold that held it out."""
+        return self.predict_by_fold(self.folded.task.features, self.folded.fold)[0]
+
+    def predict_by_fold(self, features: Features, fold: Indices, treatments: Floats | None = None) -> list[Floats]:
+        """Each row, predicted by its own fold: as it is, or once under each row of ``treatments``."""
+        if self.folded.count == 1:
+            return self._predict_under(0, features, treatments)
+        task = self.folded.task
+        shape = (len(features), task.classes) if task.kind == "categorical" else (len(features),)
+        outputs = [np.empty(shape) for _ in range(1 if treatments is None else len(treatments))]
+
+        def fill(index: int) -> None:
+            own = (fold == index).nonzero()[0]
+            for rows in (own[start : start + BATCH_ROWS] for start in range(0, len(own), BATCH_ROWS)):
+                given = None if treatments is None else treatments[:, rows]
+                for output, part in zip(outputs, self._predict_under(index, features.take(rows), given), strict=True):
+                    output[rows] = part
+
+        task.workers.map(fill, range(self.folded.count))
+        return outputs
+
+    def _predict_under(self, index: int, features: Features, treatments: Floats | None) -> list[Floats]:
+        if treatments is None:
+            return [self.predict(index, features)]
+        return [self.predict(index, features.with_treatment(values)) for values in treatments]
+
+
+def cross_fit(learner: Learner, folded: FoldedTask) -> CrossFit:
+    check_support(learner, folded.task.kind, folded.task.weights is not None)
+    with _blame(learner, "fit"):
+        predictors = fit_folds(learner, folded)
+    if len(predictors) != folded.count:
+        raise PluginError(f"{name_of(learner)} gave {len(predictors)} predictors for {folded.count} folds.")
+    return CrossFit(learner, folded, predictors)
+
+
+@contextmanager
+def _blame(learner: Learner, action: str) -> Iterator[None]:
+    try:
+        yield
+    except TmlekitError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise PluginError(f"The learner {name_of(learner)} failed to {action}: {cause}") from error
+
+
+def _checked(predictions: Floats, rows: int, task: Task, learner: Learner) -> Floats:
+    expected = (rows, task.classes) if task.kind == "categorical" else (rows,)
+    if predictions.shape != expected:
+        raise PluginError(f"The learner {name_of(learner)} predicted shape {predictions.shape}, not {expected}.")
+    low, high = predictions.min(), predictions.max()
+    if not -np.inf < low <= high < np.inf:
+        raise PluginError(f"The learner {name_of(learner)} predicted NaN or infinite values.")
+    if task.kind == "continuous":
+        return predictions
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise PluginError(
+            f"The learner {name_of(learner)} predicted from {low:.4g} to {high:.4g} for a {task.kind} target, "
+            "whose mean lies in [0, 1]."
+        )
+    if task.kind == "categorical" and np.abs(predictions.sum(axis=1) - 1).max() > ROUNDING * task.classes:
+        raise PluginError(f"The learner {name_of(learner)} predicted class probabilities that do not sum to one.")
+    return predictions if low >= 0 and high <= 1 else predictions.clip(0, 1)

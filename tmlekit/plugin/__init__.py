@@ -1,0 +1,1 @@
+"""Hooks, the registry, options, and from a name to a component."""

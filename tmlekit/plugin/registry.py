@@ -1,0 +1,224 @@
+"""Finds plugins, by entry point or from a call, and looks up their factories by name."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from inspect import isroutine
+from typing import Any, Literal
+
+import pluggy
+
+from tmlekit._base.errors import OptionError, PluginError, TmlekitError, did_you_mean
+from tmlekit.plugin import hooks
+
+Kind = Literal["outcome_learner", "propensity_learner", "link", "variance", "scenario", "command"]
+
+HOOKS: dict[Kind, str] = {
+    "outcome_learner": "tmlekit_outcome_learners",
+    "propensity_learner": "tmlekit_propensity_learners",
+    "link": "tmlekit_fluctuation_links",
+    "variance": "tmlekit_variance_estimators",
+    "scenario": "tmlekit_scenarios",
+    "command": "tmlekit_commands",
+}
+BUILT_IN = "tmlekit"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a plugin came from."""
+
+    distribution: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One named factory."""
+
+    kind: Kind
+    name: str
+    factory: Callable[..., Any]
+    source: Source
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.source.distribution}:{self.name}"
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.source.distribution == BUILT_IN
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: Source
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.source.distribution} {self.source.version} failed to load ({self.cause})"
+
+
+class Registry:
+    """The plugins of this process. Each is loaded and asked apart, so that a broken one stops no other."""
+
+    def __init__(self) -> None:
+        self.manager = _new_manager()
+        self._sources: dict[str, Source] = {}
+        self._entries: dict[Kind, list[Entry]] = {}
+        self._failures: dict[tuple[str, str], Failure] = {}  # by plugin, and hook if it did load
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The plugins that could not be loaded, and the hooks that have failed so far."""
+        return list(self._failures.values())
+
+    def load_entry_points(self) -> None:
+        for entry_point in metadata.entry_points(group="tmlekit"):
+            assert entry_point.dist is not None
+            source = Source(entry_point.dist.name, entry_point.dist.version)
+            with self._noting_failure(_key(source.distribution, entry_point.name), source):
+                self.add(entry_point.load(), source, entry_point.name)
+
+    def add(self, plugin: object, source: Source, name: str) -> None:
+        plugin = plugin() if isinstance(plugin, type) else plugin
+        _check_hooks(plugin, name)
+        key = _key(source.distribution, name)
+        if (other := self.manager.get_name(plugin)) not in (None, key):
+            raise PluginError(f"This plugin is already registered, as {self._sources[str(other)].distribution!r}.")
+        # Running a notebook cell again replaces its plugin.
+        self.remove(key)
+        self.manager.register(plugin, key)
+        self._sources[key] = source
+
+    def remove(self, key: str) -> None:
+        if self._sources.pop(key, None):
+            self.manager.unregister(name=key)
+        self._failures = {where: failure for where, failure in self._failures.items() if where[0] != key}
+        self._entries.clear()
+
+    def entries(self, kind: Kind) -> list[Entry]:
+        """Every factory of this kind, the built-in ones first."""
+        if kind not in self._entries:
+            found: list[Entry] = []
+            for implementation in getattr(self.manager.hook, HOOKS[kind]).get_hookimpls():
+                source = self._sources[implementation.plugin_name]
+                with self._noting_failure(implementation.plugin_name, source, HOOKS[kind]):
+                    factories = _checked_factories(implementation.function())
+                    found += [Entry(kind, name, factory, source) for name, factory in factories.items()]
+            self._entries[kind] = sorted(found, key=lambda entry: not entry.is_built_in)
+        return self._entries[kind]
+
+    def search(self, name: str | None = None) -> tuple[list[Entry], list[Failure]]:
+        """The entries and failures of a component's name or a distribution; by default, all."""
+        entries = [entry for kind in HOOKS for entry in self.entries(kind)]
+        if name is None:
+            return entries, self.failures
+        found = [entry for entry in entries if name in (entry.name, entry.qualified_name, entry.source.distribution)]
+        failures = [failure for failure in self.failures if failure.source.distribution == name.partition(":")[0]]
+        if not found and not failures:
+            known = {known for entry in entries for known in (entry.name, entry.source.distribution)}
+            raise OptionError(f"No plugin is named {name!r}. {self._hint(name, sorted(known))}")
+        return found, failures
+
+    def _hint(self, name: str, known: list[str]) -> str:
+        return did_you_mean(name, known) + "".join(f" {failure}." for failure in self.failures)
+
+    def adapt(self, candidate: object) -> object:
+        """Another library's model as a learner, through the first plugin that knows it; otherwise as it is."""
+        for implementation in reversed(self.manager.hook.tmlekit_adapt_learner.get_hookimpls()):
+            key = implementation.plugin_name
+            # A plugin that knows the model may refuse it with a TmlekitError.
+            with self._noting_failure(key, self._sources[key], "tmlekit_adapt_learner", unless=TmlekitError):
+                if (adapted := implementation.function(candidate)) is not None:
+                    return adapted
+        return candidate
+
+    @contextmanager
+    def _noting_failure(
+        self, key: str, source: Source, hook: str = "", unless: type[Exception] | tuple[()] = ()
+    ) -> Iterator[None]:
+        try:
+            yield
+        except unless:
+            raise
+        except (Exception, SystemExit) as error:
+            self._failures[key, hook] = Failure(source, f"{hook}: {type(error).__name__}: {error}".removeprefix(": "))
+
+    def find(self, kind: Kind, name: str) -> Entry:
+        """The entry with this bare or qualified name. Built-ins keep their bare names."""
+        entries = self.entries(kind)
+        matches = [entry for entry in entries if name in (entry.name, entry.qualified_name)]
+        matches = [entry for entry in matches if entry.is_built_in] or matches
+        role = kind.replace("_", " ")
+        if len(matches) > 1:
+            choices = " or ".join(sorted(repr(entry.qualified_name) for entry in matches))
+            raise OptionError(f"More than one plugin has a {role} named {name!r}. Choose {choices}.")
+        if not matches:
+            known = [entry.qualified_name if ":" in name else entry.name for entry in entries]
+            raise OptionError(f"No {role} is named {name!r}. {self._hint(name, known)}")
+        return matches[0]
+
+
+def _key(distribution: str, name: str) -> str:
+    return f"{distribution}:{name}"
+
+
+def _check_hooks(plugin: object, name: str) -> None:
+    """Refuse what pluggy would pass over in silence: a hook that is misspelt or not marked."""
+    trial = _new_manager()
+    known = list(vars(trial.hook))
+    try:
+        trial.register(plugin, name)
+    except pluggy.PluginValidationError as error:
+        raise PluginError(str(error)) from error
+    callers = trial.get_hookcallers(plugin) or []
+    marked = [implementation.function for caller in callers for implementation in caller.get_hookimpls()]
+    for caller in callers:
+        if not caller.has_spec() and not all(each.optionalhook for each in caller.get_hookimpls()):
+            raise PluginError(f"{caller.name!r} is not a hook. {did_you_mean(caller.name, known)}")
+    for attribute in dir(plugin):
+        if attribute.startswith("tmlekit_") and isroutine(hook := getattr(plugin, attribute)) and hook not in marked:
+            raise PluginError(f"{attribute!r} is not marked as a hook. Put @tk.hookimpl above it.")
+    if not callers:
+        raise PluginError(f"{name!r} implements no hook. Mark each with @tk.hookimpl.")
+
+
+def _checked_factories(factories: object) -> hooks.Factories:
+    if factories is None:
+        return {}
+    if not isinstance(factories, Mapping) or not all(map(callable, factories.values())):
+        raise TypeError("it must return a dict of {name: factory}, where a factory is a class or a function")
+    for name in factories:
+        if not isinstance(name, str) or ":" in name:
+            raise TypeError(f"a name must be text without a colon, not {name!r}")
+    return factories
+
+
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("tmlekit")
+    manager.add_hookspecs(hooks)
+    return manager
+
+
+@cache
+def get_registry() -> Registry:
+    """The registry of this process, with every installed plugin loaded."""
+    registry = Registry()
+    registry.load_entry_points()
+    return registry
+
+
+def register(plugin: object, name: str | None = None) -> None:
+    """Add a module, class or object with hook implementations. Its components are also named ``name:component``."""
+    name = name or getattr(plugin, "__name__", type(plugin).__name__)
+    if name == BUILT_IN:
+        raise OptionError(f"The name {BUILT_IN!r} belongs to the built-in plugins. Choose another.")
+    get_registry().add(plugin, Source(name, "not installed"), name)
+
+
+def unregister(name: str) -> None:
+    """Remove a plugin that ``register`` added."""
+    get_registry().remove(_key(name, name))

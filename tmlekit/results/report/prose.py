@@ -1,0 +1,251 @@
+"""Sentences about a result, each derived from what was run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import floor, inf, isfinite, isnan, log10
+from typing import Any
+
+from tmlekit.results.comparisons import compared_means, locate, means_in, null_value
+from tmlekit.estimands.plan import MeanKey
+from tmlekit.result import Result
+from tmlekit.results.storage.record import versions
+from tmlekit._base.formats import number
+from tmlekit.results.summary import component_name, gap_notes
+
+MOST_NAMES = 12
+FORMS = {
+    "weighted": "inverse-probability weights and an intercept for each mean",
+    "covariate": "a clever covariate for each mean",
+    "single": "one clever covariate for each difference",
+}
+# A plugin that is not listed here is called by its name.
+VARIANCES = {
+    "influence": "the sample variance of the estimated influence curve",
+    "finite_sample": "the variance of the estimated influence curve, with a finite-sample correction for leverage",
+    "robust": "the variance of the estimated influence curve, enlarged for extreme weights that a sample may miss",
+    "targeted_bootstrap": "a bootstrap of the targeting step, with the fitted models held fixed",
+    "bootstrap": "a bootstrap that refitted every model",
+}
+
+
+def title(result: Result) -> str:
+    roles = result.nuisance.sample.roles
+    return f"Effect of {_span(roles.treatments)} on {_span([s.outcome for s in roles.steps if s.outcome is not None])}"
+
+
+def _span(names: Sequence[Any]) -> str:
+    return _listed(names) if len(names) <= 2 else f"{names[0]} … {names[-1]}"
+
+
+def _listed(names: Sequence[Any]) -> str:
+    shown = [str(name) for name in names[:MOST_NAMES]]
+    shown += [f"{len(names) - MOST_NAMES:,} more"] * (len(names) > MOST_NAMES)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def finding(result: Result, label: str) -> str:
+    """One estimate in plain words."""
+    quantity, found, plan = locate(result, label)[1], result[label], result.inference.plan
+    formula, null, pair = quantity.formula, null_value(quantity), compared_means(plan, quantity.formula)
+    if not isfinite(found.estimate):
+        return f"The data give no finite estimate of {label}."
+    in_percent = _is_risk(result) and (formula.operation == "mean" or (pair is not None and not formula.log_scale))
+    value, low, high = _rounded(*(v * (100 if in_percent else 1) for v in (found.estimate, *found.ci)))
+    interval = f"{100 * result.confidence_level:g}% confidence interval {low} to {high}"
+    if formula.operation == "mean":
+        key = plan.means[formula.mean]
+        text = f"With {_policy(result, key)}, {_measure(result, key)} is estimated at {value}{'%' * in_percent}"
+    elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
+        first, second = (_policy(result, plan.means[next(means_in(part))]) for part in formula.parts)
+        text = f"With {first} rather than {second}, the restricted mean time free of the event differs by {value}"
+    elif pair is None:
+        text = f"The estimate of {label} is {value}"
+    else:
+        change = f"{value} times as high"
+        if not formula.log_scale:
+            direction = "lower" if found.estimate < 0 else "higher"
+            change = f"{value.removeprefix('-')}{' percentage points' * in_percent} {direction}"
+            interval = f"difference {value}, {interval}" if found.estimate < 0 else interval
+        measure = _measure(result, pair[0], odds=formula.operation == "odds_ratio")
+        verb = "are" if formula.operation == "odds_ratio" else "is"
+        policies = f"{_policy(result, pair[0])} rather than {_policy(result, pair[1])}"
+        text = f"With {policies}, {measure} {verb} estimated to be {change}"
+    doubt = " The data are compatible with no effect." * (null is not None and found.ci[0] <= null <= found.ci[1])
+    return f"{text} ({'no interval can be given' if isnan(found.std_error) else interval}).{doubt}"
+
+
+def _rounded(value: float, low: float, high: float) -> list[str]:
+    """All to the same decimal place, which the interval's width decides."""
+    if not 1e-4 < high - low < 1e12:
+        return [number(v, 3) for v in (value, low, high)]
+    return [f"{v:,.{max(0, 2 - floor(log10(high - low)))}f}" for v in (value, low, high)]
+
+
+def _is_risk(result: Result) -> bool:
+    outcome = result.nuisance.sample.outcome
+    return outcome.kind == "binary" and outcome.bounds == (0, 1)
+
+
+def _measure(result: Result, key: MeanKey, odds: bool = False) -> str:
+    sample, among = result.nuisance.sample, result.inference.plan.populations[key.population].label
+    roles = sample.roles
+    event = f"the event by step {roles.number(key.horizon)}" if roles.survival else str(roles.steps[-1].outcome)
+    event += f" = {sample.event}" * (sample.event is not None) + f" among rows with {among}" * bool(among)
+    return f"the {'odds' if odds else 'risk' if _is_risk(result) else 'mean'} of {event}"
+
+
+def _policy(result: Result, key: MeanKey) -> str:
+    sample, plan = result.nuisance.sample, result.inference.plan
+    name, steps = plan.policies[key.policy], [a for a in plan.assignments[key.policy] if a.kind != "natural"]
+    if not steps:
+        return "treatment as it was given"
+    codes = {end for step in steps for end in (step.values.min(), step.values.max())}
+    if len(codes) > 1 or any(step.kind != "set" for step in steps):
+        return f"the policy “{name}”"
+    level = (sample.treatment.levels or ())[int(codes.pop())]
+    return f"treatment {level} at every step" if len(steps) > 1 else f"{sample.roles.treatments[0]} = {level}"
+
+
+def assumptions(result: Result) -> str:
+    over_time = len(result.nuisance.sample.roles.treatments) > 1
+    return (
+        f"A causal reading assumes that the covariates{' measured before each step' * over_time} hold all confounders, "
+        "that every kind of row could have received the treatments compared, and that no row's treatment affects "
+        "another's outcome. The data can speak only to the second."
+    )
+
+
+def methods(result: Result) -> str:
+    return " ".join([*_design(result), *_models(result), *_targeting(result), *_inference(result)])
+
+
+def _design(result: Result) -> Iterator[str]:
+    sample = result.nuisance.sample
+    roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
+    over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
+    yield (
+        f"We estimated {_listed([_estimand(result, label) for label in result])} "
+        f"by targeted maximum likelihood estimation (TMLE) in {sample.size:,} rows{over_time}."
+    )
+    groups = {"baseline": roles.covariates, "time-varying": roles.all_covariates[len(roles.covariates) :]}
+    adjusted = [
+        f"{len(names):,} {kind} covariate{'s' * (len(names) > 1)} ({_listed(names)})"
+        for kind, names in groups.items()
+        if names
+    ]
+    yield f"We adjusted for {_listed(adjusted) or 'no covariates'}."
+    if (history := sample.history) is not None and steps > 1:
+        yield f"The models saw the baseline, the current step and {history} earlier step{'s' * (history != 1)}."
+    if any(step.competing is not None for step in roles.steps):
+        yield "A competing event ruled the outcome out, so risks are cumulative incidences."
+    if roles.weights is not None:
+        yield f"Rows were weighted by {roles.weights}."
+    yield from gap_notes(result)
+
+
+def _estimand(result: Result, label: str) -> str:
+    """Named from its formula, since a label can say anything."""
+    formula, plan = locate(result, label)[1].formula, result.inference.plan
+    kinds = {"mean": "mean", "ratio": "ratio of means", "odds_ratio": "odds ratio", "sum": "difference in means"}
+    if formula.operation != "mean" and compared_means(plan, formula) is None:
+        return f"“{label}”"
+    kind = kinds[formula.operation]
+    risks = {"mean": "risk", "ratio of means": "risk ratio", "difference in means": "risk difference"}
+    among = plan.populations[plan.means[next(means_in(formula))].population].label
+    kind = risks.get(kind, kind) if _is_risk(result) else kind
+    return f"the {kind}{f' among rows with {among}' * bool(among)} ({label})"
+
+
+def _models(result: Result) -> Iterator[str]:
+    settings, predictions, sample = result.settings, result.nuisance.repeats[0], result.nuisance.sample
+    yield f"The outcome was modelled by {_learner(settings['outcome_learner'])}."
+    if any(model.startswith("treatment") for model in predictions.reports):
+        what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
+        same = settings["propensity_learner"] == settings["outcome_learner"]
+        how = "modelled in the same way" if same else _modelled(settings["propensity_learner"], "propensity")
+        yield f"The {what} was {how}."
+    if predictions.observation:
+        yield f"The chance of staying observed was {_modelled(settings['observation_learner'], 'observed')}."
+    folds, repeats = predictions.folds.max() + 1, len(result.nuisance.repeats)
+    if folds == 1:
+        yield "The models were not cross-fitted."
+        return
+    given = f" given by {sample.roles.fold}" * (sample.roles.fold is not None)
+    whole = ", keeping clusters whole" * (sample.clusters is not None)
+    yield f"The models were cross-fitted in {folds} folds{given}{whole}."
+    if repeats > 1:
+        yield f"Estimates were averaged over {repeats} splits, and the spread between them was added to the variance."
+
+
+def _modelled(spec: Any, chance: str) -> str:
+    """The learner ``known`` is given one chance or both, and leaves the rest to another learner."""
+    if isinstance(spec, dict) and spec.get("name") == "known" and chance in spec:
+        return "taken as known" if spec[chance] is not None else f"modelled by {_learner(spec['otherwise'])}"
+    return f"modelled by {_learner(spec)}"
+
+
+def _learner(spec: Any) -> str:
+    if not isinstance(spec, dict):
+        return component_name(spec)
+    if spec.get("library"):
+        how = "the best, by cross-validation, of" if spec.get("method") == "best" else "a Super Learner of"
+        return f"{how} {_listed([_learner(member) for member in spec['library']])}"
+    if spec.get("name") == "lightgbm" and spec.get("start"):
+        return f"lightgbm started from {_learner(spec['start'])}"
+    # The options that change what a learner is: its terms, the columns that it sees, or the learners inside it.
+    details = [f"formula: {spec['formula']}"] if spec.get("formula") else []
+    if spec.get("interactions") in ("treatment", "all"):
+        details.append(f"interactions: {spec['interactions']}")
+    for option, value in spec.items():
+        items = value if isinstance(value, list) else [value]
+        if items and all(isinstance(item, dict) and "name" in item for item in items):
+            details.append(f"{option.replace('_', ' ')}: {_listed([_learner(item) for item in items])}")
+        elif option == "covariates" and value is not None:
+            details.append(f"covariates: {_listed(items) or 'none'}")
+    return component_name(spec) + f" ({'; '.join(details)})" * bool(details)
+
+
+def _targeting(result: Result) -> Iterator[str]:
+    settings, (low, high) = result.settings, result.nuisance.sample.outcome.bounds
+    link, form = component_name(settings["link"]), FORMS[settings["fluctuation"]]
+    yield f"Predictions were targeted with the {link} link{_options(settings['link'])}, using {form}."
+    if result.clip is not None:
+        scaled = f"the outcome was scaled from [{low:.4g}, {high:.4g}] to [0, 1] and " * ((low, high) != (0, 1))
+        yield f"For this, {scaled}initial predictions were kept at least {result.clip:.2g} from 0 and 1."
+    stages = [stage for repeat in result.inference.repeats for track in repeat.tracks for stage in track.stages]
+    if not any(stage.bound for stage in stages):
+        yield "The weights were not bounded."
+        return
+    ends = dict.fromkeys(f"{pick(stage.bound for stage in stages):.3g}" for pick in (min, max))
+    share = max(stage.share_below(stage.bound) for stage in stages)
+    effect = f"up to {number(100 * share, 2)}% of rows" if share else "no row"
+    yield (
+        f"The chance of following a policy and being observed was bounded below at {' to '.join(ends)}"
+        f"{' (chosen automatically)' * (settings['propensity_bound'] == 'auto')}, which affected {effect}."
+    )
+
+
+def _options(spec: Any) -> str:
+    options = [f"{key} {value}" for key, value in spec.items() if key != "name"] if isinstance(spec, dict) else []
+    return f" ({', '.join(options)})" if options else ""
+
+
+def _inference(result: Result) -> Iterator[str]:
+    sample, inference, variance = result.nuisance.sample, result.inference, result.settings["variance"]
+    name = component_name(variance)
+    source = VARIANCES.get(name, f"the “{name}” variance estimator") + _options(variance)
+    if name == "finite_sample" and isinstance(variance, dict) and "remainder" in variance:
+        source = VARIANCES[name] + f", multiplied by 1 + {variance['remainder']:g} / √n" * bool(variance["remainder"])
+    clusters = (
+        "" if sample.clusters is None else f", with {sample.clusters.max() + 1:,} clusters of {sample.roles.cluster}"
+    )
+    yield f"Standard errors came from {source}{clusters}."
+    if inference.intervals is not None:
+        kind = "were that estimator's own"
+    else:
+        kind = f"used the {'normal' if inference.degrees_of_freedom.min() == inf else 't'} distribution"
+        kind += " with Satterthwaite's degrees of freedom" * (name == "finite_sample")
+    ratios = ", on the log scale for ratios" * any(found.log_scale for found in result.estimates.values())
+    yield f"The {100 * result.confidence_level:g}% confidence intervals {kind}{ratios}."
+    yield f"We used tmlekit {versions(result.nuisance)['tmlekit']}, with seed {result.settings['seed']}."

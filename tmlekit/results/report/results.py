@@ -1,0 +1,288 @@
+"""The report of a result, and its display in a notebook."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import pandas as pd
+
+from tmlekit.results.comparisons import locate, null_value
+from tmlekit.results.diagnostics import estimates, plots, robustness
+from tmlekit._base.errors import TmlekitError
+from tmlekit.results.report import prose
+from tmlekit.results.report.layout import (
+    MOST_FIGURES,
+    MOST_ROWS,
+    characteristics,
+    figure_row,
+    large_enough,
+    percent,
+    summaries,
+    worded,
+    worded_table,
+)
+from tmlekit.results.report.page import (
+    html_fragment,
+    html_page,
+    html_paragraph,
+    html_section,
+    html_table,
+)
+from tmlekit.result import Result
+from tmlekit.results.storage.record import versions
+from tmlekit.results.summary import cells, component_name, heading, notes, subgroup_notes
+
+MOST_FINDINGS = 6
+
+
+def report(result: Result, title: str | None, include_rows: bool) -> str:
+    sections = {
+        "Estimates": _estimates(result),
+        "Overlap and weights": _overlap(result, include_rows),
+        "Covariate balance": _balance(result, include_rows),
+        "Models": _models(result),
+        "Targeting": _targeting(result),
+        "Stability": _stability(result),
+        "Influence of single rows": _influence(result, include_rows),
+        "Unmeasured confounding": _confounding(result),
+        "Methods": [html_paragraph(prose.methods(result))],
+        "Record": _record(result, include_rows),
+    }
+    # Contrasts come first: they are what the study is about.
+    labels = sorted(result, key=lambda label: null_value(locate(result, label)[1]) is None)
+    return html_page(
+        title or prose.title(result),
+        html_paragraph(heading(result), "note"),
+        *(html_paragraph(prose.finding(result, label), "lead") for label in labels[:MOST_FINDINGS]),
+        *_warnings(result),
+        html_paragraph(prose.assumptions(result), "note"),
+        *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
+    )
+
+
+def notebook(result: Result) -> str:
+    remarks = (html_paragraph(note, "note") for note in notes(result))
+    return html_fragment(html_paragraph(heading(result)), _estimate_table(result), *_warnings(result), *remarks)
+
+
+def _warnings(result: Result) -> list[str]:
+    return [html_paragraph(f"Warning: {text}", "warning") for text in result.warnings]
+
+
+def _until_refused(blocks: Iterable[str]) -> Iterator[str]:
+    """A part that does not apply to this result gives way to the reason."""
+    try:
+        yield from blocks
+    except TmlekitError as error:
+        yield html_paragraph(f"Not shown: {error}", "note")
+
+
+def _estimate_table(result: Result) -> str:
+    header, *rows = cells(result)
+    table = html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])]))
+    if any(found.log_scale for found in result.estimates.values()):
+        return table + html_paragraph("* The standard error of the logarithm.", "note")
+    return table
+
+
+def _estimates(result: Result) -> Iterator[str]:
+    yield _estimate_table(result)
+    yield from map(html_paragraph, subgroup_notes(result))
+    groups = estimates.by_scale(result, [*result, *result.means])[:MOST_FIGURES]
+    if result.nuisance.sample.roles.survival:
+        caption = "Estimates at each horizon. The shading gives pointwise intervals."
+        yield figure_row((partial(result.plot_curves, group[: plots.MOST_MEANS]), caption) for group in groups)
+        curves = pd.concat({label: result.curve(label) for label in [*result, *result.means]}, names=["estimand"])
+        table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
+        yield html_section("The same as a table", worded_table(table), folded=True)
+    else:
+        caption = "Forest plot. Any dashed line marks no effect."
+        yield figure_row((partial(result.plot_forest, group[:50]), caption) for group in groups)
+
+
+def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
+    diagnostics, sample = result.diagnostics, result.nuisance.sample
+    several = len(sample.steps) > 1
+    caption = f"The chance of treatment in each arm{', at the first step' * several}. The arms should share a range."
+    levels = (sample.treatment.levels or ())[1:MOST_FIGURES] if result.nuisance.repeats[0].propensities else ()
+    yield figure_row(
+        [
+            *((partial(diagnostics.plot_propensities, level=level), caption) for level in levels),
+            (
+                diagnostics.plot_weights,
+                "The weights, after any bound. A long right tail lets a few rows count for many.",
+            ),
+        ]
+    )
+    table = diagnostics.weights
+    yield worded_table(
+        table.assign(
+            effective_size=table["effective_size"].round().astype(int), share_lacking=percent(table["share_lacking"])
+        ),
+        "The weights of the rows that follow each policy. A row lacks overlap if its chance of following the policy "
+        "and being observed is below the threshold.",
+    )
+    profile = large_enough(diagnostics.overlap_profile, include_rows)
+    if len(profile):
+        profile = profile.sort_values("smd", key=abs, ascending=False).groupby("mean").head(5)
+        profile = profile.sort_values("mean", kind="stable")
+        columns = {name: summaries(profile[name], None, profile["binary"]) for name in ("lacking", "others")}
+        shown = profile[["mean", "covariate"]].assign(**columns, smd=profile["smd"])
+        yield worded_table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
+    if include_rows and len(lacking := diagnostics.lacking_overlap):
+        yield html_section("Rows that lack overlap", worded_table(lacking, "Rows count from 0."), folded=True)
+
+
+def _balance(result: Result, include_rows: bool) -> Iterator[str]:
+    table = result.diagnostics.balance
+    if table.empty:
+        yield html_paragraph(plots.NO_BALANCE)
+        return
+    keys = [name for name in ("comparison", "step", "interim") if name in table]
+    sizes = table[keys].assign(before=table["smd_before"].abs(), after=table["smd_after"].abs())
+    overview = sizes.groupby(keys, sort=False).agg(
+        terms=("after", "size"),
+        largest_before=("before", "max"),
+        largest_after=("after", "max"),
+        **{"above 0.1 after": ("after", lambda values: (values > plots.NOTABLE_SMD).sum())},
+    )
+    yield worded_table(
+        overview.reset_index(), "Absolute standardised mean differences (SMD), before and after weighting."
+    )
+    first = large_enough(table[table["step"] == 1], include_rows)
+    first = first[~first["interim"]] if "interim" in first else first
+    parts = list(first.groupby("comparison", sort=False))[:MOST_FIGURES]
+    yield figure_row(
+        (
+            partial(plots.balance, part, comparison=None, step=None, most=25),
+            f"Love plot of {name}{', for the 25 least balanced terms' * (len(part) > 25)}. The dashed line marks 0.1.",
+        )
+        for name, part in parts
+    )
+    for name, part in parts:
+        yield html_section(f"Baseline characteristics: {name}", characteristics(part, include_rows), folded=True)
+
+
+def _models(result: Result) -> Iterator[str]:
+    diagnostics = result.diagnostics
+    risks, calibration, learners = diagnostics.risks, diagnostics.calibration, diagnostics.learners
+    kind = "Cross-validated risks." if risks.pop("cross_validated").all() else "In-sample risks, which flatter a model."
+    yield worded_table(
+        risks.assign(explained=percent(risks["explained"])),
+        f"{kind} “Explained” is the share by which a model lowers the risk of predicting the mean.",
+    )
+    caption = "Calibration of the {} model. Groups of rows with similar predictions, with two standard errors."
+    models = calibration["model"].unique()
+    models = [*models[:-1][:MOST_FIGURES], models[-1]]
+    figures = [(partial(plots.calibration, calibration, model=name), caption.format(name)) for name in models]
+    if "weight" in learners and learners["weight"].notna().any():
+        figures.append((partial(diagnostics.plot_learners), "The weight of each candidate in each stack."))
+    yield figure_row(figures)
+    if len(learners):
+        yield html_section("Candidates of each model", worded_table(learners), folded=True)
+
+
+def _targeting(result: Result) -> Iterator[str]:
+    table = result.diagnostics.targeting
+    shown = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
+    if len(table):
+        table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
+        block = worded_table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
+        statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
+        yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
+    caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."
+    yield figure_row([(result.diagnostics.plot_predictions, caption)])
+
+
+def _main_labels(result: Result) -> list[str]:
+    return list(dict.fromkeys([locate(result, None)[1].label, *result]))[:2]
+
+
+def _stability(result: Result) -> Iterator[str]:
+    table = result.diagnostics.stability()
+    caption = "{} with one setting changed at a time, from the same models."
+    caption += " Changed settings have influence-curve intervals." * (not robustness.has_quick_variance(result))
+    yield figure_row(
+        (partial(estimates.stability, result, table, label=label), caption.format(label))
+        for label in _main_labels(result)
+    )
+    yield html_section(
+        "The same as a table",
+        worded_table(table),
+        folded=True,
+    )
+
+
+def _influence(result: Result, include_rows: bool) -> Iterator[str]:
+    rows, size = [], result.nuisance.sample.size
+    for label in [label for label, found in result.estimates.items() if found.std_error > 0][:MOST_ROWS]:
+        top = robustness.influential(result, 0, label, max(size // 100, 1))
+        rows.append((label, abs(top["in_std_errors"].iloc[0]), f"{top['share_of_variance'].sum():.1%}"))
+    columns = ["estimand", "largest change, in standard errors", "variance from the top 1%"]
+    yield worded_table(
+        pd.DataFrame(rows, columns=columns), "The most that dropping one row would change each estimate."
+    )
+    if include_rows:
+        caption = "The most influential rows, by their position in the table, from 0."
+        yield figure_row([(result.diagnostics.plot_influential, caption)])
+        yield worded_table(result.diagnostics.influential().reset_index())
+
+
+def _confounding(result: Result) -> Iterator[str]:
+    sensitivity = result.sensitivity
+    table = sensitivity.to_frame().reset_index()
+    reasons = table.pop("note").groupby(table["estimand"], sort=False).first()
+    if len(table):
+        table = table.assign(**{name: percent(table[name]) for name in ("robustness", "robustness_ci")})
+        yield worded_table(
+            table, "What it would take to bring each estimate, or the nearer end of its interval, to no effect."
+        )
+        yield html_paragraph(
+            "The E-value is the risk ratio that an unmeasured confounder would need with both the treatment and the "
+            "outcome. The robustness value is the share that it would need to explain of both the outcome's residual "
+            "variance and the variation of the weights. The causal gap is the bias itself, from any source.",
+            "note",
+        )
+    for reason in filter(None, reasons.unique()):
+        yield html_paragraph(f"{', '.join(reasons.index[reasons == reason])}: {reason}", "note")
+    bounded = table.dropna(subset="robustness")["estimand"].head(1)
+    gap = "The causal effect if the estimate is biased by a given gap. The dashed line marks no effect."
+    bounds = (
+        "Omitted-variable bounds. The strength is the share explained of both the residual outcome and the weights."
+    )
+    yield figure_row(
+        [(sensitivity.plot_causal_gap, gap), *((partial(sensitivity.plot_bounds, label), bounds) for label in bounded)]
+    )
+
+
+def _record(result: Result, include_rows: bool) -> Iterator[str]:
+    facts = {
+        "Data fingerprint (SHA-256)": " ".join(result.fingerprint[start : start + 16] for start in range(0, 64, 16)),
+        "Seed": str(result.settings["seed"]),
+        "Software": ", ".join(f"{name} {version}" for name, version in versions(result.nuisance).items()),
+        "Plugins": ", ".join(f"{name} {version}" for name, version in result.plugins.items()),
+        "Row-level data": "Included" if include_rows else "None in this report",
+    }
+    if (repeats := len(result.nuisance.repeats)) > 1:
+        facts["Diagnostics"] = f"From the first of {repeats} splits"
+    yield html_table(pd.DataFrame(facts.items(), columns=["Item", "Value"]))
+    settings = {
+        name: json.dumps(_without_contents(value), ensure_ascii=False) for name, value in result.settings.items()
+    }
+    yield html_section(
+        "All settings", html_table(pd.DataFrame(settings.items(), columns=["Option", "Value"])), folded=True
+    )
+    names = ", ".join(map(str, result.nuisance.sample.roles.all_covariates))
+    yield html_section("All covariates", html_paragraph(names or "None"), folded=True)
+
+
+def _without_contents(setting: object) -> object:
+    """An object's repr may spell out data that it holds, such as known propensities."""
+    if isinstance(setting, dict):
+        return {name: _without_contents(value) for name, value in setting.items()}
+    if isinstance(setting, list):
+        return [_without_contents(value) for value in setting] if len(setting) <= 30 else f"{len(setting):,} values"
+    is_long_repr = isinstance(setting, str) and "(" in setting and ("[" in setting or "\n" in setting)
+    return component_name(setting) if is_long_repr else setting
