@@ -4,6 +4,7 @@ from ._base.arrays import Floats as Floats
 from ._base.arrays import Indices as Indices
 from ._base.arrays import Mask as Mask
 from ._base.arrays import Name as Name
+from ._base.atomic import check_outputs as check_outputs
 from ._base.atomic import replacing as replacing
 from ._base.axes import plot_label as plot_label
 from ._base.errors import DataError as DataError
@@ -14,7 +15,12 @@ from ._base.errors import PositivityWarning as PositivityWarning
 from ._base.errors import TmlekitError as TmlekitError
 from ._base.errors import TmlekitWarning as TmlekitWarning
 from ._base.errors import did_you_mean as did_you_mean
+from ._base.progress import Progress as Progress
 from ._base.workers import Workers as Workers
+from .cli.analysis_command import AnalysisCommand as AnalysisCommand
+from .cli.request import Request as Request
+from .cli.run import PreparedAnalysis as PreparedAnalysis
+from .cli.run import prepare_analysis as prepare_analysis
 from .data.analysis import Analysis as Analysis
 from .data.features import Features as Features
 from .data.features import Variable as Variable

@@ -1,70 +1,77 @@
-"""Threads for the fits of one estimate, and the progress they make."""
+"""Threads for the fits of one estimate."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from threading import Lock
-from time import monotonic
 from typing import Any, TypeVar
 
 import threadpoolctl
 
+from tmlekit._base.progress import Progress
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-QUIET_SECONDS = 4.0
 THREADED_CELLS = 50_000  # below this, threads spend longer waiting for each other than they save
 
 
-class Progress:
-    """A count of model fits on stderr, which appears only once a fit has lasted a few seconds."""
-
-    def __init__(self) -> None:
-        self.activity = ""
-        self._start = monotonic()
-        self._count = 0
-        self._bar: Any = None
-        self._lock = Lock()
-
-    def tick(self) -> None:
-        with self._lock:  # or two threads would each open a bar
-            self._count += 1
-            if self._bar is None and monotonic() - self._start > QUIET_SECONDS:
-                from tqdm import tqdm
-
-                self._bar = tqdm(initial=self._count - 1, leave=False, bar_format="{desc}{n} fits [{elapsed}]")
-            if self._bar is not None:
-                self._bar.set_description(self.activity, refresh=False)
-                self._bar.update()
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
 class Workers:
-    """Runs independent pieces of a fit. Threads suffice, since NumPy and LightGBM release the interpreter's lock."""
+    """Runs independent pieces of a fit. Threads suffice, since NumPy and LightGBM release the interpreter's lock.
+
+    Parameters
+    ----------
+    count
+        How many threads to use.
+    progress
+        Where to show how far the fit has come.
+    """
 
     def __init__(self, count: int = 1, progress: Progress | None = None) -> None:
         self.count = count
         self.progress = progress
 
-    def begin(self, activity: str) -> None:
+    def expect(self, models: int) -> None:
+        """Add to the number of models that are to be fitted, each of which will call ``begin``."""
         if self.progress is not None:
-            self.progress.activity = activity
-            self.progress.tick()
+            self.progress.total += models
+
+    def begin(self, activity: str) -> None:
+        """Say that the model named ``activity`` starts, and so that the one before it is done."""
+        if self.progress is not None:
+            finished, self.progress.activity = self.progress.activity, activity
+            self.progress.advance(1 if finished else 0)
 
     def serial(self) -> "Workers":
         """For work that already runs inside ``map``."""
         return Workers(1, self.progress)
 
-    def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+    def map(self, function: Callable[[Item], Output], items: Iterable[Item], unit: str | None = None) -> list[Output]:
+        """Apply a function to each item, on the threads.
+
+        Parameters
+        ----------
+        function, items
+            As for the built-in ``map``.
+        unit
+            What the items are, such as "resamples", if each should count as a unit of progress. Leave it out for
+            the pieces of one model.
+
+        Returns
+        -------
+        list
+            The outputs, in the order of the items.
+        """
+        if self.progress is not None and unit is not None:
+            items = list(items)
+            self.progress.unit = unit
+            self.progress.total += len(items)
+
         def run(item: Item) -> Output:
             output = function(item)
             if self.progress is not None:
-                self.progress.tick()
+                self.progress.advance(0 if unit is None else 1)
             return output
 
         if self.count == 1:
@@ -84,14 +91,11 @@ def working(n_jobs: int, show_progress: bool, cells: int) -> Iterator[Workers]:
     """The workers for a job on this many numbers."""
     if n_jobs == -1:
         n_jobs = _cores() if cells >= THREADED_CELLS else 1
-    progress, blas = Progress() if show_progress else None, _blas()
+    blas = _blas()
     # One BLAS thread makes the numbers independent of n_jobs, and keeps two fits from starving each other.
-    with blas.limit(limits=1) if any(pool.num_threads > 1 for pool in blas.lib_controllers) else nullcontext():
-        try:
-            yield Workers(n_jobs, progress)
-        finally:
-            if progress is not None:
-                progress.close()
+    one_thread = blas.limit(limits=1) if any(pool.num_threads > 1 for pool in blas.lib_controllers) else nullcontext()
+    with one_thread, Progress(show=show_progress) as progress:
+        yield Workers(n_jobs, progress if show_progress else None)
 
 
 @cache

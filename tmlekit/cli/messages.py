@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from tmlekit._base.errors import DataError
 from tmlekit.cli.flags import KEYS, flag_for
 
 KEY = "|".join(key for keys in KEYS.values() for key in keys)
@@ -33,6 +34,17 @@ def in_flags(message: str) -> str:
     for phrase, replacement in PHRASES.items():
         message = message.replace(phrase, replacement)
     return ARGUMENT.sub(as_flag, message)
+
+
+@contextmanager
+def errors_in_file_rows(rows: Sequence[int] | None) -> Iterator[None]:
+    """Turn the positions in the table that an error gives into the numbers of those rows in the file."""
+    try:
+        yield
+    except DataError as error:
+        if rows is None:
+            raise
+        raise DataError(with_file_rows(str(error), rows)) from error
 
 
 def with_file_rows(message: str, rows: Sequence[int]) -> str:

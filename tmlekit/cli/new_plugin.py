@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from tmlekit import __version__
+from tmlekit._base.atomic import check_outputs
 from tmlekit._base.errors import OptionError
 from tmlekit.plugin.registry import HOOKS, Kind, get_registry
 
@@ -31,6 +32,8 @@ def command(name: str, kind: str, directory: Path | None) -> None:
     files = {folder / path: text for path, text in _render(component, kind).items()}
     if existing := [str(path) for path in files if path.exists() or path.is_symlink()]:
         raise OptionError(f"Nothing was written, because these exist: {', '.join(existing)}. Pass another --directory.")
+    for path in files:
+        check_outputs({"--directory": path})
     for path in files:
         path.parent.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():

@@ -2,8 +2,9 @@
 
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit.cli.flags import KEYS
@@ -11,13 +12,29 @@ from tmlekit.cli.flags import KEYS
 VERSION = 1
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
+    """What a user asked of a command: a table's file, and the analysis file's sections with the flags laid over them."""
+
+    path: Path
+    """The file that holds the table."""
+    analysis_path: Path | None
+    """The analysis file, if one was given."""
     analysis: dict[str, Any]
+    """The columns' roles and the estimands, as the user wrote them."""
     estimator: dict[str, Any]
+    """The options of ``TMLE``."""
     file: dict[str, Any]
+    """The options of ``FileOptions``."""
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every file that is read, for ``check_outputs``."""
+        paths = [self.path, self.analysis_path, self.file.get("catalog")]
+        return [Path(path) for path in paths if isinstance(path, str | Path)]
 
 
-def read_request(path: Path | None, flags: Mapping[str, Any]) -> Request:
+def read_request(table_path: Path, path: Path | None, flags: Mapping[str, Any]) -> Request:
     written = {} if path is None else _read_file(path)
     given = {key: value for key, value in flags.items() if value is not None and value != ()}
     if "missing" in given:
@@ -26,10 +43,12 @@ def read_request(path: Path | None, flags: Mapping[str, Any]) -> Request:
             by_column.setdefault(column or "*", []).append(code)
         given["missing"] = by_column
     request = Request(
+        table_path,
+        path,
         **{
             name: written.get(name, {}) | {key: given[key] for key in keys if key in given}
             for name, keys in KEYS.items()
-        }
+        },
     )
     for key in ("outcome", "treatment", "covariates"):
         if key not in request.analysis:

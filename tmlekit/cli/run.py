@@ -1,5 +1,6 @@
 """From a file and a request to a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -7,9 +8,9 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.errors import OptionError
 from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, names_in
-from tmlekit.cli.messages import with_file_rows
+from tmlekit.cli.messages import errors_in_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
 from tmlekit.data.long import widen
@@ -25,14 +26,54 @@ VISIT_KEYS = ("id", "time", "survival", "skipped")
 
 
 @dataclass(frozen=True)
+class PreparedAnalysis:
+    """A file's table, and what to do with it: ``estimator.fit(data, **arguments)``."""
+
+    estimator: TMLE
+    """The estimator that the flags describe."""
+    data: pd.DataFrame
+    """The columns that the analysis uses, with a row for each person."""
+    arguments: dict[str, Any]
+    """The other arguments of ``fit``."""
+    spelt_out: dict[str, Any]
+    """The analysis as it was asked for, with columns in place of patterns."""
+    file_rows: Sequence[int] | None
+    """Each row's number in the file; None if visits were joined, so that a person has several."""
+
+    def fit(self) -> Result:
+        """Fit the estimator. An error gives rows by their numbers in the file."""
+        with errors_in_file_rows(self.file_rows):
+            return self.estimator.fit(self.data, **self.arguments)
+
+
+@dataclass(frozen=True)
 class Finished:
     result: Result
     file: Path
     analysis: dict[str, Any]  # as asked, with patterns spelt out
 
 
-def run(file: Path, request: Request, warnings: list[str]) -> Finished:
+def run(request: Request, warnings: list[str]) -> Finished:
     """``warnings`` fills up on the way; the result keeps them all, so that they reach its report."""
+    prepared = prepare_analysis(request)
+    result = prepared.fit()
+    result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
+    return Finished(result, request.path, prepared.spelt_out)
+
+
+def prepare_analysis(request: Request) -> PreparedAnalysis:
+    """Read a request's file as ``tmlekit estimate`` does, and fit nothing.
+
+    Parameters
+    ----------
+    request
+        What an ``AnalysisCommand`` hands to its function.
+
+    Returns
+    -------
+    PreparedAnalysis
+        The table, the estimator and the arguments of its ``fit``.
+    """
     estimator, analysis = TMLE(**request.estimator), request.analysis
     visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
     if visits and not {"id", "time", "survival"} <= visits.keys():
@@ -42,31 +83,27 @@ def run(file: Path, request: Request, warnings: list[str]) -> Finished:
     if visits and analysis.keys() & {"attended", "fold_column"}:
         raise OptionError("`attended` and `fold_column` need a file with a row per person.")
 
-    data, named = _read(file, request, estimator)
-    roles = named
-    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *VISIT_KEYS, *QUESTION_KEYS)}
-    try:
-        if visits:
+    data, roles = _read(request, estimator)
+    spelt_out = {key: value for key, value in analysis.items() if key != "exclude"} | roles
+    file_rows: list[int] | None = data.index.tolist()
+    if visits:
+        with errors_in_file_rows(file_rows):
             data, roles = widen(data, **(visits | roles))
-        questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
-        if "reference" in options:
-            options["reference"] = questions.treatment_level(options["reference"])
-        if "event" in options:
-            options["event"] = level_in(
-                [data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"]
-            )
-        result = estimator.fit(data, **roles, **options, estimands=questions.estimands(analysis))
-    except DataError as error:
-        # Once visits are joined, a position is a person's, and no longer a row's.
-        raise DataError(with_file_rows(str(error), data.index.tolist()) if roles is named else error) from error
-    result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
-    return Finished(result, file, {key: value for key, value in analysis.items() if key != "exclude"} | named)
+        file_rows = None
+    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *VISIT_KEYS, *QUESTION_KEYS)}
+    questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
+    if "reference" in options:
+        options["reference"] = questions.treatment_level(options["reference"])
+    if "event" in options:
+        options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
+    arguments = {**roles, **options, "estimands": questions.estimands(analysis)}
+    return PreparedAnalysis(estimator, data, arguments, spelt_out, file_rows)
 
 
-def _read(file: Path, request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _read(request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, Any]]:
     options = FileOptions(**request.file)
     columns_of = partial(Columns, request.analysis, [str(name) for name in estimator.supports.extra_columns])
-    raw = read_raw(file, lambda header: columns_of(header).positions, options)
+    raw = read_raw(request.path, lambda header: columns_of(header).positions, options)
     columns = columns_of(raw.header)
     kinds = {kind: [*filter(None, names_in(getattr(options, kind), raw.header))] for kind in get_args(Kind)}
     kinds["categorical"] += columns.group_labels
