@@ -73,9 +73,8 @@ def check_outputs(
             nearest = next(place for place in (folder, *folder.parents) if place.exists())
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
-            raise FileError(
-                f"{option}: cannot write {path}: {error.strerror or error}. Choose another name."
-            ) from error
+            cause = error.strerror or error
+            raise FileError(f"Cannot write {path} ({option}): {cause}. Choose another name.") from error
 
 
 def _check_replaceable(target: Path) -> None:

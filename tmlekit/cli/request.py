@@ -14,7 +14,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Request:
-    """What a user asked of a command: a table's file, and the analysis file's sections with the flags laid over them."""
+    """What a user asked of a command: a table's file, and the analysis file with the flags laid over it."""
 
     path: Path
     """The file that holds the table."""

@@ -11,10 +11,10 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, did_you_mean, listing
+from tmlekit.files.levels import YES_NO as YES_NO
 
 DAY = np.timedelta64(1, "D")
 NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-YES_NO = {"no": 0.0, "yes": 1.0, "n": 0.0, "y": 1.0, "false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,8 @@ class Table:
     def frame(self, names: Iterable[Name], rows: Indices) -> pd.DataFrame:
         return pd.DataFrame({name: pd.Series(self.raw(name, rows)).array for name in names}, index=range(len(rows)))
 
-    def column(self, name: Name, rows: Indices | None = None) -> Column:
+    def column(self, name: Name, rows: Indices | None = None, *, verbatim: bool = False) -> Column:
+        """Some rows of a column. With ``verbatim``, as for an id, text is labels whatever it looks like."""
         rows = self.rows if rows is None else rows
         raw = self.raw(name, rows)
         if isinstance(raw, np.ndarray):

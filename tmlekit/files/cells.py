@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit._base.errors import DataError, listing
-from tmlekit.data.covariates import ISO_DATE
-from tmlekit.data.table import YES_NO
-from tmlekit.files.levels import level_key, merge_spellings
+from tmlekit.files.levels import YES_NO, level_key, merge_spellings
 from tmlekit.files.names import trimmed
 from tmlekit.files.numbers import NOTATIONS, NUMBER, fits, parse
 
@@ -23,6 +21,7 @@ Kind = Literal["categorical", "numeric", "verbatim"]
 ALWAYS_MISSING = ("", "NA", ".", "#N/A", "NaN", "<NA>")
 # Among levels these can mean something (a null genotype, Na for sodium); among numbers they cannot.
 MISSING_NUMBER = r"(?i:na|n/a|n\.a\.|nan|nat|null|#null!|\\n|\.[a-z_])"
+ISO_DATE = r"\d{4}-\d\d-\d\d([T ].+)?"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL*"
 WORDED_DATE = rf"(?:\d\d?[- ]?{MONTH}[- ]?|{MONTH} \d\d?,? )"  # up to the year
 DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.]|{WORDED_DATE})\d{{2,4}}(?:[T :].+)?"
@@ -190,7 +189,7 @@ class ColumnReader:
         if fits(cells.texts, WORDED_DATE + r"\d{4}(?: \d\d?:.+)?").all():
             form = "mixed"
         else:
-            form = "ISO8601" if fits(cells.texts, ISO_DATE.pattern).all() else self.date_format or "ISO8601"
+            form = "ISO8601" if fits(cells.texts, ISO_DATE).all() else self.date_format or "ISO8601"
         dates = pd.to_datetime(cells.texts.to_pylist(), format=form, errors="coerce", utc=True).tz_localize(None)
         if (odd := np.asarray(dates.isna())).any():
             what = f"holds dates, but not in the form {self.date_format or '2024-01-31'}:"

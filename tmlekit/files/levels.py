@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Sequence
 
 from tmlekit._base.errors import DataError, TmlekitWarning, listing
-from tmlekit.data.table import YES_NO
 from tmlekit.files.names import folded
 
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")
+YES_NO = {"no": 0.0, "yes": 1.0, "n": 0.0, "y": 1.0, "false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
 SHORT_WORDS = {"m", "f", "y", "n", "no"}
 
 
