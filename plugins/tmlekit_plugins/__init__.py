@@ -21,7 +21,7 @@ def tmlekit_propensity_learners() -> tk.Factories:
 def tmlekit_fluctuation_links() -> tk.Factories:
     from tmlekit_plugins import links
 
-    return {"logistic": links.Logistic, "identity": links.Identity}
+    return {"logistic": links.Logistic, "identity": links.Identity, "log": links.Log}
 
 
 @tk.hookimpl

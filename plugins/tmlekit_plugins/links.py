@@ -33,3 +33,16 @@ class Identity(tk.Options):
 
     def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
         return linear
+
+
+class Log(tk.Options):
+    """Updates by a factor, so predictions stay positive and have no upper bound: for counts and costs."""
+
+    bounded: ClassVar[bool] = False
+
+    def forward(self, mean: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        return np.log(mean)
+
+    def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(linear)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import copysign, inf, isfinite, nextafter
 from typing import Literal, Protocol
 
 import numpy as np
 
 from tmlekit._base.arrays import Bounds, Floats
-from tmlekit._base.errors import PluginError
+from tmlekit._base.errors import OptionError, PluginError
 from tmlekit.plugin.describing import name_of
 
 Status = Literal["converged", "no finite root", "zero clever covariate", "not converged"]
@@ -19,13 +20,18 @@ MOST_ITERATIONS = 200
 
 
 class Link(Protocol):
-    """An increasing map between a mean and the scale on which it is fluctuated."""
+    """An increasing map between a mean and the scale on which it is fluctuated.
+
+    Its domain is the open interval of means that it can map: the outcome's bounds if it is ``bounded``, and otherwise
+    the limits of ``inverse``, such as (0, inf) for the log. The core clips initial predictions into the domain.
+    """
 
     @property
     def bounded(self) -> bool:
-        """Whether means stay inside the bounds. If so, the core clips initial predictions away from them."""
+        """Whether means stay inside the outcome's bounds."""
 
-    def forward(self, mean: Floats, bounds: Bounds) -> Floats: ...
+    def forward(self, mean: Floats, bounds: Bounds) -> Floats:
+        """The means on the link's scale, where each mean inside the domain is a finite number."""
 
     def inverse(self, linear: Floats, bounds: Bounds) -> Floats:
         """The mean. At plus and minus infinity, its limits."""
@@ -39,15 +45,39 @@ class Submodel:
     bounds: Bounds
     clip: float  # as a share of the range
 
+    def __post_init__(self) -> None:
+        (low, high), (lowest, highest) = self.bounds, self.domain
+        slack = 1e-6 * (high - low)  # a link that guards against underflow stops just short of its limit
+        if low < lowest - slack or high > highest + slack:
+            raise OptionError(
+                f"The link {name_of(self.link)} gives only means between {lowest:g} and {highest:g}, but the outcome "
+                f"ranges from {low:g} to {high:g}. Use the logistic or identity link."
+            )
+
     @property
     def is_bounded(self) -> bool:
         return getattr(self.link, "bounded", True)
 
+    @cached_property
+    def domain(self) -> Bounds:
+        """The open interval of means that the link can map."""
+        if self.is_bounded:
+            return self.bounds
+        with np.errstate(all="ignore"):
+            lowest, highest = self.link.inverse(np.array([-inf, inf]), self.bounds)
+        return float(lowest), float(highest)
+
+    @property
+    def clips(self) -> bool:
+        """Whether the domain has an end, from which initial predictions are kept away."""
+        return any(map(isfinite, self.domain))
+
     def clipped(self, initial: Floats) -> Floats:
-        if not self.is_bounded:
+        """The predictions, at least ``clip`` times the outcome's range inside the domain."""
+        if not self.clips:
             return initial
-        low, high = self.bounds
-        margin = (self.clip or 1e-100) * (high - low)
+        low, high = self.domain
+        margin = (self.clip or 1e-100) * (self.bounds[1] - self.bounds[0])
         # The neighbouring floats keep a tiny margin from rounding away.
         inner = max(low + margin, nextafter(low, high)), min(high - margin, nextafter(high, low))
         return np.minimum(np.maximum(initial, inner[0]), inner[1])
@@ -55,7 +85,7 @@ class Submodel:
     def offset(self, initial: Floats) -> Floats:
         offset = np.asarray(self.link.forward(self.clipped(initial), self.bounds), dtype=float)
         if offset.shape != initial.shape or not isfinite(offset.sum()):
-            raise PluginError(f"The link {name_of(self.link)} must map each mean inside the bounds to a finite number.")
+            raise PluginError(f"The link {name_of(self.link)} must map each mean in its domain to a finite number.")
         return offset
 
     def mean(self, offset: Floats, epsilon: float, clever: Floats | float) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from tmlekit._base.arrays import Bounds, Floats
 from tmlekit._base.errors import TmlekitWarning
 from tmlekit.engine.fluctuate import fluctuate
-from tmlekit.engine.submodel import Link
+from tmlekit.engine.submodel import Link, Submodel
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
 
 SHARES = np.array([1e-6, 1e-3, *np.linspace(0.02, 0.98, 49), 1 - 1e-3, 1 - 1e-6])
@@ -66,6 +66,20 @@ def keeps_the_bounds(subject: Subject) -> None:
         require(inside.all(), f"inverse({linear[worst]:g}) is {means[worst]:g}, with bounds {(low, high)}")
 
 
+def maps_its_domain(subject: Subject) -> None:
+    """forward() is finite for any prediction that the core has clipped into the link's domain.
+
+    A link that is not `bounded` states its domain by the limits of inverse(): if forward() needs positive means,
+    inverse(-inf) must be 0.
+    """
+    for (low, high), _ in _ranges(subject.component):
+        submodel = Submodel(subject.component, (low, high), clip=1e-6)
+        means = submodel.clipped(low + (high - low) * np.array([-10, -0.1, 0, 1, 1.1, 10]))
+        with np.errstate(all="ignore"):
+            finite = np.isfinite(subject.component.forward(means.copy(), (low, high)))
+        require(finite.all(), f"forward({means[finite.argmin()]:g}) is not finite, in the domain {submodel.domain}")
+
+
 def solves_the_score(subject: Subject) -> None:
     """One targeting step along it solves sum(w H (y - Q)) = 0.
 
@@ -99,6 +113,7 @@ CHECKS = (
     maps_invert,
     maps_increase,
     keeps_the_bounds,
+    maps_its_domain,
     solves_the_score,
     leaves_its_inputs_alone,
     can_be_sent_to_a_worker,
