@@ -23,7 +23,7 @@ class Analysis(Options):
     covariates: Any
     """The baseline columns to adjust for; ``[]`` for none."""
     estimands: Any = ("ate",)
-    """Names among ate, att, atc, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
+    """A list of names, such as ate, att, atc, ato, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
     time_varying: Any = None
     """For each step, the list of covariates measured before its treatment."""
     observed: Any = None
@@ -38,6 +38,8 @@ class Analysis(Options):
     """A column of sampling weights."""
     cluster: Any = None
     """A column that names independent groups of rows."""
+    strata: Any = None
+    """A column that names the strata of a survey's design. Cluster ids are taken as nested in them."""
     fold_column: Any = None
     """A column that gives each row's fold."""
     reference: Any = None
@@ -66,6 +68,7 @@ class Analysis(Options):
             weights=self.weights,
             cluster=self.cluster,
             fold=self.fold_column,
+            strata=self.strata,
         )
 
     @cached_property

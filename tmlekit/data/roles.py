@@ -31,6 +31,7 @@ class Roles:
     weights: Name | None = None
     cluster: Name | None = None
     fold: Name | None = None
+    strata: Name | None = None
 
     @property
     def treatments(self) -> list[Name]:
@@ -49,7 +50,7 @@ class Roles:
 
     @property
     def columns(self) -> list[Name]:
-        design = [name for name in (self.weights, self.cluster, self.fold) if name is not None]
+        design = [name for name in (self.weights, self.cluster, self.fold, self.strata) if name is not None]
         return [*(name for names in self.by_role().values() for name in names), *design]
 
     def number(self, step: int) -> int:

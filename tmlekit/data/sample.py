@@ -20,6 +20,16 @@ from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
 
 
+@dataclass(frozen=True)
+class Endpoint:
+    """An outcome whose mean can be asked for. A survival analysis has one for each horizon."""
+
+    step: int
+    """The step at whose end it is known, from 0."""
+    horizon: float
+    """That moment, as the user counts time."""
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Everything about the rows except their covariates."""
@@ -35,6 +45,8 @@ class Sample:
     gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled
     event: Any = None  # these two are as the user gave them, for the report
     history: int | None = None
+    strata: Indices | None = None  # of a survey's design, numbered from 0
+    endpoints: tuple[Endpoint, ...] = ()
 
     @property
     def size(self) -> int:
@@ -79,7 +91,7 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
             variable = Variable(treated_at[index], treatment.levels, dtype, is_treatment=True)
             encoded.append((variable, received[index], index))
 
-    clusters = _group_codes(table, roles.cluster, "cluster")
+    clusters, strata = _clusters_and_strata(table, roles)
     sample = Sample(
         roles,
         outcome,
@@ -92,6 +104,8 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
         tuple(gaps),
         analysis.event,
         analysis.history,
+        strata,
+        tuple(Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None),
     )
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)
@@ -127,6 +141,23 @@ def _weights(table: Table, name: Name | None) -> Floats | None:
         raise DataError(f"The weights {name!r} are all zero.")
     weights: Floats = column.values / column.values.mean()
     return weights
+
+
+def _clusters_and_strata(table: Table, roles: Roles) -> tuple[Indices | None, Indices | None]:
+    """Surveys number their clusters afresh in each stratum, so one id in two strata is two clusters."""
+    clusters = _group_codes(table, roles.cluster, "cluster")
+    if roles.strata is None:
+        return clusters, None
+    table.column(roles.strata).refuse_gaps("stratum")
+    strata: Indices = pd.factorize(table.raw(roles.strata))[0]
+    if clusters is not None:
+        clusters = pd.factorize(strata * (clusters.max() + 1) + clusters)[0]
+    if strata.max() == (len(strata) - 1 if clusters is None else clusters.max()):
+        raise DataError(
+            f"Every stratum of {roles.strata!r} has one {'row' if clusters is None else 'cluster'}, so none shows any "
+            "variance. Merge similar strata in pairs, or leave out `strata`."
+        )
+    return clusters, strata
 
 
 def _group_codes(table: Table, name: Name | None, role: str) -> Indices | None:

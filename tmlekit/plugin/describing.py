@@ -8,6 +8,7 @@ from typing import Any
 
 import pydantic
 
+from tmlekit._base.formats import in_words
 from tmlekit.plugin.options import Options
 from tmlekit.plugin.registry import Entry, Kind, get_registry
 from tmlekit.plugin.resolving import origin
@@ -19,6 +20,35 @@ def name_of(component: object) -> str:
         return label
     entry = origin(component)
     return entry.name if entry else type(component).__name__
+
+
+def description_of(component: object, role: str = "") -> str:
+    """A component in words, for the methods paragraph.
+
+    Parameters
+    ----------
+    component
+        It may have a ``description``: a phrase, or a dict of phrases by role. Otherwise its name is used, with the
+        learners that it holds and the covariates that it is kept to.
+    role
+        What a learner models: ``"outcome"``, ``"treatment"`` or ``"observed"``.
+
+    Returns
+    -------
+    str
+        A noun phrase, such as "a Super Learner of glm and lightgbm".
+    """
+    own = getattr(component, "description", None)
+    if isinstance(own := own.get(role) if isinstance(own, Mapping) else own, str):
+        return own
+    details = []
+    for option, value in component if isinstance(component, Options) else ():
+        items = value if isinstance(value, list | tuple) else [value]
+        if items and all(callable(getattr(item, "fit", None)) for item in items):
+            details.append(f"{option.replace('_', ' ')}: {in_words([description_of(item, role) for item in items])}")
+        elif option == "covariates" and value is not None:
+            details.append(f"covariates: {in_words(items) or 'none'}")
+    return f"{name_of(component)} ({'; '.join(details)})" if details else name_of(component)
 
 
 def describe(value: Any) -> Any:

@@ -25,6 +25,16 @@ def tmlekit_propensity_learners() -> Factories | None:
 
 
 @hookspec
+def tmlekit_methods() -> Factories | None:
+    """Factories of a ``Method``, which turns fitted models into estimates."""
+
+
+@hookspec
+def tmlekit_estimands() -> Factories | None:
+    """Factories of an ``Estimand`` or a ``Policy``."""
+
+
+@hookspec
 def tmlekit_fluctuation_links() -> Factories | None:
     """Factories of a ``Link``."""
 
