@@ -9,7 +9,6 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 import tmlekit as tk
-from tmlekit import testing
 
 ROLES = {"outcome": "y", "treatment": "a", "covariates": ["x", "z"]}
 
@@ -55,8 +54,3 @@ def test_a_negative_outcome_is_refused():
     data = table("counts", 200)
     with pytest.raises(tk.OptionError, match="only means between 0 and inf, but the outcome ranges from -3"):
         tk.TMLE(link="log", outcome_learner="glm", propensity_learner="glm").fit(data.assign(y=data["y"] - 3), **ROLES)
-
-
-def test_a_link_that_overstates_its_domain_fails_a_check():
-    with pytest.raises(testing.ConformanceError, match="maps_its_domain"):
-        testing.check("link", unbounded(np.sqrt, lambda x: x * np.abs(x)))

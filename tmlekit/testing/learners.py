@@ -93,6 +93,21 @@ def learns_a_signal(subject: Subject) -> None:
         require(explained > 0.5, f"it explained {explained:.0%} for a {kind} target")
 
 
+def predicts_the_mean_without_splits(subject: Subject) -> None:
+    """Where every column is an indicator too rare to split on, it still predicts about the target's mean.
+
+    Start from the mean, so that a tree with no split, or a model with no term, does not predict 0.
+    """
+    problem = example(subject, _plain_kind(subject))
+    features = problem.task.features
+    rare = np.arange(ROWS)[:, None] // (ROWS // 50) == np.arange(features.matrix.shape[1])
+    task = problem.with_target(np.full(ROWS, 0.5))
+    task = replace(task, features=replace(features, matrix=np.asfortranarray(rare, dtype=float)))
+    level, mean = _level(_predictions(subject.component, task, task.features)), task.target.mean()
+    if task.kind != "categorical":
+        require(abs(level - mean) < 0.15 * np.ptp(task.target), f"{level:.3f} for a target whose mean is {mean:.3f}")
+
+
 def fits_fractional_targets(subject: Subject) -> None:
     """It estimates the mean of a target that lies between 0 and 1, as earlier time steps need.
 
@@ -187,6 +202,7 @@ CHECKS = (
     predicts_each_row_alone,
     allows_an_absent_class,
     learns_a_signal,
+    predicts_the_mean_without_splits,
     fits_fractional_targets,
     honours_weights,
     repeats_under_one_seed,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import call
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pydantic
@@ -17,6 +17,7 @@ from tmlekit_plugins.learners.base import (
     standardised_target,
     workers_for_nesting,
 )
+from tmlekit_plugins.learners.boosting_parameters import under_main_names
 from tmlekit_plugins.learners.mean import Mean
 from tmlekit_plugins.numerics.linear import mean_of
 
@@ -67,7 +68,15 @@ class LightGBM(TunedLearner):
     patience: pydantic.PositiveInt = 5
     """Rounds without a gain before it stops."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
-    """Any other parameters of LightGBM."""
+    """Other parameters of LightGBM's trees, under any of their names. One that could have no effect is refused."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        if self.parameters:
+            for name in under_main_names(self.parameters).keys() & self.model_fields_set:
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"`{name}` is set both as an option and in `parameters`")
+        return self
 
     @property
     def label(self) -> str:
@@ -144,4 +153,4 @@ class LightGBM(TunedLearner):
             "force_row_wise": True,
             "num_threads": 1,
             "verbosity": -1,
-        } | self.parameters
+        } | (under_main_names(self.parameters) if self.parameters else {})

@@ -17,12 +17,13 @@ MOST_LEAVES = 1024
 @dataclass(frozen=True)
 class Forest:
     booster: Any
+    centre: float
     low: float
     high: float
 
     def predict(self, features: tk.Features) -> tk.Floats:
-        shares: tk.Floats = self.booster.predict(features.matrix, num_threads=1).clip(0, 1)
-        return self.low + (self.high - self.low) * shares
+        departures: tk.Floats = self.booster.predict(features.matrix, num_threads=1)
+        return (self.centre + (self.high - self.low) * departures).clip(self.low, self.high)
 
 
 class RandomForest(tk.Options):
@@ -62,10 +63,11 @@ class RandomForest(tk.Options):
             "verbosity": -1,
             "feature_pre_filter": False,
         }
-        # LightGBM holds the target in single precision.
+        # LightGBM holds the target in single precision, and scores a tree with no split as 0, so 0 must be the mean.
+        centre = float(np.average(task.target, weights=task.weights))
         low, high = float(task.target.min()), float(task.target.max())
         weights = None if task.weights is None else task.weights / task.weights.mean()
-        rows = lightgbm.Dataset(matrix, (task.target - low) / (high - low or 1), weight=weights)
+        rows = lightgbm.Dataset(matrix, (task.target - centre) / (high - low or 1), weight=weights)
         # Otherwise LightGBM would copy the trees through text.
         booster = lightgbm.train(parameters, rows, self.trees, keep_training_booster=True)
-        return Forest(booster.free_dataset(), low, high)
+        return Forest(booster.free_dataset(), centre, low, high)

@@ -11,6 +11,7 @@ import tmlekit as tk
 from tmlekit_plugins.learners.base import EVERYTHING
 from tmlekit_plugins.learners.formula import FormulaTerms, check_syntax, names_in
 from tmlekit_plugins.learners.views import fit_on_view, owners, refuse_too_many, with_terms
+from tmlekit_plugins.numerics.log_linear import Family, fit_log_linear
 from tmlekit_plugins.numerics.newton import fit_glm
 
 
@@ -38,12 +39,14 @@ class Products:
 
 
 class GLM(tk.Options):
-    """Unpenalised least squares, logistic or multinomial regression; by default on main terms."""
+    """Unpenalised least squares, logistic, multinomial, Poisson or gamma regression; by default on main terms."""
 
     formula: str | None = None
     """Terms such as ``a * age + bs(bmi, df=4) + log(`dose (mg)`)``; a dot stands for every column."""
     interactions: Literal["none", "treatment", "all"] = "none"
     """Add the products of the treatment with each covariate, or of all pairs."""
+    family: Family | None = None
+    """For counts or costs, a model of the log of the mean. By default the target's kind decides."""
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -54,12 +57,17 @@ class GLM(tk.Options):
         return self
 
     @property
+    def label(self) -> str:
+        return "glm" if self.family is None else f"{self.family} glm"
+
+    @property
     def supports(self) -> tk.Supports:
+        supports = EVERYTHING if self.family is None else replace(EVERYTHING, kinds=frozenset({"continuous"}))
         if self.formula is None:
-            return EVERYTHING
+            return supports
         # Indicators of gaps and columns named by numbers can be recognised only once the table is encoded.
         names = [name for name in names_in(self.formula) if "_missing" not in name and not name.isdigit()]
-        return replace(EVERYTHING, covariates=tuple(names))
+        return replace(supports, covariates=tuple(names))
 
     def fit(self, task: tk.Task) -> tk.Predictor:
         return self.fit_folds(task.as_one_fold())[0]
@@ -67,7 +75,9 @@ class GLM(tk.Options):
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         features = folded.task.features
         if self.formula is not None:
-            return fit_on_view(GLM(), FormulaTerms.of(self.formula, features), folded)
+            return fit_on_view(GLM(family=self.family), FormulaTerms.of(self.formula, features), folded)
         if self.interactions != "none":
-            return fit_on_view(GLM(), Products.of(features, self.interactions == "treatment"), folded)
+            return fit_on_view(GLM(family=self.family), Products.of(features, self.interactions == "treatment"), folded)
+        if self.family is not None:
+            return fit_log_linear(folded, self.family)
         return fit_glm(features.matrix, folded)

@@ -16,7 +16,14 @@ Chance = Annotated[float, pydantic.Field(ge=0, le=1)] | str  # a number, or the 
 ROUNDING = 0.011  # lets three arms be given as 0.33 each
 SUSPICIOUS = 5.0  # standard errors between an arm's known and observed share
 UNFITTED = dict.fromkeys(
-    ["learns_a_signal", "honours_weights", "fits_fractional_targets", "keeps_folds_apart"], "it fits nothing"
+    [
+        "learns_a_signal",
+        "honours_weights",
+        "fits_fractional_targets",
+        "keeps_folds_apart",
+        "predicts_the_mean_without_splits",
+    ],
+    "it fits nothing",
 )
 
 

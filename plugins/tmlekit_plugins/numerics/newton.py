@@ -1,7 +1,7 @@
 """Unpenalised or ridge fits of a generalised linear model, sharing work between folds."""
 
 from math import log
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,6 +19,17 @@ MOST_SHORTFALL = 0.25
 MOST_ITERATIONS, MOST_HALVINGS = 60, 40
 PILOT_ROWS = 80_000
 ROWS_PER_PILOT_COLUMN = 20
+
+
+class Objective(Protocol):
+    """A convex loss that is never negative, on the training rows of each fold."""
+
+    @property
+    def weights(self) -> Any:
+        """Each fold's weight on each row, shape (folds, rows)."""
+
+    def evaluate(self, coefficients: tk.Floats, folds: Any, curved: bool) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
+        """The loss of these folds, its downhill direction and, if ``curved``, its Hessians."""
 
 
 def fit_glm(matrix: Any, folded: tk.FoldedTask, ridge: float | tk.Floats = 0.0) -> list[LinearPredictor]:
@@ -70,18 +81,18 @@ def _maximum_likelihood(design: Standardised, folded: tk.FoldedTask, penalty: tk
         rows = design.rows(slice(None, None, stride))
         weights = training_weights(task.as_one_fold())[:, ::stride] * stride
         pilot = Likelihood(lambda: [(slice(None), rows)], task.target[None, ::stride], weights, task)
-        found, loss = _descend(pilot, start, penalty, tolerance=1e-5)
+        found, loss = descend(pilot, start, penalty, tolerance=1e-5)
         # If the classes separate, there is no one optimum, and held-out rows would leak through the start.
         if np.abs(found).max() < 10 and loss > 1e-4 * size:
             labels, means = np.maximum(folded.fold[::stride], 0), pilot.misfit(found, rows, pilot.targets)[1][0]
             parts = [(labels == fold).nonzero()[0] for fold in range(folded.count)]
             held = [pilot.curvature(rows.take(p, axis=1), means.take(p, axis=-1), weights[0, p]) for p in parts]
-            return _descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(np.array(held)))[0]
-    return _descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
+            return descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(np.array(held)))[0]
+    return descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
 
 
-def _descend(
-    likelihood: Likelihood,
+def descend(
+    likelihood: Objective,
     coefficients: tk.Floats,
     penalty: tk.Floats,
     hessians: tk.Floats | None = None,
