@@ -53,6 +53,9 @@ from .estimator import TMLE as TMLE
 from .estimator import Targeting as Targeting
 from .files.contract import FileOptions as FileOptions
 from .files.reading import read_table as read_table
+from .imputation.contract import ImputationColumn as ImputationColumn
+from .imputation.contract import ImputationTask as ImputationTask
+from .imputation.contract import Imputer as Imputer
 from .inference.intervals import Estimate as Estimate
 from .inference.variance import Uncertainty as Uncertainty
 from .inference.variance import VarianceEstimator as VarianceEstimator

@@ -18,6 +18,14 @@ def tmlekit_propensity_learners() -> tk.Factories:
 
 
 @tk.hookimpl
+def tmlekit_imputers() -> tk.Factories:
+    from tmlekit_plugins.imputers.chained.imputer import Chained
+    from tmlekit_plugins.imputers.indicator import Indicator
+
+    return {"chained": Chained, "indicator": Indicator}
+
+
+@tk.hookimpl
 def tmlekit_fluctuation_links() -> tk.Factories:
     from tmlekit_plugins import links
 

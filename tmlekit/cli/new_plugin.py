@@ -13,6 +13,7 @@ from tmlekit.plugin.registry import HOOKS, Kind, get_registry
 
 KINDS: dict[str, list[Kind]] = {
     "learner": ["outcome_learner", "propensity_learner"],
+    "imputer": ["imputer"],
     "link": ["link"],
     "variance": ["variance"],
     "scenario": ["scenario"],

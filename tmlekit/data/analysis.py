@@ -8,7 +8,7 @@ import pydantic
 
 from tmlekit._base.errors import OptionError
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.roles import Roles, assign_roles
+from tmlekit.data.roles import Roles, as_list, assign_roles
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
 
@@ -40,6 +40,8 @@ class Analysis(Options):
     """A column that names independent groups of rows."""
     strata: Any = None
     """A column that names the strata of a survey's design. Cluster ids are taken as nested in them."""
+    sites: Any = None
+    """The covariates to adjust for as sites, through each one's share treated. By default, those that need it."""
     fold_column: Any = None
     """A column that gives each row's fold."""
     reference: Any = None
@@ -80,7 +82,14 @@ class Analysis(Options):
             raise OptionError('`estimands` is a list of names, such as ["ate"], or a dict of {label: estimand}.')
         return {str(label): estimand for label, estimand in given.items()}
 
+    def is_site(self, name: Any) -> bool:
+        """Whether a covariate's values are labels of sites, even if they are numbers."""
+        return name is not None and name in (self.cluster, self.fold_column, *as_list(self.sites))
+
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         _ = self.roles, self.labelled_estimands
+        for name in as_list(self.sites):
+            if name not in self.roles.covariates:
+                raise OptionError(f"`sites` lists {name!r}, which must also be among the covariates.")
         return self

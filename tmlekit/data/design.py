@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from tmlekit.data.features import Features, Variable
 MOST_COLUMNS = 10_000
 MOST_CELLS = 1_000_000_000
 BASELINE = -1
+
+
+class Encoded(NamedTuple):
+    """A variable with its values, for the rows at risk at the step at which it is measured."""
+
+    variable: Variable
+    values: Floats
+    step: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +57,7 @@ class Design:
         return Features(columns.T, variables, rows, current if with_treatment else None, self.extra_columns)
 
 
-def encode_matrix(encoded: Sequence[tuple[Variable, Floats, int]], at_risk: Sequence[Indices]) -> Floats:
+def encode_matrix(encoded: Sequence[Encoded], at_risk: Sequence[Indices]) -> Floats:
     """Lay variables side by side, given each one's values and step."""
     size, width = len(at_risk[0]), sum(variable.width for variable, _, _ in encoded)
     if width > MOST_COLUMNS or size * width > MOST_CELLS:

@@ -22,6 +22,7 @@ class Variable:
     dtype: Any = None  # what the frame casts it back to
     gaps_of: Name | None = None  # set on the indicator of another variable's gaps
     is_treatment: bool = False
+    summary_of: Name | None = None  # set on the variables that stand for a site
 
     @property
     def width(self) -> int:
@@ -97,9 +98,10 @@ class Features:
         return Features(matrix, self.variables, self.rows[rows], self.treatment, self.extra_columns)
 
     def select(self, names: Collection[Name]) -> Features:
-        """Only these covariates, with the indicators of their gaps and every treatment."""
+        """Only these covariates, with the indicators of their gaps, the summaries of sites and every treatment."""
         keep = [
-            v.is_treatment or v.name in names or (v.gaps_of is not None and v.gaps_of in names) for v in self.variables
+            v.is_treatment or any(name is not None and name in names for name in (v.name, v.gaps_of, v.summary_of))
+            for v in self.variables
         ]
         columns = np.repeat(np.array(keep, dtype=bool), [variable.width for variable in self.variables])
         variables = tuple(variable for variable, kept in zip(self.variables, keep, strict=True) if kept)

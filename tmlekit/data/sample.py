@@ -1,7 +1,7 @@
 """Validates a table against its roles, and gives the arrays that the engine works on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.analysis import Analysis
-from tmlekit.data.covariates import encode_covariate
-from tmlekit.data.design import BASELINE, Design, encode_matrix
+from tmlekit.data.covariates import encode_covariate, read_covariate
+from tmlekit.data.design import BASELINE, Design, Encoded, encode_matrix
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
-from tmlekit.data.roles import Roles
+from tmlekit.data.roles import Roles, as_list
+from tmlekit.data.sites import FEW_SITES, find_sites, lies_in_one, refuse_treatment_by_site, summarise
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
 
@@ -42,15 +43,23 @@ class Sample:
     weights: Floats | None  # scaled to a mean of one
     clusters: Indices | None  # numbered from 0
     given_folds: Indices | None
-    gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled
+    gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled and marked
     event: Any = None  # these two are as the user gave them, for the report
     history: int | None = None
     strata: Indices | None = None  # of a survey's design, numbered from 0
     endpoints: tuple[Endpoint, ...] = ()
+    sites: tuple[Name, ...] = ()  # the covariates that the models see through summaries of each level
+    imputed: tuple[tuple[Name, int], ...] = ()  # how many values of each column were drawn by the imputer
+    splits_clusters: bool = False  # the models have an effect for each cluster, so every fold needs rows of each
 
     @property
     def size(self) -> int:
         return len(self.steps[0].rows)
+
+    @property
+    def fold_groups(self) -> Indices | None:
+        """The groups of rows that must share a fold."""
+        return None if self.splits_clusters else self.clusters
 
     @property
     def lost(self) -> int:
@@ -58,7 +67,10 @@ class Sample:
         return sum(int((~step.observed).sum()) for step in self.steps)
 
 
-def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name]) -> tuple[Sample, Design]:
+def read_sample(
+    table: Table, analysis: Analysis, extra_columns: Collection[Name], by_level: Collection[Name] = ()
+) -> tuple[Sample, Design]:
+    """Check and encode a table. A covariate in ``by_level`` keeps an indicator per level, unless listed as a site."""
     roles = analysis.roles
     table.require([*roles.columns, *extra_columns])
     steps = follow(table, roles)
@@ -79,17 +91,18 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
     treatment, codes = read_treatment(list(columns.values()), analysis.reference, analysis.treatment_kind)
     received = dict(zip(treated_at, codes, strict=True))
 
-    encoded: list[tuple[Variable, Floats, int]] = []
+    encoded: list[Encoded] = []
     gaps = []
     for index, names in [(BASELINE, roles.covariates), *enumerate(step.time_varying for step in roles.steps)]:
         for name in names:
-            variables, filled = encode_covariate(table.column(name, at_risk[max(index, 0)]), table.names)
-            encoded += [(variable, values, index) for variable, values in variables]
+            column = read_covariate(table, name, at_risk[max(index, 0)], analysis.is_site(name))
+            variables, filled = encode_covariate(column, table.names)
+            encoded += [Encoded(variable, values, index) for variable, values in variables]
             gaps += [(name, filled)] if filled else []
         if index in received:
             dtype = columns[index].dtype if columns[index].labels is None and treatment.levels else None
             variable = Variable(treated_at[index], treatment.levels, dtype, is_treatment=True)
-            encoded.append((variable, received[index], index))
+            encoded.append(Encoded(variable, received[index], index))
 
     clusters, strata = _clusters_and_strata(table, roles)
     sample = Sample(
@@ -107,10 +120,31 @@ def read_sample(table: Table, analysis: Analysis, extra_columns: Collection[Name
         strata,
         tuple(Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None),
     )
+    sample, encoded = _with_sites(sample, encoded, analysis, by_level)
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)
     oldest = _oldest_steps(roles, analysis.history)
     return sample, Design(encode_matrix(encoded, at_risk), variables_in_order, times, at_risk, extras, oldest)
+
+
+def _with_sites(
+    sample: Sample, encoded: list[Encoded], analysis: Analysis, by_level: Collection[Name]
+) -> tuple[Sample, list[Encoded]]:
+    declared = None if analysis.sites is None else as_list(analysis.sites)
+    sites, nested = find_sites(encoded, declared, by_level, sample.clusters, sample.given_folds)
+    for site in (*sites, *nested):
+        refuse_treatment_by_site(site, np.asarray(sample.received[0]))
+    if not sites:
+        return replace(sample, splits_clusters=bool(nested)), encoded
+    clusters = sample.clusters
+    units = min((site.units for site in sites), key=np.max)
+    # The user's own design comes first, so sites are the units only where it has no clusters and never splits one.
+    designs = [design for design in (sample.strata, sample.given_folds) if design is not None]
+    if clusters is None and units.max() >= FEW_SITES and all(lies_in_one(units, design).all() for design in designs):
+        clusters = units
+    names = tuple(site.variable.name for site in sites)
+    summarised = summarise(encoded, sites, list(sample.steps), sample.weights)
+    return replace(sample, clusters=clusters, sites=names, splits_clusters=bool(nested)), summarised
 
 
 def _oldest_steps(roles: Roles, history: int | None) -> tuple[int, ...]:
@@ -148,7 +182,7 @@ def _clusters_and_strata(table: Table, roles: Roles) -> tuple[Indices | None, In
     clusters = _group_codes(table, roles.cluster, "cluster")
     if roles.strata is None:
         return clusters, None
-    table.column(roles.strata).refuse_gaps("stratum")
+    table.column(roles.strata, verbatim=True).refuse_gaps("stratum")
     strata: Indices = pd.factorize(table.raw(roles.strata))[0]
     if clusters is not None:
         clusters = pd.factorize(strata * (clusters.max() + 1) + clusters)[0]
@@ -163,7 +197,7 @@ def _clusters_and_strata(table: Table, roles: Roles) -> tuple[Indices | None, In
 def _group_codes(table: Table, name: Name | None, role: str) -> Indices | None:
     if name is None:
         return None
-    table.column(name).refuse_gaps(role)
+    table.column(name, verbatim=True).refuse_gaps(role)
     # Numbered from the raw values, since long ids do not survive as floats.
     codes: Indices = pd.factorize(table.raw(name))[0]
     if codes.max() == 0:

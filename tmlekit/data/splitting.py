@@ -22,18 +22,19 @@ def split(sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int) 
     usual = 10 if sample.size < LARGE_SAMPLE else 5
     count = usual if folds == "auto" else folds
     arms, endings = _strata(sample)
-    rarest_arm = _rarest(arms, sample.clusters)
+    groups = sample.fold_groups
+    rarest_arm = _rarest(arms, groups)
     if rarest_arm < 2:
-        unit = "row" if sample.clusters is None else "cluster"
+        unit = "row" if groups is None else "cluster"
         raise DataError(
             f"One arm of {sample.roles.treatments[0]!r} has only 1 {unit}, too few for {count} folds: cross-fitting "
             "needs 2 in every arm. Merge or remove that arm, or pass folds=1."
         )
     # Rows that were lost (ending 2) are spread over the folds, but a few of them need not reduce the count.
     known = endings < 2
-    rarest_ending = _rarest(endings[known], None if sample.clusters is None else sample.clusters[known])
+    rarest_ending = _rarest(endings[known], None if groups is None else groups[known])
     count = max(2, min(count, rarest_arm, rarest_ending))
-    return deal_folds(count, [arms, endings], sample.clusters, np.random.default_rng([seed, repeat]))
+    return deal_folds(count, [arms, endings], groups, np.random.default_rng([seed, repeat]))
 
 
 def _strata(sample: Sample) -> tuple[Indices, Indices]:

@@ -25,6 +25,11 @@ def tmlekit_propensity_learners() -> Factories | None:
 
 
 @hookspec
+def tmlekit_imputers() -> Factories | None:
+    """Factories of an ``Imputer``, which fills the gaps of baseline covariates."""
+
+
+@hookspec
 def tmlekit_methods() -> Factories | None:
     """Factories of a ``Method``, which turns fitted models into estimates."""
 

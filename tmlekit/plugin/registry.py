@@ -13,11 +13,14 @@ import pluggy
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError, did_you_mean
 from tmlekit.plugin import hooks
 
-Kind = Literal["outcome_learner", "propensity_learner", "method", "estimand", "link", "variance", "scenario", "command"]
+Kind = Literal[
+    "outcome_learner", "propensity_learner", "imputer", "method", "estimand", "link", "variance", "scenario", "command"
+]
 
 HOOKS: dict[Kind, str] = {
     "outcome_learner": "tmlekit_outcome_learners",
     "propensity_learner": "tmlekit_propensity_learners",
+    "imputer": "tmlekit_imputers",
     "method": "tmlekit_methods",
     "estimand": "tmlekit_estimands",
     "link": "tmlekit_fluctuation_links",

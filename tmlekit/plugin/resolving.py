@@ -17,6 +17,7 @@ from tmlekit.plugin.registry import HOOKS, Entry, Kind, get_registry
 REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
     "outcome_learner": ("fit",),
     "propensity_learner": ("fit",),
+    "imputer": ("impute",),
     "method": ("estimate",),
     "estimand": (),  # either plan() or, for a policy, assign()
     "link": ("forward", "inverse"),

@@ -1,0 +1,1 @@
+"""The default imputer: chained equations, with donors matched on flexible predictions."""

@@ -1,0 +1,96 @@
+"""The regressions that predict one column from the others, and the search for their curves and products."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import tmlekit as tk
+from tmlekit_plugins.imputers.chained.terms import FARTHEST, Terms
+
+MOST_MAIN_TERMS = 100
+ROWS_PER_TERM = 5
+MOST_FACTORS = 25  # the terms whose products are searched
+MOST_ADDED = 12
+RIDGE = 0.5  # in rows: it steadies collinear terms, and shrinks next to nothing
+TINY = 1e-12
+
+
+def regress(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
+    """Weighted least squares, with a design of shape (terms, rows) and targets of shape (targets, rows)."""
+    weighted = design * weights
+    gram = weighted @ design.T + RIDGE * np.eye(len(design))
+    coefficients: tk.Floats = np.linalg.solve(gram, weighted @ targets.T).T
+    return coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """The predictors of one column: terms of the others, and products of two factors.
+
+    The factors are all the terms, followed by the part of the outcome that the other columns do not explain. That part
+    is what tells of the missing value.
+    """
+
+    main: tk.Indices
+    unexplained: tk.Floats  # (main terms,) the coefficients of that last factor
+    products: tuple[tuple[int, int], ...] = ()  # a curve is a product with the intercept, factor 0
+
+    def design(self, matrix: tk.Floats) -> tk.Floats:
+        """Shape (predictors, rows)."""
+        main = matrix[self.main]
+        if not self.products:
+            return main
+        factors = [*matrix, self.unexplained @ main]
+        return np.vstack([main, *(_product(factors[first], factors[second]) for first, second in self.products)])
+
+
+def _product(first: tk.Floats, second: tk.Floats) -> tk.Floats:
+    product: tk.Floats = (first * second).clip(-(FARTHEST**2), FARTHEST**2)
+    return product
+
+
+def main_terms(terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats, roles: list[str]) -> Equation:
+    """The main terms of every other column or, if the rows are too few, of those most related to the targets."""
+    role = np.array([*roles, "intercept"])[terms.owner]
+    offered = (terms.is_main & (terms.owner != index)).nonzero()[0]
+    relation = np.abs((targets * weights) @ terms.matrix[offered].T).max(axis=0)
+    relation[np.isin(role[offered], ("intercept", "treatment", "outcome"))] = np.inf
+    room = max(min(MOST_MAIN_TERMS, np.count_nonzero(weights) // ROWS_PER_TERM), int(np.isinf(relation).sum()))
+    main = offered[np.argsort(-relation, kind="stable")[:room]]
+
+    design, unexplained = terms.matrix[main], np.zeros(len(main))
+    for outcome in (role[main] == "outcome").nonzero()[0][:1]:
+        others = np.arange(len(main)) != outcome
+        unexplained[outcome] = 1
+        unexplained[others] = -regress(design[others], design[[outcome]], np.ones(len(weights)))[0]
+        unexplained /= (unexplained @ design).std() + TINY
+    return Equation(main, unexplained)
+
+
+def with_products(equation: Equation, terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats) -> Equation:
+    """Add curves and products one by one, while the best has more evidence than the best of so many would by chance."""
+    rows = weights.nonzero()[0]
+    matrix, targets, weights = terms.matrix[:, rows], targets[:, rows], weights[rows]
+    factors = np.vstack([matrix, equation.unexplained @ matrix[equation.main]])
+    paired = [*equation.main[:MOST_FACTORS].tolist(), len(matrix)]
+    curves = (~terms.is_main & np.isin(terms.owner, terms.owner[equation.main])).nonzero()[0].tolist()
+    candidates = [(0, curve) for curve in curves]
+    candidates += [(first, second) for at, first in enumerate(paired) if first for second in paired[at:] if second]
+    if not candidates:
+        return equation
+    offered = np.array([_product(factors[first], factors[second]) for first, second in candidates])
+
+    # Candidates and targets are kept orthogonal to the design, so that each step is one product of matrices.
+    design, roots = equation.design(matrix), np.sqrt(weights)
+    offered, residuals = ((part - regress(design, part, weights) @ design) * roots for part in (offered, targets))
+    threshold = 2 * np.log(len(candidates) * len(targets))
+    for _ in range(min(MOST_ADDED, len(rows) // ROWS_PER_TERM - len(design))):
+        # The squared score over its sandwich variance, which a few far rows cannot make large.
+        evidence = ((offered @ residuals.T) ** 2 / (offered**2 @ residuals.T**2 + 1)).max(axis=1)
+        if evidence[best := evidence.argmax()] < threshold:
+            break
+        equation = replace(equation, products=(*equation.products, candidates[best]))
+        direction = offered[best] / np.linalg.norm(offered[best])
+        offered -= np.outer(offered @ direction, direction)
+        residuals -= np.outer(residuals @ direction, direction)
+    return equation

@@ -1,0 +1,121 @@
+"""Draws one column's gaps: predictive mean matching on the predicted mean and the predicted spread."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+import tmlekit as tk
+from tmlekit_plugins.imputers.chained.equation import Equation, main_terms, regress, with_products
+from tmlekit_plugins.imputers.chained.terms import Encoded, Terms, group_means
+
+MOST_SCORES = 3
+ENOUGH_DONORS = 2_000
+HEAP = 0.05  # a value that this share of rows have, such as a count of 0, is passed on as it is
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What is chosen once for a column, and shared by all imputations. Coefficients are refitted at every draw."""
+
+    column: Encoded
+    targets: tk.Floats  # (targets, rows), 0 in gaps: the number on its most predictable scale, or level indicators
+    mean: Equation
+    spread: Equation | None  # of the absolute residual, if that can be predicted
+    neighbours: tk.Floats  # (terms, rows) the targets' means among the others of each row's cluster or site
+
+    @classmethod
+    def choose(
+        cls,
+        columns: list[Encoded],
+        index: int,
+        terms: Terms,
+        weights: tk.Floats,
+        groupings: list[tk.Indices],
+        search: bool,
+    ) -> Self:
+        """A model of main terms or, with ``search``, one with the curves and products that the data call for."""
+        column, roles = columns[index], [str(other.column.role) for other in columns]
+        known, is_number = ~column.column.gaps, column.curves.size > 0
+        weights = weights * known
+        own = (terms.owner == index).nonzero()[0]
+        targets = terms.matrix[own[: 2 if is_number else None]] * known
+        mean = main_terms(terms, index, targets, weights, roles)
+        if is_number:
+            # A skewed number is often better predicted by way of its normal score.
+            errors = _residuals(mean.design(terms.matrix), targets, weights) ** 2 @ weights
+            targets = targets[[(errors / (targets**2 @ weights + 1)).argmin()]]
+        spread = None
+        if search:
+            mean = with_products(mean, terms, index, targets, weights)
+        if search and is_number:
+            distance = np.abs(_residuals(mean.design(terms.matrix), targets, weights))
+            spread = with_products(Equation(mean.main, mean.unexplained), terms, index, distance, weights)
+            if not _is_predictable(spread.design(terms.matrix), distance, weights):
+                spread = None
+        neighbours = [group_means(target, groups, known, own=False) for groups in groupings for target in targets]
+        return cls(column, targets, mean, spread, np.reshape(neighbours, (-1, len(weights))))
+
+    def draw(self, terms: Terms, weights: tk.Floats, donors: int, rng: np.random.Generator) -> tk.Indices:
+        """A donor for each gap, as a position among the known rows. ``weights`` are those of a bootstrap sample."""
+        column = self.column
+        weights = weights.copy()
+        weights[column.gaps] = 0
+        design = np.vstack([self.mean.design(terms.matrix), self.neighbours])
+        predicted = regress(design, self.targets, weights) @ design
+        scores = predicted if len(predicted) <= MOST_SCORES else _leading_components(predicted)
+        if self.spread is not None:
+            design = self.spread.design(terms.matrix)
+            spread = regress(design, np.abs(self.targets - predicted), weights) @ design
+            scores = np.vstack([scores, SPREAD_WEIGHT * spread])
+        chosen = _match(scores[:, column.known].T, scores[:, column.gaps].T, weights[column.known], donors, rng)
+        if column.curves.size == 0:
+            return chosen
+        return self._shifted(chosen, predicted[0, column.gaps] - predicted[0, column.known[chosen]], weights)
+
+    def _shifted(self, chosen: tk.Indices, shortfall: tk.Floats, weights: tk.Floats) -> tk.Indices:
+        """The known values nearest to each donor's, once that is moved by the difference in predicted means.
+
+        Without this, gaps in a tail, where donors are scarce, would be drawn towards the middle.
+        """
+        values = self.targets[0, self.column.known]
+        order = values.argsort()
+        order = order[weights[self.column.known[order]] > 0]
+        ranked, given = values[order], values[chosen]
+        ties = ranked.searchsorted(given, "right") - ranked.searchsorted(given, "left")
+        nearest = order[((ranked[1:] + ranked[:-1]) / 2).searchsorted(given + shortfall)]
+        return np.where(ties > max(HEAP * len(ranked), 1), chosen, nearest)
+
+
+SPREAD_WEIGHT = 2.0
+
+
+def _residuals(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
+    residuals: tk.Floats = targets - regress(design, targets, weights) @ design
+    return residuals
+
+
+def _is_predictable(design: tk.Floats, target: tk.Floats, weights: tk.Floats) -> bool:
+    """By Akaike's criterion, against the intercept alone."""
+    [without], [within] = (_residuals(terms, target, weights) ** 2 @ weights for terms in (design[:1], design))
+    return bool(np.count_nonzero(weights) * (without - within) > 2 * len(design) * within)
+
+
+def _leading_components(predicted: tk.Floats) -> tk.Floats:
+    directions = np.linalg.eigh(np.cov(predicted))[1][:, -MOST_SCORES:]
+    components: tk.Floats = directions.T @ predicted
+    return components
+
+
+def _match(known: tk.Floats, gaps: tk.Floats, weights: tk.Floats, count: int, rng: np.random.Generator) -> tk.Indices:
+    """One of each gap's nearest known rows, drawn in proportion to its weight. Scores have shape (rows, scores)."""
+    pool = rng.permutation(weights.nonzero()[0])[: max(ENOUGH_DONORS, 2 * len(gaps))]
+    # Jitter breaks ties, or all gaps with one pattern of discrete predictors would share the same few donors.
+    offered, wanted = (scores + 1e-6 * rng.random(scores.shape) for scores in (known[pool], gaps))
+    tree = KDTree(offered, balanced_tree=False, compact_nodes=False)
+    nearest = pool[tree.query(wanted, k=min(count, len(pool)))[1].reshape(len(gaps), -1)]
+    cumulative = weights[nearest].cumsum(axis=1)
+    picked = (cumulative < rng.random((len(gaps), 1)) * cumulative[:, -1:]).sum(axis=1)
+    donors: tk.Indices = nearest[np.arange(len(gaps)), picked]
+    return donors

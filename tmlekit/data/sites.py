@@ -1,0 +1,177 @@
+"""Adjusts for sites, and other covariates with too many levels to learn an effect for each.
+
+No model can learn a site's effect from a few rows, and a held-out site has none. But given the share of a site that
+was treated, which of its rows were treated no longer depends on the site's own tendency to treat. So the models see
+that share in place of the site (Mundlak's device), and the site is the unit of the folds and of the variance.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError
+from tmlekit.data.design import BASELINE, Encoded, encode_matrix
+from tmlekit.data.features import Variable
+from tmlekit.data.followup import FollowUp
+
+MANY_LEVELS = 20
+FEW_SITES = 10  # too few to be the units of the variance
+LARGE_SITE = 100  # rows: enough to learn the site's own effect
+NOTABLE_SHARE = 0.1  # of all rows
+MOST_LEVELS = 2_000
+SUMMARISED_LEVEL = "(other sites)"
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A covariate whose levels, or some of them, the models see only through summaries."""
+
+    variable: Variable
+    codes: Indices  # (rows,) positions in its levels
+    is_summarised: Mask  # (levels,)
+
+    @property
+    def units(self) -> Indices:
+        """Each summarised site is one independent unit, and so is each row of the others."""
+        own = len(self.is_summarised) + np.arange(len(self.codes))
+        units: Indices = pd.factorize(np.where(self.is_summarised[self.codes], self.codes, own))[0]
+        return units
+
+
+def lies_in_one(codes: Indices, groups: Indices | None) -> Mask:
+    """For each level, whether all of its rows are in one group."""
+    if groups is None:
+        return np.zeros(codes.max() + 1, dtype=bool)
+    span = groups.max() + 1
+    confined: Mask = np.bincount(np.unique(codes * span + groups) // span) <= 1
+    return confined
+
+
+def find_sites(
+    encoded: list[Encoded],
+    declared: Collection[Name] | None,
+    by_level: Collection[Name],
+    clusters: Indices | None,
+    folds: Indices | None,
+) -> tuple[list[Site], list[Site]]:
+    """The covariates to summarise, and those that keep their indicators though each level lies in one cluster.
+
+    Parameters
+    ----------
+    encoded
+        Every variable, with its values.
+    declared
+        The covariates that the user calls sites, or None to find them.
+    by_level
+        Covariates that must keep an indicator for each level.
+    clusters, folds
+        Each row's cluster and given fold, if there are any.
+
+    Returns
+    -------
+    tuple of two lists
+        The second kind can be learned only if the folds split the clusters.
+    """
+    summarised, nested = [], []
+    for variable, values, step in encoded:
+        if variable.levels is None or variable.width == 0 or variable.is_treatment or step != BASELINE:
+            continue
+        name, codes = variable.name, values.astype(np.intp)
+        counts = np.bincount(codes)
+        in_fold, in_cluster = lies_in_one(codes, folds), lies_in_one(codes, clusters)
+        site = Site(variable, codes, (counts < LARGE_SITE) | in_fold | in_cluster)
+        is_many = len(counts) > MANY_LEVELS and site.is_summarised[codes].mean() >= NOTABLE_SHARE
+        is_found = name not in by_level and (is_many or in_fold.all() or len(counts) > MOST_LEVELS)
+        if is_found if declared is None else name in declared:
+            summarised.append(site)
+        elif in_fold.all():
+            raise DataError(
+                f"Each level of {name!r} lies in one fold of `fold_column`, so no model could learn its effect. List "
+                "it in `sites`, or leave out `fold_column`."
+            )
+        elif len(counts) > MOST_LEVELS:
+            raise DataError(
+                f"Column {name!r} has over {MOST_LEVELS:,} levels. List it in `sites`, or merge its levels."
+            )
+        elif in_cluster.all():
+            nested.append(site)
+    return summarised, nested
+
+
+def refuse_treatment_by_site(site: Site, received: Floats) -> None:
+    """Raise if the site decides the first treatment, as in a trial that randomises clusters."""
+    if lies_in_one(site.codes, pd.factorize(received)[0]).all():
+        name = site.variable.name
+        raise DataError(
+            f"All rows with the same {name!r} have the same treatment, so its effect cannot be told from theirs. "
+            f"Leave {name!r} out of the covariates, and pass it as `cluster`."
+        )
+
+
+def summarise(
+    encoded: list[Encoded], sites: list[Site], steps: list[FollowUp], weights: Floats | None
+) -> list[Encoded]:
+    """The variables, with each site's indicators replaced by its summaries, still in order of time."""
+    weights = np.ones(len(steps[0].rows)) if weights is None else weights
+    names = [site.variable.name for site in sites]
+    kept = [item for item in encoded if item.variable.name not in names]
+    covariates = encode_matrix([item for item in kept if item.step == BASELINE], [steps[0].rows])
+    added = []
+    for site in sites:
+        added += _own_effects(site)
+        for step, follow_up in enumerate(steps):
+            treatment = next((item for item in kept if item.variable.is_treatment and item.step == step), None)
+            rows = follow_up.rows
+            for label, values in _summaries(site.codes[rows], weights[rows], covariates[rows], treatment, follow_up):
+                name = f"{site.variable.name}: {label}" + (f", step {step + 1}" if step else "")
+                if np.ptp(values) > 1e-9 * np.abs(values).max():
+                    added.append(Encoded(Variable(name, summary_of=site.variable.name), values, step or BASELINE))
+    return sorted([*kept, *added], key=lambda item: (item.step, item.variable.is_treatment))
+
+
+def _own_effects(site: Site) -> list[Encoded]:
+    """The sites that are large enough to keep an indicator."""
+    large = (~site.is_summarised).nonzero()[0]
+    if not len(large):
+        return []
+    levels = (SUMMARISED_LEVEL, *(np.array(site.variable.levels, dtype=object)[large]))
+    positions = np.zeros(len(site.is_summarised))
+    positions[large] = np.arange(1, len(large) + 1)
+    name = site.variable.name
+    variable = replace(site.variable, name=f"{name}: large sites", levels=levels, dtype=None, summary_of=name)
+    return [Encoded(variable, positions[site.codes], BASELINE)]
+
+
+def _summaries(
+    codes: Indices, weights: Floats, covariates: Floats, treatment: Encoded | None, follow_up: FollowUp
+) -> Iterator[tuple[str, Floats]]:
+    """One step's summaries of each row's site, among the rows at risk."""
+    sizes, totals = np.bincount(codes)[codes], np.bincount(codes, weights)[codes]
+
+    def site_mean(values: Floats) -> Floats:
+        means: Floats = np.bincount(codes, weights * values)[codes] / np.where(totals > 0, totals, 1)
+        return means
+
+    if not follow_up.observed.all():
+        yield "share observed", site_mean(follow_up.observed.astype(float))
+    if treatment is None:
+        return
+    yield "log size", np.log(sizes)
+    received = np.empty((len(codes), treatment.variable.width))
+    treatment.variable.encode(treatment.values, received)
+    within = np.array([column - site_mean(column) for column in covariates.T]).reshape(-1, len(codes))
+    # Columns that are constant within sites leave only rounding errors, which must not be scaled up.
+    scale = np.abs(covariates - covariates.mean(axis=0)).max(axis=0, initial=0)[:, None] + 1e-300
+    gram = (within / scale * weights) @ (within / scale).T
+    for label, values in zip(treatment.variable.column_names, received.T, strict=True):
+        mean = site_mean(values)
+        yield f"mean of {label}", mean
+        if treatment.variable.levels is not None:
+            yield f"log odds of {label}", logit((mean * sizes + 0.5) / (sizes + 1))
+        # One number stands for the site's means of all covariates: the treatment that they predict within sites.
+        slopes = np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), within / scale @ (weights * values))
+        yield f"case mix for {label}", site_mean(covariates @ (slopes / scale[:, 0]))

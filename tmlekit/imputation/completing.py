@@ -1,0 +1,144 @@
+"""From a table with gaps to the completed tables whose estimates are pooled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.workers import Workers
+from tmlekit.data.analysis import Analysis
+from tmlekit.data.design import Design
+from tmlekit.data.sample import Sample
+from tmlekit.data.table import Table
+from tmlekit.imputation.checking import checked_draws
+from tmlekit.imputation.contract import ImputationColumn, ImputationTask, Imputer
+from tmlekit.imputation.task import as_imputation_column, imputation_task
+from tmlekit.plugin.describing import name_of
+
+MANY_GAPS = 0.05  # of the rows: from here on, the estimate under the other assumption is given too
+STRAY_GAPS = 0.01
+MOST_IMPUTATIONS = 20
+
+Reader = Callable[[Table], tuple[Sample, Design]]
+Versions = tuple[list["Version"], list["Version"]]
+
+
+class Completed(Table):
+    """A table in which some columns are replaced."""
+
+    def __init__(self, table: Table, columns: Mapping[Name, Any]) -> None:
+        self.names, self.rows = table.names, table.rows
+        self._table, self._replaced = table, Table(columns)
+
+    def raw(self, name: Name, rows: Indices | None = None) -> Any:
+        """The replacement, if this column has one."""
+        return (self._replaced if name in self._replaced.names else self._table).raw(name, rows)
+
+
+def auto_imputations(gaps: Sequence[Mask]) -> int:
+    """Two for stray gaps, three for a few, and otherwise one for each 4% of the worst column, from five to twenty."""
+    incomplete = np.any(gaps, axis=0).mean()
+    if incomplete < MANY_GAPS:
+        return 2 if incomplete < STRAY_GAPS else 3
+    return min(max(ceil(25 * np.mean(gaps, axis=1).max()), 5), MOST_IMPUTATIONS)
+
+
+def filled_column(table: Table, column: ImputationColumn, values: Floats) -> Any:
+    """A column with its gaps filled. If every draw is a value that some row has, it keeps its type and spelling."""
+    known = (~column.gaps).nonzero()[0]
+    found, first = np.unique(column.values[known], return_index=True)
+    positions = pd.Index(found).get_indexer(pd.Index(values[column.gaps]))
+    if (positions < 0).any():
+        return values
+    sources = table.rows.copy()
+    sources[column.gaps] = known[first[positions]]
+    return table.raw(column.name).take(sources)
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """One version of the table, read and ready to fit."""
+
+    table: Table
+    sample: Sample
+    design: Design
+
+
+@dataclass(frozen=True)
+class Imputing:
+    """How a table's gaps are dealt with."""
+
+    imputer: Imputer
+    count: int | Literal["auto"]
+    fills_treatment: bool
+    other: Callable[[], Imputer] | None  # makes the imputer for the other assumption, if ``imputer`` draws nothing
+    seed: int
+
+    def versions(self, table: Table, analysis: Analysis, read: Reader, workers: Workers) -> Versions:
+        """The tables to fit and pool, and those for the other assumption about the gaps.
+
+        Parameters
+        ----------
+        table, analysis
+            The user's data and question.
+        read
+            Checks and encodes a table.
+        workers
+            Draw the imputations side by side.
+
+        Returns
+        -------
+        tuple of two lists
+            A table with nothing to impute is the only item of the first. The second is empty unless gaps are many.
+        """
+        table.require(analysis.roles.columns)
+        name = analysis.roles.treatments[0]
+        lacks_treatment = self.fills_treatment and table.column(name).gaps() is not None
+        readable = _with_stand_ins(table, name) if lacks_treatment else table
+        marked = Version(readable, *read(readable))
+        if not lacks_treatment and not dict(marked.sample.gaps).keys() & set(analysis.roles.covariates):
+            return [marked], []
+        task = imputation_task(table, analysis, marked.sample, marked.design, self.seed, workers)
+        if not task.to_fill:
+            return [marked], []
+        gaps = {column.name: column.gaps for column in task.columns if column.name in task.to_fill}
+        task = replace(task, count=auto_imputations(list(gaps.values())) if self.count == "auto" else self.count)
+
+        def completed(draws: Sequence[Mapping[Name, Floats]]) -> list[Version]:
+            return [_completed(table, task, draw, read) for draw in draws]
+
+        draws = checked_draws(self.imputer, task)
+        if lacks_treatment and not (draws and name in draws[0]):
+            raise OptionError(f"The imputer {name_of(self.imputer)} does not fill the gaps of the treatment {name!r}.")
+        versions = completed(draws) or [marked]
+        in_doubt = [gaps[filled] for filled in (draws[0] if draws else gaps) if filled != name]
+        if self.other is None or not in_doubt or np.any(in_doubt, axis=0).mean() < MANY_GAPS:
+            return versions, []
+        if not draws:
+            return versions, completed(checked_draws(self.other(), task))
+        return versions, completed([{name: draw[name]} for draw in draws]) if lacks_treatment else [marked]
+
+
+def _with_stand_ins(table: Table, name: Name) -> Table:
+    """The table with any treatment in its gaps, so that all else can be read and checked before imputing."""
+    column = as_imputation_column(table.column(name), "treatment")
+    if column.gaps.all():
+        raise DataError(f"The treatment {name!r} is missing in every row.")
+    values = column.values.copy()
+    values[column.gaps] = np.resize(values[~column.gaps], column.gaps.sum())
+    return Completed(table, {name: filled_column(table, column, values)})
+
+
+def _completed(table: Table, task: ImputationTask, draw: Mapping[Name, Floats], read: Reader) -> Version:
+    columns = [column for column in task.columns if column.name in draw]
+    completed = Completed(table, {column.name: filled_column(table, column, draw[column.name]) for column in columns})
+    sample, design = read(completed)
+    imputed = tuple((column.name, int(column.gaps.sum())) for column in columns)
+    return Version(completed, replace(sample, imputed=imputed), design)
