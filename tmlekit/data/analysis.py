@@ -7,6 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from tmlekit._base.errors import OptionError
+from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.outcome import OutcomeKind
 from tmlekit.data.roles import Roles, as_list, assign_roles
 from tmlekit.data.treatment import TreatmentKind
@@ -16,37 +17,37 @@ from tmlekit.plugin.options import Options
 class Analysis(Options):
     """The arguments of ``TMLE.fit``. Over time, each role takes a list with an entry per step."""
 
-    outcome: Any
+    outcome: Names
     """A column; or a list of 0/1 columns for survival. A missing outcome counts as not observed."""
-    treatment: Any
+    treatment: Names
     """A column or a list. A lone treatment with a list of outcomes is given once, at the start."""
-    covariates: Any
+    covariates: Names
     """The baseline columns to adjust for; ``[]`` for none."""
     estimands: Any = ("ate",)
     """A list of names, such as ate, att, atc, ato, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
-    time_varying: Any = None
+    time_varying: NameLists = None
     """For each step, the list of covariates measured before its treatment."""
-    observed: Any = None
+    observed: Names = None
     """For each step, a column that is 1 while the row is still followed."""
-    attended: Any = None
+    attended: Names = None
     """For each step after the first, a column that is 0 if the row was lost since the last step's outcome."""
-    competing: Any = None
+    competing: Names = None
     """For each step, a column that is 1 if an event has ruled the outcome out."""
     history: pydantic.NonNegativeInt | None = None
     """How many earlier steps the models see; all by default."""
-    weights: Any = None
+    weights: OneName = None
     """A column of sampling weights."""
-    cluster: Any = None
+    cluster: OneName = None
     """A column that names independent groups of rows."""
-    strata: Any = None
+    strata: OneName = None
     """A column that names the strata of a survey's design. Cluster ids are taken as nested in them."""
-    sites: Any = None
+    sites: Names = None
     """The covariates to adjust for as sites, through each one's share treated. By default, those that need it."""
-    fold_column: Any = None
+    fold_column: OneName = None
     """A column that gives each row's fold."""
-    reference: Any = None
+    reference: OneValue = None
     """The level of treatment that the others are compared with."""
-    event: Any = None
+    event: OneValue = None
     """Which of the outcome's two values is the event."""
     outcome_kind: OutcomeKind | None = None
     """By default binary if there are two values, and otherwise continuous."""
@@ -56,6 +57,8 @@ class Analysis(Options):
     """By default, a numeric treatment with more than 10 values is a continuous dose."""
     keep_models: bool = False
     """Keep the fitted predictors in ``result.models``."""
+    checks: bool = True
+    """Look for faults in the table, such as a wild cell or a region without one arm. Studies do so only if asked."""
 
     @cached_property
     def roles(self) -> Roles:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.arguments import is_list
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def assign_roles(
         raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
     if covariates is None:
         raise OptionError("Name the covariates, or pass covariates=[] to adjust for none.")
-    if not _is_list(treatment):
+    if not is_list(treatment):
         treatments += [None] * (count - 1)
     if not survival:
         outcomes = [None] * (count - 1) + outcomes
@@ -114,14 +114,10 @@ def assign_roles(
     return roles
 
 
-def _is_list(value: Any) -> bool:
-    return not isinstance(value, str) and isinstance(value, Iterable)
-
-
 def as_list(value: Any) -> list[Name]:
     if isinstance(value, set | frozenset):
         raise OptionError("Give columns as a list: a set has no order.")
-    return [] if value is None else list(value) if _is_list(value) else [value]
+    return [] if value is None else list(value) if is_list(value) else [value]
 
 
 def _refuse_double_roles(roles: Roles) -> None:
@@ -129,5 +125,7 @@ def _refuse_double_roles(roles: Roles) -> None:
     names = [name for names in by_role.values() for name in names]
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
-        held = " and as ".join(role for role, names in by_role.items() for other in names if other == name)
-        raise DataError(f"Column {name!r} is given as {held}. A column can have only one of these roles.")
+        held = [role for role, names in by_role.items() for other in names if other == name]
+        raise DataError(
+            f"Column {name!r} is given as {' and as '.join(held[:3])}. A column can have only one of these roles."
+        )

@@ -52,7 +52,7 @@ def _plain_errors(model: type[pydantic.BaseModel]) -> Iterator[None]:
             if problem["type"] == "extra_forbidden":
                 hint = did_you_mean(option, model.model_fields)
                 raise OptionError(f"{model.__name__} has no option {option!r}. {hint}") from None
-            given = "" if problem["type"] == "missing" or not option else f"={problem['input']!r}"
+            given = "" if problem["type"] == "missing" or not option else f"={problem['input']!r:.200}"
             problems.setdefault(option + given, []).append(problem["msg"].removeprefix("Value error, "))
         details = "; ".join(f"{option}: {', or '.join(messages)}".lstrip(": ") for option, messages in problems.items())
         raise OptionError(f"Bad option for {model.__name__}. {details}.") from None
