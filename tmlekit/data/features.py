@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -103,6 +103,13 @@ class Features:
             v.is_treatment or any(name is not None and name in names for name in (v.name, v.gaps_of, v.summary_of))
             for v in self.variables
         ]
+        return self._keep(keep)
+
+    def without_treatment(self) -> Features:
+        """Everything but the variable that a policy sets."""
+        return replace(self._keep([variable.name != self.treatment for variable in self.variables]), treatment=None)
+
+    def _keep(self, keep: list[bool]) -> Features:
         columns = np.repeat(np.array(keep, dtype=bool), [variable.width for variable in self.variables])
         variables = tuple(variable for variable, kept in zip(self.variables, keep, strict=True) if kept)
         return Features(self.matrix.T[columns].T, variables, self.rows, self.treatment, self.extra_columns)

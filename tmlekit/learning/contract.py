@@ -58,6 +58,11 @@ class Task:
     workers: Workers = field(default_factory=Workers)
     models: Outcome | Treatment | Literal["observed"] | None = None  # what the target stands for
 
+    @property
+    def is_shift(self) -> bool:
+        """Whether each row is here twice: with its natural dose and target 0, and with a policy's dose and target 1."""
+        return self.kind == "binary" and isinstance(self.models, Treatment) and self.models.levels is None
+
     def take(self, rows: Indices) -> Task:
         return replace(
             self,

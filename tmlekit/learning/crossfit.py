@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tmlekit._base.arrays import Floats, Indices
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
 from tmlekit.data.features import Features
 from tmlekit.learning.contract import FoldedTask, Learner, LearnerReport, Predictor, Supports, TargetKind, Task
+from tmlekit.learning.weights import DirectWeights
 from tmlekit.plugin.describing import name_of
 
 ROUNDING = 1e-6  # leaves room for learners that work in single precision
@@ -45,7 +47,12 @@ def fit_task(learner: Learner, task: Task) -> Predictor:
     first = task.target[0]
     if (task.target == first).all():
         return Constant(np.eye(task.classes)[int(first)] if task.kind == "categorical" else float(first))
-    return learner.fit(task)
+    return _as_predictor(learner.fit(task), task)
+
+
+def _as_predictor(fitted: Any, task: Task) -> Predictor:
+    predictor: Predictor = DirectWeights.of(fitted, task) if hasattr(fitted, "predict_weights") else fitted
+    return predictor
 
 
 def fit_folds(learner: Learner, folded: FoldedTask) -> list[Predictor]:
@@ -53,7 +60,7 @@ def fit_folds(learner: Learner, folded: FoldedTask) -> list[Predictor]:
     if folded.count == 1:
         return [fit_task(learner, folded.task)]
     if hasattr(learner, "fit_folds") and folded.targets.min() < folded.targets.max():
-        return list(learner.fit_folds(folded))
+        return [_as_predictor(fitted, folded.task) for fitted in learner.fit_folds(folded)]
     return folded.task.workers.map(lambda index: fit_task(learner, folded.training(index)), range(folded.count))
 
 
@@ -80,6 +87,19 @@ class CrossFit:
     def predict_held_out(self) -> Floats:
         """Each row of the task, predicted by the fold that held it out."""
         return self.predict_by_fold(self.folded.task.features, self.folded.fold)[0]
+
+    def held_out_weights(self) -> Floats | None:
+        """Each row's weights from the fold that held it out, if the learner gives weights in place of probabilities."""
+        direct = [predictor for predictor in self.predictors if isinstance(predictor, DirectWeights)]
+        if len(direct) < self.folded.count:
+            return None
+        features = self.folded.task.features
+        by_fold = [np.arange(len(features))] if self.folded.count == 1 else self.folded.held_out
+        with _blame(self.learner, "predict"):
+            parts = [
+                p.predict_weights(features.take(rows)) for p, rows in zip(direct, by_fold, strict=True) if len(rows)
+            ]
+        return np.concatenate(parts)[np.concatenate(by_fold).argsort()]
 
     def predict_by_fold(self, features: Features, fold: Indices, treatments: Floats | None = None) -> list[Floats]:
         """Each row, predicted by its own fold: as it is, or once under each row of ``treatments``."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,21 @@ class Viewed:
         return self.predictor.predict(self.view(features))
 
 
+@dataclass(frozen=True)
+class ViewedWeights(Viewed):
+    """The same for a predictor that gives weights."""
+
+    predictor: Any
+
+    def predict_weights(self, features: tk.Features) -> tk.Floats:
+        weights: tk.Floats = self.predictor.predict_weights(self.view(features))
+        return weights
+
+
 def fit_on_view(learner: tk.Learner, view: View, folded: tk.FoldedTask) -> list[tk.Predictor]:
     """All folds share the view, so it must not have been chosen by looking at the target."""
     fit = tk.cross_fit(learner, folded.with_features(view(folded.task.features)))
-    return [Viewed(predictor, view) for predictor in fit.predictors]
+    return [(ViewedWeights if hasattr(p, "predict_weights") else Viewed)(p, view) for p in fit.predictors]
 
 
 def with_terms(features: tk.Features, *blocks: tk.Floats) -> tk.Features:
