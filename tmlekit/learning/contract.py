@@ -57,6 +57,7 @@ class Task:
     step: int = 0  # the time step, from 0
     workers: Workers = field(default_factory=Workers)
     models: Outcome | Treatment | Literal["observed"] | None = None  # what the target stands for
+    is_pseudo_outcome: bool = False  # predictions made after a later treatment, which are smoother than an outcome
 
     @property
     def is_shift(self) -> bool:

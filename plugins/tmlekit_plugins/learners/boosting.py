@@ -119,6 +119,11 @@ class LightGBM(TunedLearner):
                 booster.update()
             return float(sum(scores[2] for scores in booster.eval_valid()[:1]))
 
+        if first is not None and task.is_pseudo_outcome and (size := len(folded.held_out[0])):
+            # Trees seldom improve on a start whose target is smooth, and one fold is enough to show it.
+            pilot = begin(0)
+            if advance(pilot, 0) * (1 - LEAST_FIRST_GAIN / size) <= advance(pilot):
+                return first.predictors
         boosters = task.workers.map(begin, range(folded.count))
         shares = np.bincount(folded.fold, weights, minlength=folded.count)
         best, least = 0, np.inf if first is None else float(shares @ [advance(booster, 0) for booster in boosters])

@@ -95,6 +95,11 @@ class PropensitySuperLearner(SuperLearner):
     def _steady_the_default(cls, options: Any) -> Any:
         return {"slack": 0.2, **options} if isinstance(options, dict) and "library" not in options else options
 
+    @property
+    def pools_steps(self) -> bool:
+        """The default library can tell steps apart by itself, and names no column, so one fit can serve them all."""
+        return "library" not in self.model_fields_set
+
 
 class OutcomeSuperLearner(SuperLearner):
     """The mixture with the least held-out risk. By default no candidate shrinks the main terms.

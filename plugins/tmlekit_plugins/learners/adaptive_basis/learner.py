@@ -1,6 +1,6 @@
 """A MARS-like learner: a regression on the bends, steps and products that the data call for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -23,6 +23,7 @@ SEARCH_CELLS = 1_000_000
 FEWEST_SEARCH_ROWS = 10_000
 FEWEST_PAIRED_FOLDS = 10
 FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
+PSEUDO_OUTCOME_THRESHOLDS = (60, 14)
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,29 @@ class AdaptiveBasis(TunedLearner):
     def _fit(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
         size, width = folded.task.features.matrix.shape
         most = max(FEWEST_SEARCH_ROWS, SEARCH_CELLS // max(width, 10))
-        if size <= most:
-            return self._search(folded, smooth=True)
-        # Terms are found on a sample, and their coefficients on every training row.
-        rows = np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False))
-        sample = folded.take(rows)
-        found = self._search(sample, smooth=False)
+        sample = folded
+        if size > most:
+            # Terms are found on a sample, and their coefficients on every training row.
+            sample = folded.take(np.sort(np.random.default_rng(folded.task.seed).choice(size, most, replace=False)))
+        if folded.task.is_pseudo_outcome:
+            return _refit(self._shared_terms(sample.task), folded)
+        found = self._search(sample, smooth=sample is folded)
+        if sample is folded:
+            return found
         return folded.task.workers.map(
-            lambda fold: _refit(found[fold].expansion, folded.training(fold)), range(folded.count)
+            lambda fold: _refit(found[fold].expansion, folded.training(fold).as_one_fold())[0], range(folded.count)
         )
 
-    def _search(self, folded: tk.FoldedTask, smooth: bool) -> list[BasisPredictor]:
-        folded, centre, scale = standardised_target(folded)
+    def _shared_terms(self, task: tk.Task) -> Expansion:
+        """One search for all folds. The outcome's noise has been regressed away, so there is little of it to chase."""
+        scaler, start = self._prepare(standardised_target(task.as_one_fold())[0])
+        search = start(0)
+        for threshold in PSEUDO_OUTCOME_THRESHOLDS:
+            search.advance(threshold)
+        return Expansion(scaler, search.fixed + search.model.terms, None)
+
+    def _prepare(self, folded: tk.FoldedTask) -> tuple[Scaler, Callable[[int], Search]]:
+        """The columns' scaler, and a function that starts a fold's search."""
         task, matrix = folded.task, folded.task.features.matrix
         scaler = Scaler(matrix)
         treatment = range(matrix.shape[1])[task.features.treatment_columns]
@@ -113,6 +125,12 @@ class AdaptiveBasis(TunedLearner):
             main_terms = self._main_terms(standard, treatment, task, own)
             return Search(dictionary, main_terms, folded.target(fold), own, task.kind)
 
+        return scaler, start
+
+    def _search(self, folded: tk.FoldedTask, smooth: bool) -> list[BasisPredictor]:
+        folded, centre, scale = standardised_target(folded)
+        task, matrix = folded.task, folded.task.features.matrix
+        scaler, start = self._prepare(folded)
         searches = task.workers.map(start, range(folded.count))
         path = _Path(folded)
         for threshold in THRESHOLDS:
@@ -152,9 +170,9 @@ class AdaptiveBasis(TunedLearner):
         return np.union1d(treatment, suspects)
 
 
-def _refit(expansion: Expansion, task: tk.Task) -> BasisPredictor:
-    fit = fit_glm(expansion.design(task.features.matrix)[1:].T, task.as_one_fold(), LOGIT_RIDGE)[0]
-    return BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], task.kind)
+def _refit(expansion: Expansion, folded: tk.FoldedTask) -> list[BasisPredictor]:
+    fits = fit_glm(expansion.design(folded.task.features.matrix)[1:].T, folded, LOGIT_RIDGE)
+    return [BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], folded.task.kind) for fit in fits]
 
 
 def _blend(
