@@ -1,6 +1,6 @@
 import json
 import sys
-from types import SimpleNamespace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 import tmlekit as tk
-from tables import confounded, glms
+from tables import ROOT, confounded, glms
 from tmlekit.cli import main
 
+SAS = ROOT.parent / "shared" / "data" / "sas"
 LABELS = {"arm": {1: "placebo", 2: "drug"}, "died": {0: "Alive", 1: "Dead"}, "site": {1: "None", 2: "Sud", 9: "Été"}}
 
 
@@ -191,14 +192,48 @@ def test_the_wrong_format_or_option_is_named(tmp_path, name, options, cause):
         tk.read_table(tmp_path / name, **options)
 
 
-def test_a_sas_catalog_gives_the_labels(tmp_path, monkeypatch):
-    # No open library writes catalogs, so this one is stood in for.
-    catalog = SimpleNamespace(value_labels={"ARMFMT": {1.0: "placebo", 2.0: "drug"}})
-    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
-    frame = pd.DataFrame({"arm": [2.0, 1.0], "age": [1.0, 2.0]})
-    pyreadstat.write_sas7bdat(frame, tmp_path / "t.sas7bdat", variable_format={"arm": "ARMFMT8."})
-    found = tk.read_table(tmp_path / "t.sas7bdat", catalog="formats.sas7bcat")
-    assert found.to_dict("list") == {"arm": ["drug", "placebo"], "age": [1, 2]}
+@pytest.mark.skipif(not SAS.is_dir(), reason="No open library writes a catalog, and ../shared/data/sas is absent")
+def test_a_sas_catalog_gives_the_labels(tmp_path):
+    table, catalog = SAS / "test_data_win.sas7bdat", SAS / "test_formats_win.sas7bcat"
+    assert tk.read_table(table)["SEXA"].tolist() == ["1", "2", "1"]
+    found = tk.read_table(table, catalog=catalog)
+    assert found["SEXA"].tolist() == found["SEXB"].tolist() == ["Male", "Female", "Male"]
+    assert tk.read_table(table, ["ID"], catalog=catalog).shape == (3, 1)
+    write_sas(tmp_path / "other.sas7bdat")
+    with pytest.raises(tk.DataError, match="has a format from"):
+        tk.read_table(tmp_path / "other.sas7bdat", catalog=catalog)
+
+
+@pytest.mark.parametrize("dtype", ["Int8", "Int16", "Int32", "float32", "float64"])
+@pytest.mark.parametrize("last", [2, None])
+def test_a_gap_in_a_stata_column_changes_nothing_else(tmp_path, dtype, last):
+    codes = pd.Series([1, 2, 9, last], dtype=dtype)
+    labels = {"labelled": {1: "low", 2: "high", 9: "unknown"}}
+    frame = pd.DataFrame({"labelled": codes, "coded": codes, "region": codes})
+    frame.to_stata(tmp_path / "t.dta", write_index=False, value_labels=labels)
+    found = tk.read_table(tmp_path / "t.dta", missing={"coded": [9]}, categorical="region")
+    assert found["labelled"][:3].tolist() == ["low", "high", "unknown"]
+    np.testing.assert_array_equal(found["coded"], [1, 2, np.nan, last or np.nan])
+    assert found["region"].cat.categories.tolist() == [1, 2, 9]
+    assert found.iloc[3].isna().tolist() == [last is None] * 3
+
+
+def test_the_label_of_an_extended_missing_value_may_be_named(tmp_path):
+    write_stata(tmp_path / "t.dta")
+    assert tk.read_table(tmp_path / "t.dta", missing="Refused").equals(tk.read_table(tmp_path / "t.dta"))
+
+
+def test_options_apply_to_dates(tmp_path):
+    pd.DataFrame({"end": [date(2020, 1, 2), date(9999, 12, 31), None]}).to_parquet(tmp_path / "t.parquet")
+    assert tk.read_table(tmp_path / "t.parquet", missing="9999-12-31")["end"].isna().tolist() == [False, True, True]
+    assert tk.read_table(tmp_path / "t.parquet", categorical="end")["end"].cat.codes.tolist() == [0, 1, -1]
+
+
+def test_a_workbook_with_a_row_of_labels(tmp_path):
+    pd.DataFrame({"q1": ["Your age", 50, 61], "q2": ["Weight", 70.5, 80]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(tk.DataError, match=r"Row 2 .* holds labels .*`skip_rows=2`"):
+        tk.read_table(tmp_path / "t.xlsx")
+    assert tk.read_table(tmp_path / "t.xlsx", skip_rows=2).to_dict("list") == {"q1": [50, 61], "q2": [70.5, 80]}
 
 
 def test_cells_merged_downwards_fill_their_rows(tmp_path):

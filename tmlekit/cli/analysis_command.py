@@ -1,5 +1,6 @@
 """The base of every command that analyses a table's file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class AnalysisCommand(click.Command):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         shared = [option for options in SECTIONS.values() for option in options]
-        self._groups = {
+        self._groups: dict[str, Sequence[click.Parameter]] = {
             "Analysis": [ANALYSIS_FILE, *SECTIONS["analysis"]],
             "Options": self.params,
             "Estimator": SECTIONS["estimator"],

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 
-class NameOrTable(click.ParamType[Any]):
+class NameOrTable(click.ParamType):  # type: ignore[type-arg]  # not generic in the older releases of click
     name = "name|{table}"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -86,10 +86,11 @@ SECTIONS = {
     "file": [
         flag("sheet", "NAME", "The worksheet; by default the only one that has the columns."),
         flag("header_row", "ROW", "The row that holds the column names, from 1.", type=int),
+        flag("skip_rows", "ROWS", "Rows below the column names that are not data, such as 2,3."),
         flag("delimiter", "CHARACTER", "One character, or tab."),
         choice("decimal", ". ,", "The decimal mark, where the file leaves it in doubt."),
         flag("encoding", "NAME", "Such as cp1252, if the text is not Unicode."),
-        flag("date_format", "FORMAT", "Such as %d/%m/%Y, for dates not written 2024-01-31."),
+        flag("date_format", "FORMAT", "Such as %d/%m/%Y, for dates that could be read in two ways."),
         flag("missing", "[COLUMN=]CODE", "One more code for a missing value. Repeat it for more.", multiple=True),
         flag("categorical", "COLUMNS", "Levels, even if they look like numbers.", multiple=True),
         flag("numeric", "COLUMNS", "Numbers, even if they are text or have value labels.", multiple=True),

@@ -41,7 +41,7 @@ def level_in(columns: Sequence["pd.Series[Any]"], given: Any) -> Any:
             if spelling(str(level)) == spelling(str(given)):
                 return level.item() if isinstance(level, np.generic) else level
     with suppress(ValueError):
-        number = float(str(given))
+        number = float(str(given).strip("%$£€ "))
         return int(number) if number.is_integer() else number
     return given
 

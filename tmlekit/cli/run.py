@@ -16,7 +16,7 @@ from tmlekit.cli.request import Request
 from tmlekit.data.long import widen
 from tmlekit.data.roles import as_list
 from tmlekit.estimator import TMLE
-from tmlekit.files.cells import Kind
+from tmlekit.files.columns import Kind
 from tmlekit.files.contract import FileOptions
 from tmlekit.files.reading import read_raw, typed_frame
 from tmlekit.result import Result

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, did_you_mean, listing
+from tmlekit.files.dtypes import plain_column
+from tmlekit.files.frames import values_in_text
 from tmlekit.files.levels import YES_NO as YES_NO
 
 DAY = np.timedelta64(1, "D")
-NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Column:
     rows: Indices  # positions in the table, for messages
     labels: tuple[Any, ...] | None = None
     dtype: Any = None
+    clock: Literal["dates", "durations"] | None = None  # if so, the values are days
 
     @property
     def is_ordered(self) -> bool:
@@ -111,20 +114,31 @@ class Table:
         return pd.DataFrame({name: pd.Series(self.raw(name, rows)).array for name in names}, index=range(len(rows)))
 
     def column(self, name: Name, rows: Indices | None = None, *, verbatim: bool = False) -> Column:
-        """Some rows of a column. With ``verbatim``, as for an id, text is labels whatever it looks like."""
+        """Some rows of a column. Text that holds numbers or dates is read as ``read_table`` reads it.
+
+        With ``verbatim``, as for an id, text is labels whatever it looks like.
+        """
         rows = self.rows if rows is None else rows
         raw = self.raw(name, rows)
         if isinstance(raw, np.ndarray):
             return Column(name, raw.astype(float, copy=False), rows, dtype=raw.dtype)
-        if not isinstance(raw.dtype, pd.CategoricalDtype):
-            content = pd.api.types.infer_dtype(raw)
-            if content in NUMBER_TYPES:
-                return Column(name, raw.to_numpy(dtype=float, na_value=np.nan), rows)
-            if content in ("date", "datetime", "datetime64") or raw.dtype.kind == "M":
-                return Column(name, days_since_1970(raw), rows)
-            if content in ("timedelta", "timedelta64"):
-                return Column(name, (pd.to_timedelta(raw) / DAY).to_numpy(dtype=float, na_value=np.nan), rows)
-        return _labelled(name, raw, rows)
+        content, values = plain_column(raw)
+        if content == "categories" or (content == "labels" and verbatim):
+            return _labelled(name, values, rows)
+        if content == "labels":
+            read = self._values_in_text(name, values, rows)
+            return _labelled(name, values, rows) if read is None else _measured(name, read, rows)
+        if content == "booleans":
+            values = values.to_numpy(dtype=float, na_value=np.nan)
+        return _measured(name, values, rows)
+
+    def _values_in_text(self, name: Name, texts: pd.Series[Any], rows: Indices) -> Any:
+        if len(rows) < len(self.rows):
+            # The other rows help to show how the text is written. But they are not used, so they may hold anything.
+            with suppress(DataError):
+                if (whole := values_in_text(name, self.raw(name), self.rows)) is not None:
+                    return whole[rows]
+        return values_in_text(name, texts, rows)
 
 
 def _vector(name: Name, column: Any) -> Any:
@@ -137,6 +151,15 @@ def _vector(name: Name, column: Any) -> Any:
 def days_since_1970(dates: Any) -> Floats:
     moments = pd.Series(pd.to_datetime(dates, utc=True, format="ISO8601"))
     return np.asarray((moments - pd.Timestamp(0, tz="UTC")) / DAY, dtype=float)
+
+
+def _measured(name: Name, values: Any, rows: Indices) -> Column:
+    """Numbers as they are, durations in days, and dates in days since 1970."""
+    if values.dtype.kind == "M":
+        return Column(name, (values - np.datetime64("1970-01-01")) / DAY, rows, clock="dates")
+    if values.dtype.kind == "m":
+        return Column(name, values / DAY, rows, clock="durations")
+    return Column(name, values.astype(float, copy=False), rows)
 
 
 def _labelled(name: Name, raw: pd.Series[Any], rows: Indices) -> Column:

@@ -14,10 +14,15 @@ from tmlekit.files.names import Header
 from tmlekit.plugin.options import Options
 
 MOST_CELLS = 1_000_000_000
+MOST_BYTES = 2_000_000_000  # of text or of a workbook, once unpacked
 
 Texts = Annotated[
     tuple[str, ...],
     pydantic.BeforeValidator(lambda given: [*map(str, given if isinstance(given, list | tuple) else [given])]),
+]
+RowNumbers = Annotated[
+    tuple[pydantic.PositiveInt, ...],
+    pydantic.BeforeValidator(lambda given: str(given).split(",") if isinstance(given, str | int) else given),
 ]
 CodesByColumn = Annotated[
     dict[str, Texts], pydantic.BeforeValidator(lambda given: given if isinstance(given, Mapping) else {"*": given})
@@ -31,13 +36,16 @@ class FileOptions(Options):
     """The worksheet; by default the only one that has the columns."""
     header_row: pydantic.PositiveInt | None = None
     """The row that holds the column names, from 1."""
+    skip_rows: RowNumbers = ()
+    """Rows below the column names that are not data, such as labels or totals, by their numbers in the file."""
     delimiter: Annotated[str, pydantic.Field(pattern=r"^([\t -~]|tab|\\t)$")] | None = None
     """One character, or "tab"."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it in doubt."""
     encoding: str | None = None
     """For text, UTF-8 unless a byte order mark says otherwise."""
     date_format: str | None = None
-    """For dates that are not written 2024-01-31: for example "%d/%m/%Y"."""
+    """For dates whose day and month could be swapped, or of an unusual form: for example "%d/%m/%Y"."""
     missing: CodesByColumn = pydantic.Field(default_factory=dict)
     """More codes for a missing value: a list for every column, or {column: codes}."""
     categorical: Texts = ()

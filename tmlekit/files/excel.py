@@ -12,9 +12,11 @@ from tmlekit.files.contract import Choose, FileOptions, RawTable, optional_libra
 from tmlekit.files.grid import SAMPLE_ROWS, data_rows, find_header
 from tmlekit.files.names import Header
 from tmlekit.files.numbers import marks_in
+from tmlekit.files.workbook_limits import check_span, check_unpacked_size
 
 
 def read_workbook(path: Path, choose: Choose, options: FileOptions) -> RawTable:
+    check_unpacked_size(path)
     with path.open("rb") as file:
         workbook = optional_library("python_calamine", path).CalamineWorkbook.from_filelike(file)
     names = workbook.sheet_names
@@ -23,6 +25,7 @@ def read_workbook(path: Path, choose: Choose, options: FileOptions) -> RawTable:
     has_merges = path.suffix.lower() != ".ods"  # calamine cannot see them there
     suitable, causes = {}, []
     for name in names if options.sheet is None else [options.sheet]:
+        check_span(path, name)
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
         top = sheet.to_python(skip_empty_area=False, nrows=SAMPLE_ROWS + (options.header_row or 0))
         sample = [[_text(cell) for cell in row] for row in top]
@@ -47,7 +50,7 @@ def read_workbook(path: Path, choose: Choose, options: FileOptions) -> RawTable:
             row[at] = merged[0][at]
     columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows, strict=True)]
     numbers = np.arange(len(rows)) + first + 2
-    kept = data_rows(columns, numbers, header.place)
+    kept = data_rows(columns, numbers, header.place, options)
     marks = marks_in(cell for cell in chain.from_iterable(rows[:SAMPLE_ROWS]) if isinstance(cell, str))
     decimal = marks.pop() if len(marks) == 1 else None
     if (options.decimal or decimal) == ",":

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from tmlekit._base.errors import DataError, OptionError, TmlekitError
-from tmlekit.files.cells import ColumnReader, Kind
+from tmlekit.files.columns import ColumnReader, Kind
 from tmlekit.files.contract import Choose, FileOptions, RawTable
 from tmlekit.files.delimited import OPENERS, read_delimited
 from tmlekit.files.excel import read_workbook
@@ -26,6 +26,7 @@ OTHER_FORMATS = {".rds", ".rdata", ".rda", ".zip", ".json", ".feather", ".pkl", 
 ONLY_FOR: dict[str, tuple[Reader, ...]] = {
     "sheet": (read_workbook,),
     "header_row": (read_workbook, read_delimited),
+    "skip_rows": (read_workbook, read_delimited),
     "delimiter": (read_delimited,),
     "catalog": (read_statistical,),
 }
@@ -34,8 +35,21 @@ ONLY_FOR: dict[str, tuple[Reader, ...]] = {
 def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None, **options: Any) -> pd.DataFrame:
     """Read delimited text, Excel, Parquet, Stata, SPSS or SAS, by the file's extension.
 
-    ``columns`` are names or patterns; by default, every column that has a name. ``FileOptions`` lists the
-    options. Text becomes categorical. Whatever could be read in two ways raises ``DataError``.
+    Whatever could be read in two ways raises ``DataError``, which names the option that settles it.
+
+    Parameters
+    ----------
+    path
+        The file.
+    columns
+        Names or patterns, such as ``"lab_*"``. By default, every column that has a name.
+    **options
+        Those of ``FileOptions``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers, dates, and text as categoricals.
     """
     wanted = ["*"] if columns is None else [columns] if isinstance(columns, str) else columns
 
@@ -61,8 +75,10 @@ def typed_frame(raw: RawTable, chosen: dict[str, int], options: FileOptions) -> 
     columns = {}
     for name, at in chosen.items():
         codes = tuple(code.strip() for positions, own in missing if at in positions for code in own)
-        reader = ColumnReader(name, raw.rows, kinds.get(at), codes, options.decimal or raw.decimal, options.date_format)
-        columns[name] = reader.read(raw.columns[at], raw.value_labels.get(at))
+        is_text = not isinstance(raw.columns[at], pd.Series)
+        decimal = options.decimal or raw.decimal
+        reader = ColumnReader(name, raw.rows, kinds.get(at), codes, decimal, options.date_format, can_skip_rows=is_text)
+        columns[name] = reader.read(raw.columns[at], raw.value_labels.get(at, {}))
     return pd.DataFrame(columns, index=raw.rows)
 
 
@@ -76,12 +92,14 @@ def read_raw(path: Path, choose: Choose, options: FileOptions) -> RawTable:
         raise DataError(f"Only text can be read while it is compressed. Unpack {path.name} first.")
     reader = READERS.get(suffix, read_delimited)
     for option, readers in ONLY_FOR.items():
-        if getattr(options, option) is not None and reader not in readers:
+        if getattr(options, option) and reader not in readers:
             raise OptionError(f"`{option}` does not apply to {path.name}. Leave it out.")
     try:
         return reader(path, choose, options)
-    except (TmlekitError, MemoryError):
+    except TmlekitError:
         raise
+    except MemoryError as error:
+        raise DataError(f"There is not enough memory to read {path.name}. Save fewer columns or rows.") from error
     except Exception as error:
         # Each library has errors of its own for a damaged or misnamed file.
         raise DataError(

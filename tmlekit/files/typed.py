@@ -29,7 +29,7 @@ def read_parquet(path: Path, choose: Choose, options: FileOptions) -> RawTable:
         header = Header(["" if name.startswith("__index_level_") else name for name in names], path.name)
         chosen = {at: names[at] for at in choose(header).values()}
         check_size(header, file.metadata.num_rows, len(chosen))
-        frame = file.read(list(chosen.values())).to_pandas(ignore_metadata=True, integer_object_nulls=False)
+        frame = file.read(list(chosen.values())).to_pandas(ignore_metadata=True, date_as_object=False)
     return RawTable(header, {at: frame[name] for at, name in chosen.items()}, np.arange(len(frame)) + 1)
 
 
@@ -41,15 +41,27 @@ def read_statistical(path: Path, choose: Choose, options: FileOptions) -> RawTab
     pyreadstat = optional_library("pyreadstat", path)
     reader = getattr(pyreadstat, READSTAT_READERS[path.suffix.lower()])
     settings: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
-    _, about = reader(path, metadataonly=True, **settings)
-    header = Header(about.column_names, path.name)
-    chosen = {at: about.column_names[at] for at in choose(header).values()}
-    check_size(header, about.number_rows or 0, len(chosen))
+    _, whole = reader(path, metadataonly=True, **settings)
+    header = Header(whole.column_names, path.name)
+    chosen = {at: whole.column_names[at] for at in choose(header).values()}
+    check_size(header, whole.number_rows or 0, len(chosen))
     frame, about = reader(path, usecols=list(chosen.values()), **settings)
     by_name = about.variable_value_labels
     if options.catalog is not None:
-        formats = pyreadstat.read_sas7bcat(options.catalog, **settings)[1].value_labels
-        by_name = {name: formats.get(used.rstrip("0123456789.")) for name, used in about.variable_to_label.items()}
+        if not options.catalog.is_file():
+            raise DataError(f"There is no catalog {str(options.catalog)!r}.")
+        catalog = pyreadstat.read_sas7bcat(options.catalog, **settings)[1].value_labels
+        formats = {_format_name(name): labels for name, labels in catalog.items()}
+        by_name = {name: formats.get(_format_name(used)) for name, used in about.variable_to_label.items()}
+        if not formats.keys() & set(map(_format_name, whole.variable_to_label.values())):
+            raise DataError(
+                f"No column of {path.name} has a format from {options.catalog.name}. Is it another table's?"
+            )
     labels = {at: by_name[name] for at, name in chosen.items() if by_name.get(name)}
     columns = {at: frame[name] for at, name in chosen.items()}
     return RawTable(header, columns, np.arange(len(frame)) + 1, value_labels=labels)
+
+
+def _format_name(written: str) -> str:
+    """A SAS format without its width and final point: ARM8. and ARM. are both ARM."""
+    return written.rstrip("0123456789.").upper()

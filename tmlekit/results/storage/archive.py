@@ -26,6 +26,8 @@ FORMAT = "tmlekit-result"
 VERSION = 1
 READERS = {1: reading.version_1}  # a reader is never removed
 INDEX = "result.json"
+# Real results pack to no less than a tenth or so, so only a file past both limits is refused.
+MOST_BYTES, MOST_SWELLING = 1_000_000_000, 100
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)
 
 
@@ -48,6 +50,7 @@ def load(path: FilePath) -> Result:
             if file.read(2) not in (b"PK", b"P", b""):
                 raise foreign
             with zipfile.ZipFile(file) as archive:
+                _check_size(path, archive)
                 index = json.loads(archive.read(INDEX)) if INDEX in archive.namelist() else None
                 if not isinstance(index, dict) or index.get("format") != FORMAT:
                     raise foreign
@@ -59,8 +62,19 @@ def load(path: FilePath) -> Result:
                 return READERS[index["version"]](_restored(index["result"], archive))
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise FileError(f"There is not enough memory to open {path}.") from error
     except DAMAGE as error:
         raise FileError(f"{path} is incomplete or damaged ({error}). Copy it again, or fit and save again.") from error
+
+
+def _check_size(path: FilePath, archive: zipfile.ZipFile) -> None:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > max(MOST_BYTES, MOST_SWELLING * Path(path).expanduser().stat().st_size):
+        raise FileError(
+            f"{path} unpacks to {unpacked:,} bytes. The limit is {MOST_BYTES:,}, or {MOST_SWELLING} times the "
+            "file's size if that is more. It is probably damaged: copy it again, or fit and save again."
+        )
 
 
 def _plain(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:

@@ -1,0 +1,181 @@
+"""Turns one column of a file into numbers, dates or levels, or says why that would be a guess."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.errors import DataError, listing
+from tmlekit.files.cells import ALWAYS_MISSING, MISSING_NUMBER, Cells, Doubt
+from tmlekit.files.dates import read_dates
+from tmlekit.files.dtypes import as_text, plain_column
+from tmlekit.files.levels import YES_NO, level_key, merge_spellings
+from tmlekit.files.names import trimmed
+from tmlekit.files.numbers import NUMBER, fits
+from tmlekit.files.text import EXACT_WHOLE_NUMBERS, FEW_LEVELS, read_values
+
+Kind = Literal["categorical", "numeric", "verbatim"]
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """One column's options. ``rows`` are its rows' numbers in the file."""
+
+    name: str
+    rows: Indices
+    kind: Kind | None
+    missing: tuple[str, ...]
+    decimal: str | None
+    date_format: str | None
+    can_skip_rows: bool
+
+    def read(self, column: Any, value_labels: Mapping[Any, str]) -> Any:
+        """From Arrow strings, where the format has no types, or else from a Series of any dtype."""
+        if not isinstance(column, pd.Series):
+            return self._from_text(column)
+        content, values = plain_column(column)
+        if content == "numbers":
+            # Stata and SAS also label their missing values, which are letters.
+            labels = {code: label for code, label in value_labels.items() if not isinstance(code, str)}
+            return self._from_numbers(values, labels)
+        if content == "labels":
+            return self._from_labels(values, value_labels)
+        if content == "categories":
+            return self._from_categories(values)
+        if content == "dates":
+            values = np.where(np.isin(values, self._missing_dates()), np.datetime64("NaT"), values)
+        if self.kind in ("categorical", "verbatim"):
+            return pd.Categorical(values)
+        return pd.Series(values).array
+
+    def _from_labels(self, column: "pd.Series[Any]", value_labels: Mapping[Any, str]) -> Any:
+        try:
+            encoded = as_text(column).fill_null("").dictionary_encode()
+        except pa.ArrowInvalid:
+            raise DataError(f"Column {self.name!r} holds bytes that are not UTF-8 text. Save it as text.") from None
+        texts = encoded.dictionary
+        if value_labels and self.kind != "numeric":
+            texts = pa.array(
+                ["" if text in self.missing else value_labels.get(text, text) for text in texts.to_pylist()]
+            )
+        # A few digits stored as text are codes; many are numbers that were stored carelessly.
+        is_digits = fits(texts, r"\s*\d+\s*")
+        is_coded = is_digits.sum() <= FEW_LEVELS and (is_digits | fits(texts, r"\s*(?:NA|\.)?\s*")).all()
+        reader = replace(self, kind="categorical") if is_coded and self.kind is None else self
+        return reader._from_text(texts.take(encoded.indices))
+
+    def _from_text(self, column: Any) -> Any:
+        if self.kind in (None, "numeric") and (plain := self._plain_numbers(column)) is not None:
+            return self._from_numbers(plain, {})
+        cells = Cells.of(column, [""] if self.kind == "verbatim" else ALWAYS_MISSING)
+        if self.missing:
+            named = pc.is_in(pc.utf8_lower(cells.texts), pc.utf8_lower(pa.array(self.missing)))
+            cells = cells.without(np.asarray(named))
+        if self.kind == "verbatim":
+            return cells.as_levels(cells.texts.to_pylist())
+        if self.kind == "categorical":
+            return self._levels(cells)
+        present = cells.without(fits(cells.texts, MISSING_NUMBER))
+        if _are_yes_and_no(present.texts):
+            return self._levels(present)
+        try:
+            values = read_values(
+                present.texts, decimal=self.decimal, date_format=self.date_format, numeric=self.kind == "numeric"
+            )
+        except Doubt as doubt:
+            raise self._refusal(present, doubt) from None
+        if values is None:
+            return self._levels(present if fits(present.texts, "[0-9]+").all() else cells)
+        return present.spread(values) if values.dtype.kind == "M" else self._from_numbers(present.spread(values), {})
+
+    def _plain_numbers(self, column: Any) -> Floats | None:
+        """The quick way, for a column that holds nothing but numbers with decimal points, and gaps."""
+        if self.decimal in (".", None):
+            with suppress(pa.ArrowInvalid):
+                _as_floats(column[:100])  # a cast that fails is slow, so fail on a few
+                values = _as_floats(column)
+                return None if (np.abs(values) >= EXACT_WHOLE_NUMBERS).any() else values
+        return None
+
+    def _from_numbers(self, values: Any, value_labels: Mapping[Any, str]) -> Any:
+        codes = [float(code) for code in pd.to_numeric(pd.Series(self.missing), errors="coerce").dropna()]
+        named = {level_key(code) for code in self.missing}
+        codes += [code for code, label in value_labels.items() if level_key(label) in named]
+        # Stata's single precision holds 99.9 as another number than Python does.
+        if (is_missing := np.isin(values, [*codes, *np.array(codes, np.float32)])).any():
+            values = np.where(is_missing, np.nan, values)
+        if self.kind != "numeric" and (value_labels or self.kind is not None):
+            return self._coded_levels(values, value_labels)
+        is_whole = values.dtype.kind == "f" and ((values == values.round()) & (abs(values) < EXACT_WHOLE_NUMBERS)).all()
+        return values.astype(np.int64) if is_whole else values
+
+    def _coded_levels(self, values: Any, value_labels: Mapping[Any, str]) -> Any:
+        positions, found = pd.factorize(values, sort=True)
+        if len(found) == 1 and found[0] in (0, 1) and {0, 1} <= value_labels.keys():
+            # A visit at which nobody has the event still needs to say which label is the 1.
+            positions, found = np.where(positions < 0, -1, int(found[0])), np.arange(2)
+        codes = [int(code) if float(code).is_integer() else code for code in found.tolist()]
+        labelled = {code: trimmed(value_labels[code]) for code in codes if value_labels.get(code, "").strip()}
+        if self.kind is None and not labelled:
+            return self._from_numbers(values, {})
+        if self.kind is None and len(labelled) < len(codes):
+            shown = ", ".join(f"{code} = {label!r}" for code, label in list(labelled.items())[:5])
+            raise DataError(
+                f"Column {self.name!r} has value labels for only some of its values ({shown}). If those stand for no "
+                "answer, name them under `missing`. Otherwise list the column under `numeric` or `categorical`."
+            )
+        labels: list[Any] = [labelled.get(code, str(code)) for code in codes] if labelled else codes
+        if len(set(labels)) < len(labels):
+            labels = [f"{label} ({code})" for label, code in zip(labels, codes, strict=True)]
+        # As with bare numbers, 0 against 1 says which is the reference or the event, and 1 against 2 does not.
+        return pd.Categorical.from_codes(positions, pd.Index(labels), ordered=codes == [0, 1])
+
+    def _from_categories(self, column: "pd.Series[Any]") -> Any:
+        if self.kind == "numeric" or not column.cat.ordered:
+            kind = self.kind or "categorical"
+            return replace(self, kind=kind).read(pd.Series(np.asarray(column)), {})
+        named = {level_key(code) for code in self.missing}
+        return column.cat.remove_categories([c for c in column.cat.categories if level_key(str(c)) in named]).array
+
+    def _levels(self, cells: Cells) -> Any:
+        labels = [trimmed(text) for text in cells.texts.to_pylist()]
+        counts = np.bincount(cells.codes + 1)[1:].tolist()
+        if self.kind is None or not all(label.isascii() and label.isdigit() for label in labels):
+            labels = merge_spellings(self.name, labels, counts)
+        return cells.as_levels(labels)
+
+    def _missing_dates(self) -> Any:
+        """Those of the missing codes that are dates, such as 9999-12-31."""
+        dates = []
+        for code in self.missing:
+            with suppress(Doubt):
+                dates.extend(read_dates(pa.array([code]), self.date_format))
+        return np.array(dates, "datetime64[us]")
+
+    def _refusal(self, cells: Cells, doubt: Doubt) -> DataError:
+        rows = self.rows[cells.rows_with(doubt.odd)]
+        remedy = doubt.mend if doubt.option is None else f"{doubt.mend}, or {doubt.option}"
+        message = (
+            f"Column {self.name!r} {doubt.what} {cells.examples(doubt.odd)} ({'row' if len(rows) == 1 else 'rows'} "
+            f"{listing(rows[:6].tolist())}). {remedy}. If the values are levels, list the column under `categorical`."
+        )
+        if self.can_skip_rows and rows.tolist() == [self.rows[0]]:
+            message += f" If that row is not data, leave it out with `skip_rows={rows[0]}`."
+        return DataError(message)
+
+
+def _as_floats(column: Any) -> Floats:
+    texts = pc.if_else(pc.is_in(column, pa.array(ALWAYS_MISSING)), None, column)
+    return np.asarray(texts.cast(pa.float64()))
+
+
+def _are_yes_and_no(texts: Any) -> bool:
+    if len(texts) > 4 * FEW_LEVELS or fits(texts, NUMBER.pattern).all():
+        return False
+    return all(level_key(text) in YES_NO for text in texts.to_pylist())
