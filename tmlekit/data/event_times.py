@@ -1,0 +1,173 @@
+"""Reads when and how each row's follow-up ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.errors import DataError, OptionError, did_you_mean, listing
+from tmlekit.data.table import YES_NO, Column, Table
+from tmlekit.data.time_to_event import DAYS_IN, TimeToEvent
+
+LOST, EVENT, COMPETING = 0, 1, 2
+MOST_STATUSES = 20
+KEPT_BITS = 40  # of a time, so that 0.1 + 0.2 ties with 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class EventTimes:
+    """Each row's follow-up, in time since the origin. It is at risk after its entry, up to and including its exit."""
+
+    exit: Floats
+    ending: Indices
+    """``LOST``, ``EVENT`` or ``COMPETING``. At one time, events come before losses."""
+    entry: Floats | None
+    """None if every row entered at the origin. An entry of 0 includes the origin itself."""
+    unit: str | None
+    """What the times count, if that is known."""
+    competing: tuple[Any, ...]
+    """The statuses that compete."""
+
+    def at_risk(self, times: Floats, among: Mask) -> Indices:
+        """How many of some rows are at risk at each of these times."""
+        left = np.searchsorted(np.sort(self.exit[among]), times)
+        if self.entry is None:
+            return np.asarray(np.count_nonzero(among) - left)
+        entries = np.sort(self.entry[among])
+        return np.asarray(np.maximum(np.searchsorted(entries, times), np.count_nonzero(entries == 0)) - left)
+
+    def ended_by(self, time: float, ending: int) -> Mask:
+        """Who is known to have had an event by a time; or for ``LOST``, to have been lost before it."""
+        time = float(without_rounding_errors(time))
+        return np.asarray((self.ending == ending) & (self.exit < time if ending == LOST else self.exit <= time))
+
+
+def without_rounding_errors(times: Any) -> Floats:
+    """Times in which those that differ only by the rounding of arithmetic are tied."""
+    fractions, exponents = np.frexp(times)
+    return np.asarray(np.ldexp(np.rint(fractions * 2.0**KEPT_BITS), exponents - KEPT_BITS))
+
+
+def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
+    """Check the columns of a time to an event against each other, and against the horizons."""
+    exits = read_clock(table, outcome.time, "time")
+    entries = None if outcome.entry is None else read_clock(table, outcome.entry, "entry")
+    origin, unit = _origin(table, outcome, exits, entries), outcome.unit
+    if exits.clock is not None:
+        unit = unit or "days"
+        if unit not in DAYS_IN:
+            raise OptionError(f"Dates and durations cannot be counted in {unit!r}. {did_you_mean(unit, DAYS_IN)}")
+    days = 1.0 if exits.clock is None else DAYS_IN[str(unit)]
+    ending, competing = read_endings(table.column(outcome.status), outcome)
+
+    exit, entry = without_rounding_errors((exits.values - origin) / days), None
+    if entries is not None:
+        entry = without_rounding_errors((entries.values - origin) / days)
+        entries.refuse(entry > exit, f"an entry after the exit in {exits.name!r}", "Correct these, or remove the rows.")
+        entries.refuse(entry < 0, "a negative time", "A row that was followed from the origin has an entry of 0.")
+        entries.refuse(
+            (entry == exit) & (entry > 0) & (ending != LOST),
+            "an entry at the very time of the row's event",
+            "A row is at risk only after it enters. Move these entries a little earlier, or remove the rows.",
+        )
+    exits.refuse(
+        exit < 0, "a negative time", "Follow-up cannot end before its origin. Correct these, or remove the rows."
+    )
+
+    times = EventTimes(exit, ending, entry if entry is not None and entry.any() else None, unit, competing)
+    last, in_unit = outcome.horizons[-1], f" {unit}" if unit else ""
+    if without_rounding_errors(last) > exit.max():
+        raise DataError(
+            f"The horizon {last:g} is beyond everybody's follow-up, which ends at {exit.max():g}{in_unit}. "
+            f"Choose horizons within it, in the same unit."
+        )
+    if not times.ended_by(last, EVENT).any():
+        first = exit[ending == EVENT].min()
+        raise DataError(
+            f"Nobody has the event by the last horizon, {last:g}: the first is at {first:g}{in_unit}. "
+            "Choose a later horizon, in the same unit."
+        )
+    return times
+
+
+def read_clock(table: Table, name: Any, role: str) -> Column:
+    """A column of times without gaps: numbers as they are, and dates or durations in days."""
+    column = table.column(name)
+    if column.labels is not None:
+        if not all(isinstance(label, int | float) for label in column.labels):
+            raise DataError(f"The {role} {name!r} must hold numbers, durations or dates, not {listing(column.labels)}.")
+        column = Column(name, column.relabel(column.labels), column.rows)
+    column.refuse_gaps(role)
+    return column
+
+
+def _origin(table: Table, outcome: TimeToEvent, exits: Column, entries: Column | None) -> Floats:
+    """Time zero for each row, on the clock of the exits."""
+    origin = entries if exits.clock == "dates" else None
+    if outcome.origin is not None:
+        if outcome.origin in table.names:
+            origin = read_clock(table, outcome.origin, "origin")
+        elif (origin := Table({"origin": [outcome.origin]}).column("origin")).clock != "dates":
+            hint = did_you_mean(outcome.origin, table.names)
+            raise DataError(f"The origin {outcome.origin!r} is neither a column nor a date. {hint}")
+    if origin is None and exits.clock == "dates":
+        raise DataError(
+            f"The time {exits.name!r} holds dates, so say when follow-up starts: give tk.TimeToEvent an `origin`, "
+            "which is a column of dates or one date for all."
+        )
+    for other in (entries, origin):
+        if other is not None and other.clock != exits.clock:
+            raise DataError(
+                f"{exits.name!r} holds {exits.clock or 'numbers'}, but {other.name!r} holds "
+                f"{other.clock or 'numbers'}. The time, the entry and the origin must be of one kind."
+            )
+    return np.zeros(1) if origin is None else origin.values
+
+
+def read_endings(column: Column, outcome: TimeToEvent) -> tuple[Indices, tuple[Any, ...]]:
+    """Each row's ending, and the statuses that compete."""
+    column.refuse_gaps("status")
+    values, codes = np.unique(column.values, return_inverse=True)
+    found = list(column.labels or (int(value) if value.is_integer() else value for value in values.tolist()))
+    if len(found) > MOST_STATUSES:
+        raise DataError(
+            f"The status {column.name!r} has {len(found)} values, past the limit of {MOST_STATUSES}. "
+            "tk.TimeToEvent takes the time first and the status second; if that is so, merge the competing statuses."
+        )
+    is_yes_no = all(_plain(status) in YES_NO for status in found)
+    keys = [_key(status, is_yes_no) for status in found]
+    events, losses = ({_key(status, is_yes_no) for status in given} for given in (outcome.event, outcome.censored))
+    for status in outcome.event:
+        if _key(status, is_yes_no) not in keys:
+            raise DataError(
+                f"The status {column.name!r} is never {status!r}, so there is no such event. It holds "
+                f"{listing(found, most=MOST_STATUSES)}: say which is the `event`, and which is `censored`."
+            )
+    endings = [EVENT if key in events else LOST if key in losses else COMPETING for key in keys]
+    competing = tuple(status for status, ending in zip(found, endings, strict=True) if ending == COMPETING)
+    # Taking those who were lost for competing events would lower every risk, so a missing code is not passed over.
+    for status in outcome.censored:
+        is_deliberate = "censored" in outcome.model_fields_set and column.labels is None and not isinstance(status, str)
+        if competing and _key(status, is_yes_no) not in keys and not is_deliberate:
+            raise DataError(
+                f"The status {column.name!r} is never {status!r}, the value of `censored`, so {listing(competing)} "
+                "would compete with the event. Say which status is `censored`, or pass censored=None if none is."
+            )
+    return np.array(endings, dtype=np.intp)[codes], competing
+
+
+def _plain(status: Any) -> str:
+    return str(status).strip().casefold()
+
+
+def _key(status: Any, is_yes_no: bool) -> Any:
+    """What a status is known by: 1, 1.0 and "1" are the same, and so are "Dead" and "dead "."""
+    if is_yes_no and _plain(status) in YES_NO:
+        return YES_NO[_plain(status)]
+    try:
+        return float(status)
+    except (TypeError, ValueError):
+        return _plain(status)

@@ -1,0 +1,98 @@
+"""An outcome that is a time and a status, as the user names it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+import pydantic
+
+from tmlekit._base.arrays import Name
+from tmlekit._base.errors import OptionError
+from tmlekit.plugin.options import Options
+
+DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+MOST_HORIZONS = 500
+
+
+def _as_tuple(given: Any) -> tuple[Any, ...]:
+    """Nothing, one value or several, as plain Python values."""
+    if given is None:
+        return ()
+    values = [given] if isinstance(given, str) or not np.iterable(given) else given
+    return tuple(value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values)
+
+
+Statuses = Annotated[tuple[Any, ...], pydantic.BeforeValidator(_as_tuple)]
+
+
+class TimeToEvent(Options):
+    """An outcome recorded as the time at which follow-up ended, and the reason. Pass it to ``fit`` as ``outcome``.
+
+    Any status that is neither ``event`` nor ``censored`` is a competing event.
+
+    Examples
+    --------
+    >>> follow_up = tk.TimeToEvent("years", "status", horizons=[1, 2, 5], event="stroke", censored="alive")
+    """
+
+    time: Any
+    """The column that says when follow-up ended: numbers, durations or dates."""
+    status: Any
+    """The column that says why."""
+    horizons: Annotated[tuple[pydantic.PositiveFloat, ...], pydantic.Field(min_length=1, max_length=MOST_HORIZONS)]
+    """The times since the origin by which risks are wanted, in the unit of ``time``."""
+    event: Annotated[Statuses, pydantic.Field(min_length=1)] = (1,)
+    """The status of the event, or a list of those that count as it."""
+    censored: Statuses = (0,)
+    """The status of a row whose follow-up ended without any event, or a list of them; None if there are none."""
+    entry: Any = None
+    """The column that says when each row came under observation, if that was after the origin."""
+    origin: Any = None
+    """Time zero, when treatment was assigned: a column, or one date for all. For dates it is ``entry`` by default."""
+    unit: str | None = None
+    """What the times count. Dates and durations are turned into days (the default), weeks, months or years."""
+
+    def __init__(self, /, time: Name = None, status: Name = None, horizons: Any = None, **options: Any) -> None:
+        given = {"time": time, "status": status, "horizons": horizons}
+        super().__init__(**{name: value for name, value in given.items() if value is not None}, **options)
+
+    @pydantic.field_validator("horizons", mode="before")
+    @classmethod
+    def _as_numbers(cls, horizons: Any) -> tuple[Any, ...]:
+        values = _as_tuple(horizons)
+        if any(isinstance(value, date | timedelta | np.datetime64 | np.timedelta64) for value in values):
+            raise ValueError("give numbers, which count days (or `unit`) from each row's origin")
+        return values
+
+    @pydantic.field_validator("horizons")
+    @classmethod
+    def _in_order(cls, horizons: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(set(horizons)))
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        for option in ("time", "status", "entry", "origin"):
+            value = getattr(self, option)
+            if not pd.api.types.is_scalar(value) and value is not None:
+                raise OptionError(
+                    f"`{option}` of tk.TimeToEvent is the name of one column, not a {type(value).__name__}."
+                )
+        if both := [status for status in self.event if status in self.censored]:
+            raise OptionError(f"The status {both[0]!r} is given as both `event` and `censored`. Give each its own.")
+        if len(set(self.columns)) < len(self.columns):
+            raise OptionError("The time, status and entry of tk.TimeToEvent must be different columns.")
+        return self
+
+    @property
+    def columns(self) -> list[Name]:
+        """The columns that make up the outcome."""
+        return [name for name in (self.time, self.status, self.entry) if name is not None]
+
+    @classmethod
+    def if_meant(cls, outcome: Any) -> Any:
+        """An outcome, with a table of options from a file turned into a ``TimeToEvent``."""
+        return cls(**outcome) if isinstance(outcome, Mapping) else outcome
