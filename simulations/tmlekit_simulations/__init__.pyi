@@ -11,6 +11,7 @@ from .robustness import Check as Check
 from .robustness import check_double_robustness as check_double_robustness
 from .robustness import check_estimators as check_estimators
 from .runs import Runs as Runs
+from .runs import load as load
 from .scenario import Scenario as Scenario
 from .scenario import get_scenario as get_scenario
 from .scenario import grid as grid

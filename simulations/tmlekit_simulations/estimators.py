@@ -26,8 +26,11 @@ class WithModels:
     """An estimator whose learners see only the columns on which the scenario says a model is right, or wrong."""
 
     estimator: Any
+    """Anything that a study takes as an estimator."""
     outcome: Specification = "right"
+    """Whether the outcome model sees the scenario's right or wrong columns."""
     propensity: Specification = "right"
+    """The same for the models of treatment and of staying observed."""
 
     def __post_init__(self) -> None:
         if not {self.outcome, self.propensity} <= {"right", "wrong"}:
@@ -35,7 +38,18 @@ class WithModels:
 
 
 def model_grid(estimators: Mapping[str, Any]) -> dict[str, WithModels]:
-    """Each estimator with right and wrong outcome and propensity models: four for one."""
+    """Each estimator with right and wrong outcome and propensity models: four for one.
+
+    Parameters
+    ----------
+    estimators
+        Estimators by label, as a study takes them.
+
+    Returns
+    -------
+    dict
+        Four estimators for each, under labels that name their models.
+    """
     return {
         label + cell_suffix(*cell): WithModels(estimator, *cell)
         for label, estimator in estimators.items()
@@ -106,6 +120,25 @@ def unwrapped(estimator: Any) -> Any:
     return unwrapped(estimator.estimator) if isinstance(estimator, WithModels | OnSameFits) else estimator
 
 
+def description(given: Any) -> dict[str, Any]:
+    """What a store and a report say of an estimator."""
+    inner, described = unwrapped(given), {}
+    if isinstance(given, WithModels):
+        described = {"outcome_model": given.outcome, "propensity_model": given.propensity}
+        given = given.estimator
+    if not isinstance(inner, tk.TMLE):
+        return described | {"method": getattr(given, "__name__", type(given).__name__)}
+    hidden = ("n_jobs", "progress", *(("link", "fluctuation", "prediction_clip") if given is not inner else ()))
+    options = (
+        f"{name}={value}" for name, value in tk.describe(inner).items() if name not in hidden and value is not None
+    )
+    return described | {
+        "method": type(given).__name__,
+        "options": ", ".join(options),
+        "confidence_level": inner.confidence_level,
+    }
+
+
 def bind(estimators: Mapping[str, Any], scenario: Scenario) -> dict[str, Bound]:
     shared: list[Fits] = []
     return {label: _bind(label, estimator, scenario, shared) for label, estimator in estimators.items()}
@@ -133,9 +166,12 @@ def _bind(label: str, given: Any, scenario: Scenario, shared: list[Fits]) -> Bou
 
 
 def _share(estimator: tk.TMLE, analysis: tk.Analysis, shared: list[Fits]) -> Fits:
+    if "checks" not in analysis.model_fields_set:
+        analysis = analysis.replace(checks=False)  # a drawn table has no slips of data entry to look for
+    if type(estimator) is not tk.TMLE:
+        return Fits(estimator, analysis)  # any option of a subclass may change its fits
     for fits in shared:
-        same_columns = fits.analysis.roles == analysis.roles
-        if same_columns and type(fits.estimator) is type(estimator) and fits.estimator.shares_nuisance_with(estimator):
+        if fits.analysis.roles == analysis.roles and fits.estimator.shares_nuisance_with(estimator):
             return fits
     # "single" refuses some estimands before fitting, which must not fail the others that share these fits.
     shared.append(Fits(estimator.replace(fluctuation="weighted"), analysis))

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from time import perf_counter
+from time import monotonic, perf_counter, sleep
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import joblib
 import numpy as np
 import pyarrow as pa
-from tqdm import tqdm
 
 import tmlekit as tk
+from tmlekit_simulations.columns import SCHEMA, joined
 from tmlekit_simulations.fingerprint import CachedFunction
 from tmlekit_simulations.replicates import Job
-from tmlekit_simulations.store import Shelf
+from tmlekit_simulations.store import Shelf, Store
 
 BATCH_SECONDS = 1.0  # long enough to hide the cost of a batch, and short enough to lose little to a kill
 START_UP_SECONDS = 1.0  # about what a worker process needs for its imports
+UNSAVED_SHARE, MOST_UNSAVED_SECONDS = 0.05, 60.0  # of a run's time so far
 FEW_TABLES, FEW_ROWS = 2_000, 5_000
 
 Work = list[tuple[int, list[str]]]
@@ -36,79 +41,134 @@ class Cell:
 
     job: Job
     size: int
-    shelves: dict[str, Shelf]  # by estimator; empty without a store
-    rows: dict[str, list[pa.Table]] = field(init=False)
+    shelves: dict[str, Shelf]  # by estimator
+    replicates: int
+    due: tk.Mask = field(init=False)  # what is still to run, shape (replicates, estimators)
     batch_size: int = 1
+    _attempts: dict[str, tk.Indices] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.rows = {name: self.shelves[name].read() if self.shelves else [] for name in self.job.estimators}
+    def plan(self, shard: tuple[int, int], retry_failures: bool, first: int = 0) -> None:
+        """Settle what is due, from replicate ``first`` on. Shard i of n has every n-th replicate."""
+        index, count = shard
+        numbers = np.arange(self.replicates)
+        unsettled = [shelf.unsettled(self.replicates, retry_failures) for shelf in self.shelves.values()]
+        self.due = np.transpose(unsettled & (numbers % count == index - 1) & (numbers >= first))
+        self._attempts = {name: shelf.attempts(self.replicates) for name, shelf in self.shelves.items()}
 
-    def missing(self, replicates: int) -> tk.Mask:
-        """Shape (replicates, estimators)."""
-        missing = np.ones((replicates, len(self.rows)), dtype=bool)
-        for column, tables in enumerate(self.rows.values()):
-            for table in tables:
-                done = table["replicate"].to_numpy()
-                missing[done[done < replicates], column] = False
-        return missing
-
-    def batches(self, missing: tk.Mask, workers: int) -> Iterator[Work]:
+    def batches(self, workers: int) -> Iterator[Work]:
         """Each is cut only when a worker needs it, at the size that earlier batches suggest."""
-        waiting, names = np.flatnonzero(missing.any(axis=1)), np.array(list(self.rows), dtype=object)
+        waiting, names = np.flatnonzero(self.due.any(axis=1)), np.array(list(self.shelves), dtype=object)
         largest = -(-len(waiting) // workers)
         while len(waiting):
             batch, waiting = np.split(waiting, [min(self.batch_size, largest)])
-            yield [(int(replicate), names[missing[replicate]].tolist()) for replicate in batch]
+            yield [(int(replicate), names[self.due[replicate]].tolist()) for replicate in batch]
 
-    def add(self, rows: dict[str, pa.Table], count: int, seconds: float) -> None:
-        self.batch_size = max(1, int(min(count * BATCH_SECONDS / seconds, 20 * count)))
-        for name, table in rows.items():
-            self.rows[name].append(table)
-            if self.shelves:
-                self.shelves[name].add(table)
-
-
-def complete(
-    cells: Sequence[Cell], replicates: int, n_jobs: int, client: Any, user_modules: Iterable[ModuleType], progress: bool
-) -> None:
-    """Run whatever the cells lack."""
-    if n_jobs == -1 and client is None:
-        _start_here(cells, replicates)
-    missing = {index: lacks for index, cell in enumerate(cells) if (lacks := cell.missing(replicates)).any()}
-    if not missing:
-        return
-    total = replicates * len(cells)
-    done = total - sum(int(lacks.any(axis=1).sum()) for lacks in missing.values())
-    with _backend(n_jobs, client) as workers:
-        jobs = {cells[index].job for index in missing}
-        sent = {job: job if workers == 1 and client is None else _pickled(job, user_modules) for job in jobs}
-        calls = (
-            joblib.delayed(_run_batch)(index, sent[cells[index].job], cells[index].size, work)
-            for index, lacks in missing.items()
-            for work in cells[index].batches(lacks, workers)
-        )
-        with tqdm(total=total, initial=done, unit=" tables", delay=1, leave=False, disable=not progress) as bar:
-            for index, rows, count, seconds in joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls):
-                cells[index].add(rows, count, seconds)
-                bar.update(count)
+    def add(self, batch: Batch, writer: Writer) -> None:
+        self.batch_size = max(1, int(min(batch.tables * BATCH_SECONDS / batch.seconds, 20 * batch.tables)))
+        for name, rows in batch.rows.items():
+            replicates = rows["replicate"].to_numpy()
+            self.due[replicates, list(self.shelves).index(name)] = False
+            attempt = pa.array(self._attempts[name][replicates] + 1, pa.int64())
+            writer.add(self.shelves[name], rows.set_column(SCHEMA.names.index("attempt"), "attempt", attempt))
+        writer.write_if_due()
 
 
-def _start_here(cells: Sequence[Cell], replicates: int) -> None:
+class Batch(NamedTuple):
+    cell: int
+    rows: dict[str, pa.Table]  # by estimator
+    tables: int
+    seconds: float
+
+
+class Writer:
+    """Writes rows ever less often as a run goes on, so that a long study has few files and a kill costs little."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._waiting: dict[Shelf, list[pa.Table]] = defaultdict(list)
+        self._noted: dict[Shelf, set[str]] = defaultdict(set)
+        self._start = self._last = monotonic()
+
+    def add(self, shelf: Shelf, rows: pa.Table) -> None:
+        shelf.tables.append(rows)
+        self._waiting[shelf].append(rows)
+
+    def write_if_due(self) -> None:
+        if monotonic() - self._last >= min(UNSAVED_SHARE * (self._last - self._start), MOST_UNSAVED_SECONDS):
+            self.write()
+
+    def write(self) -> None:
+        waiting = {shelf: joined(tables) for shelf, tables in self._waiting.items()}
+        self._waiting.clear()
+        if self._store is not None:
+            columns = {shelf: set(map(str, rows.schema)) for shelf, rows in waiting.items()}
+            if changed := [shelf for shelf in waiting if not columns[shelf] <= self._noted[shelf]]:
+                self._store.note_columns(changed)
+            for shelf, rows in waiting.items():
+                self._noted[shelf] |= columns[shelf]
+                self._store.add(shelf, rows)
+        self._last = monotonic()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where and how a study runs."""
+
+    n_jobs: int
+    client: Any
+    store: Store | None
+    user_modules: Iterable[ModuleType]
+    progress: bool
+
+    def complete(self, cells: Sequence[Cell]) -> None:
+        """Run whatever is due."""
+        writer = Writer(self.store)
+        try:
+            if self.n_jobs == -1 and self.client is None:
+                _start_here(cells, writer)
+            if waiting := [cell for cell in cells if cell.due.any()]:
+                self._run(waiting, writer)
+        except BrokenProcessPool as error:
+            remedy = "The store has the rows so far" if self.store else "Give a `store`, to keep the rows so far"
+            raise tk.TmlekitError(
+                f"A worker process died, most often for lack of memory. {remedy}. Run again to resume, with a lower "
+                "`n_jobs` if memory is short."
+            ) from error
+        finally:
+            writer.write()
+
+    def _run(self, cells: Sequence[Cell], writer: Writer) -> None:
+        total = sum(int(cell.due.any(axis=1).sum()) for cell in cells)
+        with _backend(self.n_jobs, self.client) as workers:
+            is_here = workers == 1 and self.client is None
+            sent = {job: job if is_here else _pickled(job, self.user_modules) for job in {cell.job for cell in cells}}
+            calls = (
+                joblib.delayed(_run_batch)(index, sent[cell.job], cell.size, work)
+                for index, cell in enumerate(cells)
+                for work in cell.batches(workers)
+            )
+            with tk.Progress(total, "tables", show=self.progress) as bar:
+                for batch in joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls):
+                    cells[batch.cell].add(batch, writer)
+                    bar.advance(batch.tables)
+
+
+def _start_here(cells: Sequence[Cell], writer: Writer) -> None:
     """A small study may be over before any worker has started."""
-    if replicates * len(cells) > FEW_TABLES or max(cell.size for cell in cells) > FEW_ROWS:
+    if sum(cell.replicates for cell in cells) > FEW_TABLES or max(cell.size for cell in cells) > FEW_ROWS:
         return
     deadline = perf_counter() + START_UP_SECONDS
-    for cell in cells:
-        for work in cell.batches(cell.missing(replicates), workers=1):
+    for index, cell in enumerate(cells):
+        for work in cell.batches(workers=1):
             if perf_counter() > deadline:
                 return
-            cell.add(*_run_batch(0, cell.job, cell.size, work)[1:])
+            cell.add(_run_batch(index, cell.job, cell.size, work), writer)
 
 
-def _run_batch(index: int, sent: Job | bytes, size: int, work: Work) -> tuple[int, dict[str, pa.Table], int, float]:
+def _run_batch(index: int, sent: Job | bytes, size: int, work: Work) -> Batch:
     job: Job = pickle.loads(sent) if isinstance(sent, bytes) else sent
     start = perf_counter()
-    return index, job.run(size, work), len(work), perf_counter() - start
+    return Batch(index, job.run(size, work), len(work), perf_counter() - start)
 
 
 def _pickled(job: Job, user_modules: Iterable[ModuleType]) -> bytes:
@@ -145,11 +205,25 @@ def _backend(n_jobs: int, client: Any) -> Iterator[int]:
     """Choose where joblib runs, and give the number of workers there."""
     with ExitStack() as stack:
         if client is None:
-            stack.enter_context(joblib.parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1))
+            watch = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
+            stack.enter_context(joblib.parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1, **watch))
         else:
             client = stack.enter_context(_connect(client)) if isinstance(client, str) else client
             stack.enter_context(joblib.parallel_config("dask", n_jobs=-1, client=client))
         yield max(1, joblib.effective_n_jobs(None))
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, so each watches for that itself."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            sleep(0.5)
+        os._exit(1)
+
+    # On Windows a worker's parent may be a launcher, and its id outlives it.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _connect(address: str) -> Any:

@@ -1,6 +1,7 @@
 """A digest of everything that decides a row, which is the same in every process.
 
-The user's own code counts by its bytecode and whatever it refers to; installed libraries count by their versions.
+The user's own code counts by its bytecode and whatever it refers to, tmlekit by its release, and any other installed
+package by its version and source. No module's name counts, beyond its package. Where in doubt, the digest changes.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import dis
 import hashlib
 import site
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -23,11 +25,12 @@ import pandas as pd
 import pydantic
 
 import tmlekit as tk
+from tmlekit_simulations.configuration import library_versions
 
-# The oldest release whose rows this one reproduces, given built-in components with the same options.
-ROWS_SINCE = "0.1.0"
 OWN_PACKAGES = ("tmlekit", "tmlekit_plugins", "tmlekit_simulations")
-NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm")
+# Their versions count in every digest, so their source is not read.
+KNOWN_PACKAGES = (*OWN_PACKAGES, "numpy", "scipy", "pandas", "sklearn", "lightgbm", *sys.stdlib_module_names)
+MOST_BYTES = 1_000_000  # of each file; the rest of a large binary counts by its length
 CachedFunction: Any = type(cache(int))
 GLOBAL_RANDOM_STATE = getattr(np.random.get_state, "__self__", None)  # SciPy's distributions hold it, unused
 
@@ -40,25 +43,36 @@ class Fingerprinter:
         self.opaque: list[str] = []
         self._open: list[int] = []
         self._known: dict[int, tuple[Any, str]] = {}  # holds each value, so that its id is not used again
+        entries, _ = tk.get_registry().search()
+        components = [entry for entry in entries if entry.kind not in ("scenario", "command")]
+        self._kinds = {entry.kind for entry in components}
+        self._plugins: dict[str, list[Any]] = defaultdict(list)  # third parties' factories, by the names they go by
+        for entry in sorted(components, key=lambda entry: (entry.qualified_name, entry.kind)):
+            for name in () if entry.is_built_in else (entry.name, entry.qualified_name):
+                self._plugins[name].append((entry.source.version, entry.factory))
 
-    def of(self, *values: Any, release: str = ROWS_SINCE) -> str:
+    def of(self, *values: Any) -> str:
         self._known.clear()
         try:
-            return self._digest((_environment(release), values))
+            return self._digest((tk.__version__, sys.version_info[:2], library_versions(), values))
         except RecursionError:
             self._open.clear()
             self.opaque.append("deeply nested")
             return ""
 
     def of_estimator(self, *values: Any) -> str:
-        """Others' code ties rows to one release: it may call on built-ins by name, and their defaults change."""
+        """Code that is not ours may ask for any plugin by name while it runs, so then they all count."""
         digest = self.of(*values)
         code = [value for value, _ in self._known.values() if isinstance(value, type | FunctionType)]
-        modules, trusted = {value.__module__ or "" for value in code}, {*OWN_PACKAGES, *sys.stdlib_module_names}
-        is_built_in = all(name.partition(".")[0] in trusted and not self._is_users(name) for name in modules)
-        return digest if is_built_in else self.of(*values, release=tk.__version__)
+        packages = {_package(value.__module__ or "") for value in code}
+        if not self._plugins or (packages <= {*OWN_PACKAGES, *sys.stdlib_module_names}):
+            return digest
+        # A plugin that may never be used is no reason to refuse a store, so another walker looks at them.
+        return self.of(digest, Fingerprinter().of(sorted(self._plugins)))
 
     def _digest(self, value: Any) -> str:
+        if type(value) is str and value in self._plugins:
+            return repr(value) + self._digest(self._plugins[value])
         if value is None or value is Ellipsis or type(value) in (bool, int, float, complex, str):
             return repr(value)
         if type(value) is bytes:
@@ -88,8 +102,18 @@ class Fingerprinter:
             return value.name, repr(value.dtype), levels, value.index.to_numpy(), value.to_numpy()
         if isinstance(value, pydantic.BaseModel):
             fields = {name: getattr(value, name) for name in type(value).model_fields}
-            return type(value), fields, value.model_extra, value.__pydantic_private__, _components(value)
+            return type(value), fields, value.model_extra, value.__pydantic_private__, self._components(value)
         return self._code_parts(value)
+
+    def _components(self, options: pydantic.BaseModel) -> list[Any]:
+        """What the names in an estimator stand for, defaults included. Such an option is named after its kind."""
+        if not isinstance(options, tk.TMLE):
+            return []
+        return [
+            tk.resolve(kind, getattr(options, kind))
+            for kind in sorted(self._kinds)
+            if getattr(options, kind, None) is not None
+        ]
 
     def _code_parts(self, value: Any) -> Any:
         if isinstance(value, CodeType):
@@ -98,11 +122,15 @@ class Fingerprinter:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, ModuleType):
-            return _members(value) if self._is_users(value.__name__) else (value.__name__, _version(value.__name__))
+            return (
+                _members(value)
+                if self._is_users(value.__name__)
+                else (value.__name__, _release(_package(value.__name__)))
+            )
         if isinstance(value, type):
             if self._is_users(value.__module__):
                 return value.__qualname__, value.__bases__, _members(value)
-            return value.__module__, value.__qualname__, _version(value.__module__)
+            return _home(value.__module__), value.__qualname__
         if isinstance(value, MethodType):
             return value.__func__, value.__self__
         if isinstance(value, property):
@@ -119,14 +147,14 @@ class Fingerprinter:
         home = function.__module__ or ""  # not `module`, if a decorator made the function
         is_exported = getattr(sys.modules.get(home), function.__name__, None) is function
         if is_exported and not (self._is_users(home) or is_followed):
-            return home, function.__name__, _version(home)
+            return _home(home), function.__name__
         closure = []
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a variable that has no value yet
                 closure.append(cell.cell_contents)
         given = function.__defaults__, function.__kwdefaults__, closure
         if not is_followed:
-            return module, function.__qualname__, function.__code__, _version(module), given
+            return _home(module), function.__qualname__, function.__code__, given
         return function.__code__, given, dict(_references(function)), vars(function)
 
     def _state(self, value: Any) -> Any:
@@ -138,11 +166,11 @@ class Fingerprinter:
             self.opaque.append(type(value).__name__)
             return ()
         if isinstance(reduced, str):  # pickled by name, as compiled functions are
-            return reduced, _version(getattr(value, "__module__", None) or ""), getattr(value, "__wrapped__", None)
+            return reduced, _home(getattr(value, "__module__", None) or ""), getattr(value, "__wrapped__", None)
         return type(value), [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
     def _is_users(self, name: str) -> bool:
-        package = name.partition(".")[0]
+        package = _package(name)
         if package in OWN_PACKAGES:
             return False
         module = sys.modules.get(name)
@@ -152,19 +180,6 @@ class Fingerprinter:
         if module is not None:
             self.user_modules.add(module)
         return True
-
-
-def _components(value: pydantic.BaseModel) -> list[Any]:
-    """The plugins that the names in an estimator, or in a grid of learners, stand for."""
-    if not isinstance(value, tk.TMLE):
-        return list(getattr(value, "candidates", ()))
-    learners = value.propensity_learner, value.observation_learner
-    return [
-        tk.resolve("link", value.link),
-        tk.resolve("variance", value.variance),
-        tk.resolve("outcome_learner", value.outcome_learner),
-        *(tk.resolve("propensity_learner", learner) for learner in learners if learner is not None),
-    ]
 
 
 def _members(holder: type | ModuleType) -> list[tuple[str, Any]]:
@@ -178,12 +193,14 @@ def _references(function: FunctionType) -> Iterator[tuple[str, Any]]:
     names, imported = function.__globals__, None
     for instruction in _instructions(function.__code__):
         name = instruction.argval
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in names:
-            yield name, names[name]
-        elif instruction.opname == "IMPORT_NAME":
+        if instruction.opcode not in dis.hasname or instruction.opname.endswith(("_ATTR", "_METHOD")):
+            continue
+        if instruction.opname == "IMPORT_NAME":
             yield f"import {name}", (imported := _imported(name, names.get("__package__")))
         elif instruction.opname == "IMPORT_FROM" and imported and hasattr(imported, "__path__"):
             yield f"import {imported.__name__}.{name}", _imported(f"{imported.__name__}.{name}", None)
+        elif name in names:  # whatever a later Python calls the instruction
+            yield name, names[name]
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -207,22 +224,32 @@ def _is_installed(file: str) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in folders)
 
 
-def _version(module: str) -> str:
-    package = module.partition(".")[0]
-    if package in OWN_PACKAGES or package in NUMERICAL_LIBRARIES or package in sys.stdlib_module_names:
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _home(module: str) -> str:
+    """Where a library's function or class comes from. Ours may move within their package."""
+    return _package(module) if _package(module) in OWN_PACKAGES else f"{module} {_release(_package(module))}"
+
+
+_distributions = cache(metadata.packages_distributions)
+
+
+@cache
+def _release(package: str) -> str:
+    """A package's version and source, since it can be installed again at the same version with other code."""
+    if package in KNOWN_PACKAGES or (module := sys.modules.get(package)) is None:
         return ""
-    return " ".join(metadata.version(name) for name in sorted(_distributions().get(package, ())))
-
-
-@cache
-def _distributions() -> Any:
-    return metadata.packages_distributions()
-
-
-def _environment(release: str) -> tuple[Any, ...]:
-    return release, sys.version_info[:2], _library_versions()
-
-
-@cache
-def _library_versions() -> tuple[str, ...]:
-    return tuple(map(metadata.version, NUMERICAL_LIBRARIES))
+    digest = hashlib.sha256()
+    for name in sorted(_distributions().get(package, ())):
+        digest.update(metadata.version(name).encode())
+    if hasattr(module, "__path__"):
+        files = sorted(file for folder in module.__path__ for file in Path(folder).rglob("*") if file.is_file())
+    else:
+        files = [Path(module.__file__)] if getattr(module, "__file__", None) else []
+    for file in files:
+        if "__pycache__" not in file.parts:
+            with file.open("rb") as opened:
+                digest.update(opened.read(MOST_BYTES) + f"{file.name} {file.stat().st_size}".encode())
+    return digest.hexdigest()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,9 @@ from matplotlib.transforms import ScaledTranslation
 
 import tmlekit as tk
 from tmlekit_simulations.estimators import CELLS
+from tmlekit_simulations.findings import Findings
 from tmlekit_simulations.measures import on_working_scale
 from tmlekit_simulations.tables import without_cells
-
-if TYPE_CHECKING:
-    from tmlekit_simulations.runs import Runs
 
 MARKERS = "osD^v"
 MOST_ZIP_LINES = 400
@@ -26,7 +24,7 @@ MOST_ZIP_LINES = 400
 
 @dataclass(frozen=True)
 class Plots:
-    runs: Runs
+    runs: Findings
 
     def bias(self, scenario: str | None = None, estimand: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Bias against sample size, for each estimator."""
@@ -45,7 +43,7 @@ class Plots:
             heights = own["estimator"].map(names.index) + _dodge(index, len(sizes), 0.6)
             reach = 1.96 * own["coverage_mcse"]
             handles[f"n = {size}"] = ax.errorbar(own["coverage"], heights, xerr=reach, linestyle="", **_style(index))
-        for level in {self.runs.study.confidence_level(name) for name in names}:
+        for level in {self._level(name) for name in names}:
             ax.axvline(level, color="0.4", linewidth=0.8)
         ax.set_yticks(range(len(names)), [_text(name).replace(" (outcome", "\n(outcome") for name in names], fontsize=8)
         ax.set(xlabel="Coverage", ylim=(max(len(names), 1) - 0.5, -0.5))
@@ -81,9 +79,7 @@ class Plots:
             for label, part, colour in (("Covers", rows[covers], "C0"), ("Misses", rows[~covers], "C1"))
         }
         handles["Truth"] = ax.axvline(first["truth"], color="black", linewidth=0.8)
-        ax.axhline(
-            100 * self.runs.study.confidence_level(first["estimator"]), color="0.4", linewidth=0.8, linestyle=":"
-        )
+        ax.axhline(100 * self._level(first["estimator"]), color="0.4", linewidth=0.8, linestyle=":")
         ax.set(xlabel="Interval" + " (log scale)" * bool(first["log_scale"]), ylabel="Centile of |error| / half-width")
         ax.set_title(f"{_title(rows)}, n = {first['size']}\n{_text(first['estimator'])}")
         _legend(ax, handles)
@@ -111,6 +107,10 @@ class Plots:
         figure.suptitle(_title(rows))
         figure.supylabel(_bias_label(rows), fontsize="medium")
         return figure
+
+    def _level(self, estimator: str) -> float:
+        """The level that an estimator's intervals claim."""
+        return float(self.runs.configurations().set_index("estimator")["confidence_level"][[estimator]].iloc[0])
 
 
 def _select(table: pd.DataFrame, **choices: Any) -> pd.DataFrame:

@@ -16,4 +16,8 @@ def tmlekit_scenarios() -> tk.Factories:
 def tmlekit_commands() -> tk.Factories:
     from tmlekit_simulations import commands
 
-    return {"check": lambda: commands.check, "simulate": lambda: commands.simulate}
+    return {
+        "check": lambda: commands.check,
+        "simulate": lambda: commands.simulate,
+        "summarise": lambda: commands.summarise,
+    }

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import exp, isfinite, log, nan
+from numbers import Real
 from time import process_time
 from typing import Any, NamedTuple
 from warnings import WarningMessage, catch_warnings
@@ -18,22 +20,27 @@ import threadpoolctl
 from scipy.special import ndtr, ndtri
 
 import tmlekit as tk
+from tmlekit_simulations.columns import NUMBERS, RESERVED, SCHEMA, extra_column
 from tmlekit_simulations.estimators import Bound, Called, Fits, Solved
 from tmlekit_simulations.scenario import Scenario, as_frame
 
-NUMBERS = ("estimate", "std_error", "ci_lower", "ci_upper", "p_value", "bounded_share", "out_of_range")
-SCHEMA = pa.schema(
-    {"estimand": pa.string(), "replicate": pa.int64()}
-    | dict.fromkeys(NUMBERS, pa.float64())
-    | {"error": pa.string(), "warning": pa.string(), "seconds": pa.float64()}
-)
 NO_NUMBERS = (nan,) * len(NUMBERS)
 NORMAL_QUANTILE = float(ndtri(0.975))
 
 Numbers = tuple[float, ...]
+Extras = dict[str, float | str]
+# These say something about the machine, not the estimator, so the next run tries such a replicate again.
+MACHINE_ERRORS = (MemoryError, OSError, ImportError)
 
 # Warning filters and thread limits belong to the process, so the threads of a Dask worker take turns.
 _process_lock = threading.RLock()
+
+
+class Answer(NamedTuple):
+    """What an estimator gave for one table."""
+
+    numbers: list[Numbers]  # by estimand
+    extras: Extras
 
 
 class Attempt(NamedTuple):
@@ -43,21 +50,26 @@ class Attempt(NamedTuple):
     error: str | None = None
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0
+    machine_error: bool = False
 
     def then(self, caught: list[WarningMessage], stage: Callable[..., Any], *arguments: Any) -> Attempt:
         if self.error is not None:
             return self
-        value, error, start = None, None, process_time()
+        value, error, machine_error, start = None, None, False, process_time()
         try:
             value = stage(self.value, *arguments)
-        except MemoryError:
-            # This says something about the machine, not the estimator, so it must not be stored.
-            raise
         except Exception as failure:
-            error = f"{type(failure).__name__}: {failure}"
+            error, machine_error = f"{type(failure).__name__}: {failure}", _blames_machine(failure)
         raised = tuple(f"{warning.category.__name__}: {warning.message}" for warning in caught)
         caught.clear()
-        return Attempt(value, error, self.warnings + raised, self.seconds + process_time() - start)
+        return Attempt(value, error, self.warnings + raised, self.seconds + process_time() - start, machine_error)
+
+
+def _blames_machine(failure: BaseException) -> bool:
+    """Whether a machine's error caused this one, or is named in it, as a stack names its candidates' errors."""
+    if isinstance(failure, MACHINE_ERRORS) or re.search(r"MemoryError|ModuleNotFoundError|\[Errno \d", str(failure)):
+        return True
+    return failure.__cause__ is not None and _blames_machine(failure.__cause__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +83,7 @@ class Job:
     def run(self, size: int, work: Sequence[tuple[int, Sequence[str]]]) -> dict[str, pa.Table]:
         """The rows of each estimator, for pairs of a replicate and the estimators that still lack it."""
         rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        extras: dict[str, list[Extras]] = defaultdict(list)
         with _process_lock, threadpoolctl.threadpool_limits(1), catch_warnings(record=True, action="always") as caught:
             for replicate, names in work:
                 drawn = Attempt(size).then(caught, self.scenario.sample, self._generator(size, replicate, 0))
@@ -85,19 +98,39 @@ class Job:
                             fitted[fits] = drawn.then(caught, fits.estimator.fit_nuisance, fits.analysis)
                         attempt = fitted[fits].then(caught, self._solve, bound)
                     rows[name] += self._rows(replicate, attempt)
-        return {name: pa.table(list(zip(*found, strict=True)), schema=SCHEMA) for name, found in rows.items()}
+                    extras[name] += [attempt.value.extras if attempt.value else {}] * len(self.scenario.labels)
+        return {name: self._table(rows[name], extras[name]) for name in rows}
+
+    def _table(self, rows: list[tuple[Any, ...]], extras: list[Extras]) -> pa.Table:
+        table = pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
+        for name in dict.fromkeys(name for row in extras for name in row):
+            is_taken = name in RESERVED or name in self.scenario.parameters
+            column = extra_column([row.get(name) for row in extras])
+            table = table.append_column(f"{name}_output" if is_taken else name, column)
+        return table
 
     def _generator(self, size: int, replicate: int, stream: int) -> np.random.Generator:
         return self.scenario.generator(self.seed, size, replicate, stream)
 
-    def _solve(self, nuisance: tk.Nuisance, bound: Solved) -> list[Numbers]:
+    def _solve(self, nuisance: tk.Nuisance, bound: Solved) -> Answer:
         result = bound.estimator.target(nuisance, bound.solver) if bound.solver else bound.estimator.target(nuisance)
         found = self._read(result)
-        return found if bound.intervals else [(numbers[0], nan, nan, nan, nan, *numbers[5:]) for numbers in found]
+        if not bound.intervals:
+            found = [(numbers[0], nan, nan, nan, nan, *numbers[5:]) for numbers in found]
+        return Answer(found, {})
 
-    def _call(self, table: Any, bound: Called, size: int, replicate: int) -> list[Numbers]:
+    def _call(self, table: Any, bound: Called, size: int, replicate: int) -> Answer:
         rng = {"rng": self._generator(size, replicate, 1)} if bound.takes_rng else {}
-        return self._read(bound.function(as_frame(table), **{**deepcopy(bound.arguments), **rng}))
+        answer = bound.function(as_frame(table), **{**deepcopy(bound.arguments), **rng})
+        return Answer(self._read(answer), self._extras(answer) if isinstance(answer, Mapping) else {})
+
+    def _extras(self, answer: Mapping[Any, Any]) -> Extras:
+        """Each single number or text that is not the estimate of an estimand."""
+        return {
+            str(name): value if isinstance(value, str) else float(value)
+            for name, value in answer.items()
+            if name not in self.scenario.truth and isinstance(value, str | Real | np.bool_)
+        }
 
     def _read(self, answer: Any) -> list[Numbers]:
         scenario = self.scenario
@@ -111,11 +144,12 @@ class Job:
     def _rows(self, replicate: int, attempt: Attempt) -> list[tuple[Any, ...]]:
         labels, rows = self.scenario.labels, []
         warning = "\n".join(dict.fromkeys(attempt.warnings)) or None
-        for label, numbers in zip(labels, attempt.value or [NO_NUMBERS] * len(labels), strict=True):
+        found = attempt.value.numbers if attempt.value else [NO_NUMBERS] * len(labels)
+        for label, numbers in zip(labels, found, strict=True):
             error, estimate = attempt.error, numbers[0]
             if error is None and (not isfinite(estimate) or (estimate <= 0 and self.scenario.is_ratio(label))):
                 error = f"The estimate is {estimate}."
-            rows.append((label, replicate, *numbers, error, warning, attempt.seconds))
+            rows.append((label, replicate, *numbers, error, warning, attempt.seconds, attempt.machine_error, 1))
         return rows
 
 

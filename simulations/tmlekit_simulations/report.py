@@ -5,21 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 import tmlekit as tk
-from tmlekit_simulations.estimators import CELLS, WithModels, unwrapped
-from tmlekit_simulations.fingerprint import NUMERICAL_LIBRARIES
+from tmlekit_simulations.estimators import CELLS
+from tmlekit_simulations.findings import Findings
+from tmlekit_simulations.plots import Plots
 from tmlekit_simulations.tables import USUAL_MEASURES, summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from tmlekit_simulations.runs import Runs
 
 OTHER_MEASURES = ("model_se", "mse", "bias_eliminated_coverage", "width", "power", "out_of_range_rate")
 MOST_ZIP_PLOTS = 4
@@ -33,12 +31,12 @@ class Drawing(NamedTuple):
     height: float = 4.0
 
 
-def fragment(runs: Runs) -> str:
+def fragment(runs: Findings) -> str:
     table = summary(runs.performance(), USUAL_MEASURES)
     return tk.html_fragment(*_failures(runs), tk.html_table(table, _design(runs)))
 
 
-def page(runs: Runs) -> str:
+def page(runs: Findings) -> str:
     sections = [_section(runs, rows) for rows in _by_question(runs)]
     if len(problems := runs.problems()):
         caption = f"The commonest {min(len(problems), MOST_PROBLEMS)} kinds, with the first replicate that had each."
@@ -48,7 +46,7 @@ def page(runs: Runs) -> str:
     return tk.html_page("Simulation study", lead, *_failures(runs), *sections, _methods(runs))
 
 
-def save_figures(runs: Runs, folder: Path) -> list[Path]:
+def save_figures(runs: Findings, folder: Path) -> list[Path]:
     from matplotlib.figure import Figure
 
     paths: list[Path] = []
@@ -64,22 +62,21 @@ def save_figures(runs: Runs, folder: Path) -> list[Path]:
     return paths
 
 
-def _by_question(runs: Runs) -> list[pd.DataFrame]:
+def _by_question(runs: Findings) -> list[pd.DataFrame]:
     return [rows for _, rows in runs.performance().groupby(["scenario", "estimand"], sort=False)]
 
 
-def _design(runs: Runs) -> str:
-    study = runs.study
-    return f"{study.replicates:,} replicates with seed {study.seed}. Monte Carlo errors are in brackets."
+def _design(runs: Findings) -> str:
+    return f"{runs.design} Monte Carlo errors are in brackets."
 
 
-def _failures(runs: Runs) -> list[str]:
+def _failures(runs: Findings) -> list[str]:
     failed = runs.replicates["error"].notna()
     text = f"{failed.sum():,} of {len(failed):,} estimates failed. The measures rest on the others, which may differ."
     return [tk.html_paragraph(text, "warning")] if failed.any() else []
 
 
-def _section(runs: Runs, rows: pd.DataFrame) -> str:
+def _section(runs: Findings, rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     usual, other = (summary(rows, m).drop(columns=["scenario", "estimand"]) for m in (USUAL_MEASURES, OTHER_MEASURES))
     truth = f"The truth is {first['truth']:.6g}." + " Measures are of the logarithm." * bool(first["log_scale"])
@@ -94,8 +91,8 @@ def _section(runs: Runs, rows: pd.DataFrame) -> str:
     )
 
 
-def _drawings(runs: Runs, rows: pd.DataFrame) -> Iterator[Drawing]:
-    plot, question = runs.plot, (rows["scenario"].iloc[0], rows["estimand"].iloc[0])
+def _drawings(runs: Findings, rows: pd.DataFrame) -> Iterator[Drawing]:
+    plot, question = Plots(runs), (rows["scenario"].iloc[0], rows["estimand"].iloc[0])
     bars = "Bars are 95% Monte Carlo intervals."
 
     def draw_grid(ax: Axes) -> None:
@@ -106,8 +103,7 @@ def _drawings(runs: Runs, rows: pd.DataFrame) -> Iterator[Drawing]:
     def on_axis(method: Callable[..., Axes], ax: Axes, **options: object) -> Axes:
         return method(*question, ax=ax, **options)
 
-    estimators = runs.study.estimators.values()
-    cells = {(given.outcome, given.propensity) for given in estimators if isinstance(given, WithModels)}
+    cells = set(runs.configurations()[["outcome_model", "propensity_model"]].dropna().itertuples(index=False))
     if has_grid := cells == set(CELLS):
         yield Drawing("double-robustness", draw_grid, f"Bias under right and wrong models. {bars}", 5.0)
     if not has_grid or rows["outcome_model"].isna().any():
@@ -122,24 +118,15 @@ def _drawings(runs: Runs, rows: pd.DataFrame) -> Iterator[Drawing]:
         yield Drawing(f"zip-{index + 1}", partial(on_axis, plot.zip, estimator=name, size=size), caption)
 
 
-def _methods(runs: Runs) -> str:
-    described = [(label, *_describe(given)) for label, given in runs.study.estimators.items()]
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("tmlekit", *NUMERICAL_LIBRARIES))
+def _methods(runs: Findings) -> str:
+    described = runs.configurations()
+    versions = "; ".join(("tmlekit " + described["tmlekit_version"] + ", " + described["software"]).unique())
     return tk.html_section(
         "Methods",
         tk.html_paragraph(
             "Every estimator saw the same tables, and no table was drawn again after a failure. Measures and their "
             "Monte Carlo errors follow Morris, White and Crowther (Statistics in Medicine, 2019)."
         ),
-        tk.html_table(pd.DataFrame(described, columns=["estimator", "method", "options"])),
+        tk.html_table(described[["estimator", "method", "options"]].drop_duplicates()),
         tk.html_paragraph(f"Versions: {versions}.", "note"),
     )
-
-
-def _describe(given: object) -> tuple[str, str]:
-    cell = f", outcome {given.outcome}, propensity {given.propensity}" if isinstance(given, WithModels) else ""
-    method, inner = given.estimator if isinstance(given, WithModels) else given, unwrapped(given)
-    options = tk.describe(inner) if isinstance(inner, tk.TMLE) else {}
-    hidden = ("n_jobs", "progress", *(("link", "fluctuation", "prediction_clip") if method is not inner else ()))
-    shown = ", ".join(f"{name}={value}" for name, value in options.items() if name not in hidden and value is not None)
-    return getattr(method, "__name__", type(method).__name__) + cell, shown

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 import pydantic
 
 import tmlekit as tk
+from tmlekit_simulations.configuration import Plain
 
 Model = Literal["outcome", "propensity"]
 Specification = Literal["right", "wrong"]
@@ -24,6 +26,7 @@ class Scenario(tk.Options):
     """A data-generating process with a known truth."""
 
     name: str = pydantic.Field(min_length=1)
+    """What tables and figures call it."""
     sample: Callable[[int, np.random.Generator], Any]
     """``sample(n, rng)`` gives a data frame or a dict of arrays, and takes all its randomness from ``rng``."""
     truth: dict[str, float] = pydantic.Field(min_length=1)
@@ -40,6 +43,13 @@ class Scenario(tk.Options):
     """The Monte Carlo error of each truth that was found by simulation."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
     """Values that tell the scenarios of a grid apart. Each becomes a column of the performance table."""
+    stream: str | None = None
+    """Scenarios with the same stream are handed the same random numbers. By default it is the scenario's name."""
+
+    def __repr__(self) -> str:
+        return f"Scenario({self.name!r}, estimands={list(self.labels)})"
+
+    __str__ = __repr__
 
     @cached_property
     def analysis(self) -> tk.Analysis:
@@ -62,14 +72,36 @@ class Scenario(tk.Options):
         return self
 
     def is_ratio(self, label: str) -> bool:
-        """Whether this estimand is judged on the log scale."""
+        """Whether this estimand is judged on the log scale.
+
+        Parameters
+        ----------
+        label
+            One of ``labels``.
+
+        Returns
+        -------
+        bool
+            True for a ratio of means or of odds.
+        """
         estimand = self.analysis.labelled_estimands[self._key(label)]
         while isinstance(estimand, tk.Subgroups):
             estimand = estimand.estimand
         return estimand in ("rr", "or") or isinstance(estimand, tk.Ratio | tk.OddsRatio)
 
     def only(self, labels: Sequence[str]) -> Self:
-        """The same scenario and draws, asking for these estimands alone."""
+        """The same scenario and draws, asking for these estimands alone.
+
+        Parameters
+        ----------
+        labels
+            Labels of ``truth``. One such as "ate" also stands for "ate[b vs a]".
+
+        Returns
+        -------
+        Scenario
+            A copy.
+        """
         for label in labels:
             if label not in self.truth and label not in map(family, self.truth):
                 hint = tk.did_you_mean(label, self.truth)
@@ -79,16 +111,44 @@ class Scenario(tk.Options):
         return self.replace(truth=truth, roles={**self.roles, "estimands": estimands})
 
     def draw(self, size: int, replicate: int = 0, seed: int = 0) -> pd.DataFrame:
-        """The table that a study with this seed analyses in this replicate."""
+        """The table that a study with this seed analyses in this replicate.
+
+        Parameters
+        ----------
+        size
+            The number of rows.
+        replicate
+            The replicate's index, from 0.
+        seed
+            The study's seed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The drawn table.
+        """
         return as_frame(self.sample(size, self.generator(seed, size, replicate)))
 
     def generator(self, seed: int, size: int, replicate: int, stream: int = 0) -> np.random.Generator:
-        """Stream 0 draws the table, and stream 1 is for estimators."""
+        """The random numbers of one replicate.
+
+        Parameters
+        ----------
+        seed, size, replicate
+            As in ``draw``.
+        stream
+            0 draws the table, and 1 is for estimators.
+
+        Returns
+        -------
+        numpy.random.Generator
+            A new generator, the same in every process.
+        """
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self._number, size, replicate, stream)))
 
     @cached_property
     def _number(self) -> int:
-        return int.from_bytes(hashlib.sha256(self.name.encode()).digest()[:8])
+        return int.from_bytes(hashlib.sha256((self.stream or self.name).encode()).digest()[:8])
 
     def _key(self, label: str) -> str:
         return label if label in self.analysis.labelled_estimands else family(label)
@@ -107,27 +167,80 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def get_scenario(spec: Any) -> Scenario:
-    """The scenario that a name or a ``{"name": ..., **parameters}`` dict stands for. ``sizes`` may be among them."""
+    """Look up a built-in scenario, or one from a plugin.
+
+    Parameters
+    ----------
+    spec
+        A registered name, a ``{"name": ..., **parameters}`` dict that may also have ``sizes``, or a scenario.
+
+    Returns
+    -------
+    Scenario
+        The scenario, with any parameters in its name.
+    """
     if isinstance(spec, Mapping):
-        parameters = {key: value for key, value in spec.items() if key not in ("name", "sizes")}
-        made = _checked(tk.resolve("scenario", {key: value for key, value in spec.items() if key != "sizes"}))
-        return _labelled(made, parameters).replace(sizes=spec.get("sizes", made.sizes))
+        parameters = {key: plain(value) for key, value in spec.items() if key not in ("name", "sizes")}
+        return _labelled(_registered(**spec), parameters)
     return _checked(tk.resolve("scenario", spec))
 
 
+def _registered(**spec: Any) -> Scenario:
+    made = _checked(tk.resolve("scenario", {key: value for key, value in spec.items() if key != "sizes"}))
+    return made.replace(sizes=spec.get("sizes", made.sizes))
+
+
 def grid(scenario: str | Callable[..., Scenario], /, **values: Sequence[Any]) -> list[Scenario]:
-    """A scenario for each combination of parameters, from a registered name or a function that makes one."""
+    """A scenario for each combination of parameters.
+
+    Parameters
+    ----------
+    scenario
+        A registered name, or a function that takes the parameters and makes a scenario.
+    **values
+        A list of values for each parameter. A function among them goes by its name.
+
+    Returns
+    -------
+    list of Scenario
+        Each has its parameters in its name, and as columns of the results.
+    """
     for name, options in values.items():
         if isinstance(options, str) or not np.iterable(options) or not len(options):
             raise tk.OptionError(f"A grid needs a list of values for {name!r}, but got {options!r}.")
     points = [dict(zip(values, point, strict=True)) for point in product(*values.values())]
+    labels = [dict(zip(values, point, strict=True)) for point in product(*map(_distinct, values.values()))]
     if isinstance(scenario, str):
-        return [get_scenario({"name": scenario, **point}) for point in points]
+        scenario = partial(_registered, name=scenario)
+        for label in labels:
+            label.pop("sizes", None)
     try:
         inspect.signature(scenario).bind(**points[0])
     except TypeError as error:
         raise tk.OptionError(f"The function that makes the scenario cannot take {list(values)}: {error}.") from None
-    return [_labelled(_checked(scenario(**point)), point) for point in points]
+    return [_labelled(_checked(scenario(**point)), label) for point, label in zip(points, labels, strict=True)]
+
+
+def plain(value: Any) -> Plain:
+    """A parameter as a number or as text that is the same in every process, and so holds no memory address."""
+    if isinstance(value, np.number | np.bool_):
+        return plain(value.item() if type(value.item()) in (bool, int) else float(str(value)))
+    if value is None or type(value) in (bool, int, float, str):
+        return cast(Plain, value)
+    if callable(value) and isinstance(name := getattr(value, "__name__", None), str):
+        return name.strip("<>")
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(str(plain(item)) for item in value)) + "}"
+    return re.sub(r" at 0x[0-9A-Fa-f]+", "", str(value))
+
+
+def _distinct(options: Sequence[Any]) -> list[Plain]:
+    """Objects that look alike, as lambdas do, are numbered."""
+    labels = [plain(option) for option in options]
+    return [
+        f"{label} {position}" if labels.count(label) > 1 and not np.isscalar(option) else label
+        for position, (label, option) in enumerate(zip(labels, options, strict=True), start=1)
+    ]
 
 
 def _checked(scenario: object) -> Scenario:
@@ -136,7 +249,7 @@ def _checked(scenario: object) -> Scenario:
     return scenario
 
 
-def _labelled(scenario: Scenario, parameters: Mapping[str, Any]) -> Scenario:
+def _labelled(scenario: Scenario, parameters: Mapping[str, Plain]) -> Scenario:
     if not parameters:
         return scenario
     # The name seeds the draws, so it must not depend on the order of the parameters, or on 1 against 1.0.

@@ -1,83 +1,216 @@
-"""Keeps rows on disk: a folder for each configuration, and in it a Parquet file for each batch. It only ever adds."""
+"""Keeps rows on disk. It only ever adds files, under names that cannot clash, so that folders can be copied together.
 
-import re
+    s-SCENARIO-SIZE-ESTIMATOR-ID/rows-*.parquet   rows of one configuration, which the file's metadata describes
+    columns-*.parquet                             no rows, but every column: pandas takes them from the first file
+    _runs/*.json                                  what each run set out to do; pandas skips names that start with _
+
+Format 1 has the first kind of file alone, without the truth, the seed or the parameters.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
 import uuid
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from math import nan
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from packaging.version import Version
 
 import tmlekit as tk
-from tmlekit_simulations.replicates import SCHEMA
+from tmlekit_simulations.columns import CONTEXT, SCHEMA, common_schema, joined
+from tmlekit_simulations.configuration import Configuration
 
 FORMAT_KEY = b"tmlekit_study_format"
-FORMAT_VERSION = 1
-STORED = pa.schema([*SCHEMA, ("scenario", pa.string()), ("estimator", pa.string())])
+FORMAT_VERSION = 2
+CONFIGURATION_KEY = b"tmlekit_configuration"
+
+
+@dataclass(eq=False)
+class Shelf:
+    """The rows that one configuration has so far."""
+
+    configuration: Configuration
+    tables: list[pa.Table] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)  # the names of those already among the tables
+
+    def rows(self) -> pa.Table:
+        return joined(self.tables or [SCHEMA.empty_table()])
+
+    def attempts(self, replicates: int) -> tk.Indices:
+        """How often each replicate has been run."""
+        rows = self.rows()
+        rows = rows.filter(pc.field("replicate") < replicates)
+        attempts = np.zeros(replicates, dtype=np.intp)
+        np.maximum.at(attempts, rows["replicate"].to_numpy(), rows["attempt"].to_numpy())
+        return attempts
+
+    def unsettled(self, replicates: int, retry_failures: bool) -> tk.Mask:
+        """The replicates that have not been run, or whose failure may not last."""
+        rows = self.rows()
+        lasting = pc.field("error").is_null() if retry_failures else ~pc.field("machine_error")
+        settled = rows.filter(lasting & (pc.field("replicate") < replicates))
+        settled = settled.group_by(["replicate", "estimand"], use_threads=False).aggregate([])
+        return np.bincount(settled["replicate"].to_numpy(), minlength=replicates) < len(self.configuration.truth)
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """The stored rows of one scenario, size and estimator."""
+class Plan:
+    """What a run set out to do."""
 
-    store: Path
-    scenario: str
-    size: int
-    estimator: str
-    fingerprint: str
+    replicates: dict[str, int]  # by configuration, in the study's order
+    shards: int = 1
 
-    @property
-    def folder(self) -> Path:
-        scenario, estimator = (re.sub(r"[^A-Za-z0-9]+", "_", name)[:40] for name in (self.scenario, self.estimator))
-        return self.store / f"s-{scenario}-{self.size}-{estimator}-{self.fingerprint[:24]}"
 
-    def read(self) -> list[pa.Table]:
-        return [_read(path).select(SCHEMA.names) for path in self._files()]
+@dataclass(frozen=True)
+class Store:
+    folder: Path
 
-    def latest(self, release: Version) -> "Shelf":
-        """The shelf with the same names, whatever its fingerprint, that the latest release up to this one wrote to."""
-        by_release: dict[Version, set[Shelf]] = defaultdict(set)
-        for folder in self.store.glob(replace(self, fingerprint="*").folder.name):
-            shelf = replace(self, fingerprint=folder.name.rpartition("-")[2])
-            for scenario, estimator, writer in map(_origin, shelf._files()):
-                if (scenario, estimator) == (self.scenario, self.estimator) and writer <= release:
-                    by_release[writer].add(shelf)
-        what = f"{self.estimator!r} on {self.scenario!r} at size {self.size}"
-        if not by_release:
-            raise tk.DataError(f"The store {self.store} has no rows of {what} from tmlekit {release} or earlier.")
-        if len(found := by_release[max(by_release)]) > 1:
-            names = ", ".join(sorted(shelf.folder.name for shelf in found))
-            raise tk.DataError(f"The store has {len(found)} configurations of {what}: {names}. Move all but one away.")
-        return found.pop()
+    def shelves(self, prefixes: tuple[str, ...] = ("",)) -> list[Shelf]:
+        """Every configuration whose folder starts with one of the prefixes."""
+        shelves: dict[tuple[str, str, str], Shelf] = {}
+        for name, paths in self._files().items():
+            for path in paths if name.startswith(prefixes) else ():
+                found, rows = _read(path)
+                shelf = shelves.setdefault((found.id, found.folder, found.tmlekit_version), Shelf(found))
+                shelf.tables.append(rows)
+        return list(shelves.values())
 
-    def _files(self) -> list[Path]:
-        return sorted(self.folder.glob("rows-*.parquet"))
+    def refresh(self, shelves: Iterable[Shelf]) -> None:
+        """Read the files that these shelves have not seen."""
+        files = self._files()
+        for shelf in shelves:
+            for path in files.get(shelf.configuration.folder, ()):
+                if path.name not in shelf.files:
+                    shelf.tables.append(_read(path)[1])
+                    shelf.files.add(path.name)
 
-    def add(self, rows: pa.Table) -> None:
-        for name, value in {"scenario": self.scenario, "size": self.size, "estimator": self.estimator}.items():
-            rows = rows.append_column(name, pa.repeat(value, len(rows)))
-        rows = rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), "tmlekit": tk.__version__})
+    def add(self, shelf: Shelf, rows: pa.Table) -> None:
+        configuration = shelf.configuration
+        described = {CONFIGURATION_KEY: json.dumps(asdict(configuration))}
         name = f"rows-{rows['replicate'][0].as_py():07}-{uuid.uuid4().hex[:12]}.parquet"
-        with tk.replacing(self.folder / name) as file:
-            pq.write_table(rows, file)
+        _write(_explained(rows, configuration), self.folder / configuration.folder / name, described)
+        shelf.files.add(name)
+
+    def note_columns(self, shelves: Sequence[Shelf]) -> None:
+        """Let pandas see every column, though each file has only its own parameters and extra outputs."""
+        schemas = []
+        for path in sorted(self.folder.glob("columns-*.parquet")):
+            with _reading(path):
+                schemas.append(pq.read_schema(path))
+        own = [_explained(shelf.rows().slice(0, 0), shelf.configuration).schema for shelf in shelves]
+        schema = common_schema([*schemas, *own])
+        if not schemas or schema != schemas[0]:
+            # The widest sorts first: it has the most columns, and of those the most that became floats or text.
+            breadth = sum({pa.null(): 1, pa.float64(): 3, pa.string(): 4}.get(kind, 2) for kind in schema.types)
+            name = f"columns-{999_999 - breadth}-{_digest(str(list(schema)))}.parquet"
+            _write(schema.empty_table(), self.folder / name, {})
+
+    def note_plan(self, plan: Plan) -> None:
+        text = json.dumps({"version": FORMAT_VERSION, **asdict(plan)})
+        if not (path := self.folder / "_runs" / f"{_digest(text)}.json").exists():
+            with tk.replacing(path) as file:
+                file.write(text.encode())
+
+    def plans(self) -> list[Plan]:
+        plans = []
+        for path in sorted(self.folder.rglob("_runs/[!.]*.json")):
+            with _reading(path):
+                written = json.loads(path.read_bytes())
+                _check_version(written.pop("version"), path)
+                plans.append(Plan(**written))
+        return plans
+
+    def _files(self) -> dict[str, list[Path]]:
+        """By the name of their folder, at any depth: a store may hold copies of others."""
+        files = defaultdict(list)
+        for folder, _, names in sorted(os.walk(self.folder)):
+            for name in sorted(names):
+                if name.startswith("rows-") and name.endswith(".parquet"):
+                    files[Path(folder).name].append(Path(folder, name))
+        return files
 
 
-def _origin(path: Path) -> tuple[str, str, Version]:
-    rows, release = _read(path), (pq.read_schema(path).metadata or {}).get(b"tmlekit", b"0")
-    return rows["scenario"][0].as_py(), rows["estimator"][0].as_py(), Version(release.decode())
+def _explained(rows: pa.Table, configuration: Configuration) -> pa.Table:
+    """The rows with all that is needed to judge them."""
+    labels = list(configuration.truth)
+    estimand = pc.index_in(rows["estimand"], pa.array(labels))
+    by_estimand = {
+        "truth": [configuration.truth[label] for label in labels],
+        "truth_mcse": [configuration.truth_mcse.get(label, 0.0) for label in labels],
+        "log_scale": [label in configuration.ratios for label in labels],
+    }
+    constants = vars(configuration) | {"configuration": configuration.id} | configuration.parameters
+    columns = {
+        name: pa.array(by_estimand[name]).take(estimand)
+        if name in by_estimand
+        else _repeated(constants[name], len(rows))
+        for name in (*CONTEXT, *configuration.parameters)
+    }
+    columns["software"] = columns["software"].dictionary_encode()  # long, and so kept once in memory
+    return pa.table(columns | dict(zip(rows.column_names, rows.columns, strict=True)))
 
 
-def _read(path: Path) -> pa.Table:
-    try:
-        with pq.ParquetFile(path) as file:
-            version = int((file.schema_arrow.metadata or {})[FORMAT_KEY])
-            rows = None if version > FORMAT_VERSION else file.read(use_threads=False).select(STORED.names).cast(STORED)
-    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise tk.DataError(
-            f"{path} is damaged, or is not a study's file ({error}). Delete it, and its replicates will be run again."
-        ) from error
-    if rows is None:
+def _repeated(value: Any, count: int) -> pa.Array:
+    return pa.repeat(str(value) if isinstance(value, int) and value.bit_length() > 63 else value, count)
+
+
+def _write(rows: pa.Table, path: Path, described: dict[bytes, str]) -> None:
+    with tk.replacing(path) as file:
+        pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), **described}), file)
+
+
+def _read(path: Path) -> tuple[Configuration, pa.Table]:
+    with _reading(path), pq.ParquetFile(path) as file:
+        schema = file.schema_arrow
+        version = int(schema.metadata[FORMAT_KEY])
+        _check_version(version, path)
+        if version == 1:
+            return _from_format_1(file.read(use_threads=False), path)
+        configuration = Configuration(**json.loads(schema.metadata[CONFIGURATION_KEY]))
+        extras = [name for name in schema.names if name not in (*SCHEMA.names, *CONTEXT, *configuration.parameters)]
+        return configuration, file.read([*SCHEMA.names, *extras], use_threads=False).select([*SCHEMA.names, *extras])
+
+
+def _from_format_1(rows: pa.Table, path: Path) -> tuple[Configuration, pa.Table]:
+    configuration = Configuration(
+        id=path.parent.name.rpartition("-")[2],
+        **{name: rows[name][0].as_py() for name in ("scenario", "size", "estimator")},
+        truth=dict.fromkeys(rows["estimand"].unique().to_pylist(), nan),
+        tmlekit_version=rows.schema.metadata[b"tmlekit"].decode(),
+    )
+    for name, value in {"machine_error": False, "attempt": 1}.items():
+        rows = rows.append_column(name, pa.repeat(value, len(rows)))
+    return configuration, rows.select(SCHEMA.names).cast(SCHEMA)
+
+
+def _check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
         raise tk.DataError(f"{path} has format {version}, but this tmlekit reads up to {FORMAT_VERSION}. Upgrade it.")
-    return rows
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except tk.TmlekitError:
+        raise
+    except PermissionError as error:
+        raise tk.FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
+        raise tk.DataError(
+            f"{path} is damaged, or is not a study's file ({error}). Delete it: a run makes again whatever is missing."
+        ) from error
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -31,6 +31,7 @@ class StudyFile(tk.Options):
     replicates: pydantic.StrictInt = 1000
     seed: pydantic.StrictInt = 0
     estimands: list[str] | None = None
+    common_random_numbers: pydantic.StrictBool = False
 
 
 class EstimatorKeys(tk.Options):
@@ -44,8 +45,24 @@ class EstimatorKeys(tk.Options):
 
 
 def read_study(path: str | Path) -> Study:
-    """The study that a TOML file describes. Any Python file that it names is run."""
-    path = Path(path)
+    """The study that a TOML file describes. Any Python file that it names is run.
+
+    Parameters
+    ----------
+    path
+        The study file.
+
+    Returns
+    -------
+    Study
+        The study, ready to run.
+    """
+    return read_study_and_sources(Path(path))[0]
+
+
+def read_study_and_sources(path: Path) -> tuple[Study, list[Path]]:
+    """The study, and every file that was read for it."""
+    files = _Files(path.resolve().parent)
     with _at(path.name):
         try:
             written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -53,7 +70,7 @@ def read_study(path: str | Path) -> Study:
             raise tk.OptionError("This is not UTF-8 text. Save it again with that encoding.") from error
         except tomllib.TOMLDecodeError as error:
             raise tk.OptionError(f"This is not valid TOML: {error}") from error
-        file = StudyFile(**_Files(path.resolve().parent).resolve(written))
+        file = StudyFile(**files.resolve(written))
         scenarios: list[Scenario] = []
         estimators: dict[str, Any] = {}
         for index, entry in enumerate(file.scenarios):
@@ -64,8 +81,10 @@ def read_study(path: str | Path) -> Study:
         for label, entry in file.estimators.items():
             with _at(f"estimators.{label}"):
                 estimators |= _estimators(label, entry, file.defaults)
-        settings = {name: getattr(file, name) for name in ("sizes", "replicates", "seed", "estimands")}
-        return Study(scenarios=scenarios, estimators=estimators, **settings)
+        names = ("sizes", "replicates", "seed", "estimands", "common_random_numbers")
+        settings = {name: getattr(file, name) for name in names}
+        study = Study(scenarios=scenarios, estimators=estimators, **settings)
+    return study, [path, *(files.folder / name for name in files.modules)]
 
 
 @contextmanager

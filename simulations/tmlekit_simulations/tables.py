@@ -8,8 +8,8 @@ from math import floor, isfinite, isnan, log10
 import pandas as pd
 
 import tmlekit as tk
+from tmlekit_simulations.columns import KEYS, MEASURES
 from tmlekit_simulations.estimators import cell_suffix
-from tmlekit_simulations.measures import KEYS, MEASURES
 
 USUAL_MEASURES = ("bias", "coverage", "rmse", "empirical_se", "se_ratio")
 

@@ -1,15 +1,15 @@
 """The same rows however a study is run, and never stale ones."""
 
+import importlib
 import itertools
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
-from functools import partialmethod
-from pathlib import Path
+from contextlib import suppress
+from functools import partial, partialmethod
 
 import joblib
 import pandas as pd
@@ -20,9 +20,8 @@ import tmlekit as tk
 import tmlekit_simulations as sim
 from tables import glms
 from tmlekit_plugins.learners.boosting import LightGBM
-from tmlekit_simulations import execution
-from tmlekit_simulations.fingerprint import ROWS_SINCE, Fingerprinter
-from tmlekit_simulations.store import Shelf
+from tmlekit_simulations import execution, fingerprint
+from tmlekit_simulations.fingerprint import Fingerprinter
 
 CODE = """
 import dataclasses, functools, os, time
@@ -124,12 +123,20 @@ def test_dask_gives_the_same_rows(study):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
-def test_a_killed_run_resumes_in_another_process(study, store, tmp_path):
-    command = [sys.executable, "-m", "tmlekit", "simulate", "study.toml", "--store", store, "--n-jobs", "1"]
-    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"PAUSE": "0.3", "PYTHONHASHSEED": "7"}) as process:
+def test_a_killed_run_leaves_no_workers_and_resumes_in_another_process(study, store, tmp_path):
+    psutil = pytest.importorskip("psutil")
+    command = [sys.executable, "-m", "tmlekit", "simulate", "study.toml", "--store", store, "--n-jobs", "2"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"PAUSE": "0.5", "PYTHONHASHSEED": "7"}) as process:
         while len(files(store)) < 2 and process.poll() is None:
             time.sleep(0.02)
+        workers = psutil.Process(process.pid).children()
         process.kill()
+    assert len(workers) >= 2
+    for _ in range(600):
+        with suppress(psutil.NoSuchProcess):
+            workers = [worker for worker in workers if worker.is_running() and worker.status() != "zombie"]
+        time.sleep(0.05 if workers else 0)
+    assert not workers
     assert process.returncode == -signal.SIGKILL
     before = files(store)
     assert 0 < len(pd.read_parquet(store)) < 24
@@ -213,63 +220,131 @@ def test_an_edit_to_a_registered_plugin_is_seen(study, store):
     assert (estimates[0] != estimates[1]).all()
 
 
-def test_another_release_reuses_only_the_rows_of_built_in_estimators(study, store, monkeypatch):
-    study = study.replace(estimators={**study.estimators, "built in": glms(), "baseline": "aipw"})
+def test_another_release_computes_again(study, store, monkeypatch):
+    study = study.replace(estimators={"built in": glms()})
     rows(study, store=store)
     monkeypatch.setattr(tk, "__version__", "99")
     rows(study, store=store)
-    counts = pd.read_parquet(store)["estimator"].value_counts().to_dict()
-    assert counts == {"tmle": 24, "crude": 24, "built in": 12, "baseline": 12}
+    assert pd.read_parquet(store).groupby("tmlekit_version").size().tolist() == [12, 12]
 
 
-@pytest.mark.parametrize(
-    "learner", ["lightgbm", {"name": "grid", "learner": "lightgbm", "options": {"num_leaves": [2]}}, "super_learner"]
-)
-def test_a_changed_default_changes_the_fingerprint(learner, monkeypatch):
-    before = Fingerprinter().of_estimator(tk.TMLE(outcome_learner=learner, propensity_learner="glm"))
+def test_a_changed_default_changes_the_fingerprint(monkeypatch):
+    before = Fingerprinter().of_estimator(tk.TMLE(outcome_learner="lightgbm"))
     monkeypatch.setattr(LightGBM, "__init__", partialmethod(LightGBM.__init__, patience=7))
-    assert Fingerprinter().of_estimator(tk.TMLE(outcome_learner=learner, propensity_learner="glm")) != before
+    assert Fingerprinter().of_estimator(tk.TMLE(outcome_learner="lightgbm")) != before
 
 
-RELEASED_STORE = Path(__file__).with_name("store-0.1.0")
+def test_moving_a_built_in_class_does_not_change_the_fingerprint(monkeypatch):
+    before = Fingerprinter().of_estimator(glms())
+    monkeypatch.setattr(tk.TMLE, "__module__", "tmlekit.elsewhere")
+    assert Fingerprinter().of_estimator(glms()) == before
 
 
-def released_study():
-    estimators = {"glm": glms(folds=2, variance="finite_sample"), "aipw": "aipw", "default": tk.TMLE()}
-    return sim.Study(scenarios=["binary"], estimators=estimators, sizes=[200], replicates=3, estimands=["ate"])
+def test_a_global_named_like_an_attribute_does_not_count():
+    exec("def f(data):\n    return data.index", names := {})
+    assert len({Fingerprinter().of(names.update(index=value) or names["f"]) for value in (1, 2)}) == 1
 
 
-def test_an_earlier_releases_store_loads_whole():
-    loaded = released_study().load(RELEASED_STORE, release="0.1.0")
-    stored = pd.read_parquet(RELEASED_STORE).drop(columns="seconds")
-    keys = ["estimator", "replicate"]
-    pd.testing.assert_frame_equal(
-        loaded.replicates[stored.columns].sort_values(keys, ignore_index=True),
-        stored.sort_values(keys, ignore_index=True),
-        check_dtype=False,
-        check_exact=True,
+def test_instances_of_a_subclass_get_their_own_rows(study, store):
+    class Shifted(tk.TMLE):
+        shift: float = 0.0
+
+        def fit_nuisance(self, data, analysis):
+            return super().fit_nuisance({**data, "y": data["y"] + self.shift * data["a"]}, analysis)
+
+    options = {"outcome_learner": "glm", "propensity_learner": "glm", "folds": 1, "link": "identity"}
+    both = study.replace(estimators={"0": Shifted(**options), "5": Shifted(**options, shift=5)})
+    found = rows(both, store=store).set_index(["estimator", "replicate"])["estimate"]
+    assert (found["5"] - found["0"]).tolist() == pytest.approx([5] * 12)
+
+
+PLUGIN = """
+import tmlekit as tk
+class Demo:
+    def fit(self, task):
+        return tk.Constant({})
+@tk.hookimpl
+def tmlekit_outcome_learners():
+    return dict(demo=Demo)
+"""
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_plugin_that_a_function_names_is_seen_when_reinstalled(study, store, tmp_path, monkeypatch, is_installed):
+    def named(data, roles):
+        return glms().replace(outcome_learner="DEMO".lower()).fit(data, **roles)
+
+    (site := tmp_path / "site").mkdir()
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    installed = fingerprint._is_installed
+    monkeypatch.setattr(
+        fingerprint, "_is_installed", lambda file: is_installed if str(site) in file else installed(file)
     )
-    assert len(loaded.performance()) == 3
+    for value in (0.0, 5.0, 5.0):
+        (site / "demo_plugin.py").write_text(PLUGIN.format(value))
+        fingerprint._release.cache_clear()  # as in a new process
+        tk.register(importlib.import_module("demo_plugin"), "demo")
+        try:
+            rows(study.replace(estimators={"named": named}, replicates=2), store=store)
+        finally:
+            tk.unregister("demo")
+            del sys.modules["demo_plugin"]
+    assert pd.read_parquet(store).groupby("configuration").size().tolist() == [2, 2]
 
 
-def test_rows_that_would_be_reused_are_still_reproduced():
-    """If this fails, the numbers have changed: raise ROWS_SINCE, and compare with a store of that release."""
-    study = released_study()
-    study = study.replace(estimators={name: study.estimators[name] for name in ("glm", "aipw")})
-    stored = study.load(RELEASED_STORE, release=ROWS_SINCE).replicates
-    pd.testing.assert_frame_equal(rows(study), stored, rtol=0, atol=1e-6)
+def test_a_grid_over_functions_has_the_same_names_and_draws_every_time(store):
+    def grid():
+        def square(w):
+            return w**2
+
+        def make(form):
+            binary = sim.get_scenario("binary")
+            return binary.replace(sample=lambda n, rng: {**binary.sample(n, rng), "w3": form(rng.random(n))})
+
+        return sim.grid(make, form=[square, lambda w: w, lambda w: -w, partial(square)])
+
+    first, second = (sim.Study(scenarios=grid(), estimators={"e": glms()}, sizes=[50], replicates=2) for _ in "12")
+    assert_same(found := rows(first, store=store), rows(second, store=store))
+    assert found["form"].unique().tolist()[:3] == ["square", "lambda 2", "lambda 3"]
+    assert len(pd.read_parquet(store)) == 8
 
 
-def test_an_upgraded_store_loads_as_of_either_release(store):
-    study = released_study()
-    shutil.copytree(RELEASED_STORE, store)
-    rerun = rows(study.replace(estimators={"default": tk.TMLE()}), store=store)
-    before, after = study.load(store, release="0.1.0").replicates, study.load(store).replicates
-    assert_same(before, study.load(RELEASED_STORE).replicates)
-    assert after["estimate"].tolist() == [*before["estimate"][:6], *rerun["estimate"]]
+@pytest.mark.parametrize("error", [FileNotFoundError, MemoryError, ValueError])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_failures_are_run_again_on_the_same_draws(study, store, monkeypatch, error, is_wrapped):
+    def fragile(data):
+        if os.getenv("BROKEN") and data["a"][0]:
+            if is_wrapped:
+                raise tk.PluginError("the learner failed") from error()
+            raise error
+        return {"ate": data["y"].mean()}
+
+    study = study.replace(estimators={"fragile": fragile})
+    monkeypatch.setenv("BROKEN", "yes")
+    failed = rows(study, store=store)["error"].notna()
+    monkeypatch.delenv("BROKEN")
+    assert 0 < failed.sum() < 12
+    if error is ValueError:
+        assert rows(study, store=store)["error"].notna().equals(failed)
+    runs = study.run(n_jobs=1, store=store, retry_failures=error is ValueError)
+    assert_same(runs.replicates.drop(columns="attempt"), rows(study).drop(columns="attempt"))
+    assert runs.replicates["attempt"].tolist() == (1 + failed).tolist()
+    assert f"{failed.sum()} fits that had failed were run again" in str(sim.load(store))
+    assert sim.performance(pd.read_parquet(store))[["replicates", "failures"]].iloc[0].tolist() == [12, 0]
 
 
-def test_loading_names_what_is_missing_or_ambiguous(study, store):
+def test_loading_judges_by_the_stored_truth_and_refuses_another_seed(study, store):
+    stored = rows(study, store=store)
+    with pytest.warns(tk.TmlekitWarning, match="judged by the stored"):
+        assert_same(
+            study.replace(scenarios=study.scenarios[0].replace(truth={"ate": 2})).load(store).replicates, stored
+        )
+    with pytest.raises(tk.TmlekitError, match="with seed 1, but has some with seed 0"):
+        study.replace(seed=1).load(store)
+
+
+def test_loading_names_what_is_missing_or_ambiguous(study, store, tmp_path):
     rows(study, store=store)
     with pytest.raises(tk.TmlekitError, match=r"no rows of 'tmle' on 'mine' at size 60 from tmlekit 0\.0"):
         study.load(store, release="0.0")
@@ -277,9 +352,10 @@ def test_loading_names_what_is_missing_or_ambiguous(study, store):
         study.load(store, release="last")
     with pytest.raises(tk.TmlekitError, match="lacks 3 of the 15 replicates"):
         study.replace(replicates=15).load(store)
-    rows(study.replace(seed=1), store=store)
+    edited = write(tmp_path, "folds = 2", "folds = 3")
+    assert_same(rows(edited, store=store), edited.load(store).replicates)
     with pytest.raises(tk.TmlekitError, match="2 configurations of 'tmle'"):
-        study.load(store)
+        write(tmp_path, "folds = 2", "folds = 4").load(store)
 
 
 def test_a_small_study_starts_no_workers(study, monkeypatch):
@@ -312,8 +388,8 @@ def test_what_cannot_be_fingerprinted_cannot_be_stored(study, store):
 def test_damaged_and_newer_files_are_named(study, store):
     rows(study, store=store)
     path = next(iter(files(store)))
-    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmlekit_study_format": "2"}), path)
-    with pytest.raises(tk.TmlekitError, match="has format 2"):
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmlekit_study_format": "3"}), path)
+    with pytest.raises(tk.TmlekitError, match="has format 3"):
         rows(study, store=store)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(tk.TmlekitError, match=f"{path.name} is damaged"):
@@ -322,8 +398,18 @@ def test_damaged_and_newer_files_are_named(study, store):
     assert_same(rows(study, store=store), rows(study))
 
 
-def test_format_1_still_opens(store):
-    shelf = Shelf(store, "binary", 100, "tmle", "any")
-    shelf.folder.mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("rows-format-1.parquet"), shelf.folder)
-    assert [table["replicate"].to_pylist() for table in shelf.read()] == [[0]]
+def test_a_killed_worker_gives_a_message_and_a_store_that_resumes(study, store, tmp_path):
+    fatal, fuse = study.draw("mine", 60, 11)["y"][0], tmp_path / "fuse"
+
+    def dies_once(data):
+        if data["y"][0] == fatal and not fuse.exists():
+            fuse.touch()
+            time.sleep(0.2)
+            os._exit(1)
+        return {"ate": data["y"].mean()}
+
+    study = study.replace(estimators={"e": dies_once})
+    with pytest.raises(tk.TmlekitError, match=r"worker process died.*Run again to resume"):
+        rows(study, store=store, n_jobs=2)
+    assert 0 < len(pd.read_parquet(store)) < 12
+    assert_same(rows(study, store=store), rows(study))
