@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.errors import DataError
 from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.covariates import read_covariate
@@ -30,6 +31,9 @@ def imputation_task(
     columns.append(as_imputation_column(treatment, "treatment"))
     # In a column that is blank or has one value, such as a tick box, the gaps are all that there is to adjust for.
     columns = [_gaps_alone(column) if len(np.unique(column.values[~column.gaps])) < 2 else column for column in columns]
+    for column in columns:
+        if sample.weights is not None and not sample.weights[~column.gaps].any():
+            raise DataError(f"Column {column.name!r} is blank in every row that has a weight above 0. Leave it out.")
     to_fill = tuple(column.name for column in columns if column.gaps.any())
     columns += _follow_up_columns(sample, design)
     return ImputationTask(tuple(columns), to_fill, 1, sample.weights, sample.clusters, seed, workers)

@@ -74,7 +74,7 @@ def with_products(equation: Equation, terms: Terms, index: int, targets: tk.Floa
     factors = np.vstack([matrix, equation.unexplained @ matrix[equation.main]])
     paired = [*equation.main[:MOST_FACTORS].tolist(), len(matrix)]
     curves = (~terms.is_main & np.isin(terms.owner, terms.owner[equation.main])).nonzero()[0].tolist()
-    candidates = [(0, curve) for curve in curves]
+    candidates = [(factor, curve) for factor in (0, len(matrix)) for curve in curves]
     candidates += [(first, second) for at, first in enumerate(paired) if first for second in paired[at:] if second]
     if not candidates:
         return equation

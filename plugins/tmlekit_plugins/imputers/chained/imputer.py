@@ -49,14 +49,16 @@ class Chained(tk.Options):
         sweeps = self.sweeps if len(incomplete) > 1 else 1
         shared, *streams = np.random.default_rng(task.seed).spawn(task.count + 1)
 
-        # Main terms give the first draws, on which the search for curves and products then runs.
         start = Terms.of(columns, size)
-        chain = _Chain({}, self.donors, task.clusters)
-        for search in (False, True) if len(incomplete) > 1 else (True,):
+
+        def choose(search: bool) -> _Chain:
             models = {index: Model.choose(columns, index, start, weights, groupings, search) for index in incomplete}
-            chain = replace(chain, models=models)
-            if not search:
-                chain.run(start, weights, sweeps, shared)
+            return _Chain(models, self.donors)
+
+        if len(incomplete) > 1:
+            # Main terms give the first draws, on which the search for curves and products then runs.
+            choose(search=False).run(start, weights, sweeps, shared)
+        chain = choose(search=True)
 
         def impute_once(rng: np.random.Generator) -> dict[tk.Name, tk.Floats]:
             units = np.arange(size) if task.clusters is None else task.clusters
@@ -83,7 +85,7 @@ class Chained(tk.Options):
                 )
             if column.role in ("treatment", "outcome"):
                 centred = column.values - np.nanmean(column.values)
-                derived += [group_means(centred, groups, ~gaps, own=False) for groups in groupings]
+                derived += [group_means(centred, groups, ~gaps) for groups in groupings]
             columns.append(column)
         if task.weights is not None:
             derived.append(np.log(task.weights / task.weights.mean() + 0.01))
@@ -103,7 +105,6 @@ def _groupings(task: tk.ImputationTask) -> list[tk.Indices]:
 class _Chain:
     models: dict[int, Model]  # by column
     donors: int
-    clusters: tk.Indices | None
 
     def run(self, terms: Terms, weights: tk.Floats, sweeps: int, rng: np.random.Generator) -> dict[int, tk.Indices]:
         """Draw each column in turn, writing to ``terms``. Gives each column's last donors."""

@@ -11,6 +11,7 @@ from tmlekit_plugins.imputers.chained.equation import Equation, main_terms, regr
 from tmlekit_plugins.imputers.chained.terms import Encoded, Terms, group_means
 
 MOST_SCORES = 3
+SPREAD_WEIGHT = 2.0  # a change in the mean distance moves the tails about twice as far
 ENOUGH_DONORS = 2_000
 HEAP = 0.05  # a value that this share of rows have, such as a count of 0, is passed on as it is
 
@@ -24,6 +25,7 @@ class Model:
     mean: Equation
     spread: Equation | None  # of the absolute residual, if that can be predicted
     neighbours: tk.Floats  # (terms, rows) the targets' means among the others of each row's cluster or site
+    leaders: tk.Indices | None  # (gaps,) if the column describes whole clusters, the row whose value each gap shares
 
     @classmethod
     def choose(
@@ -54,8 +56,10 @@ class Model:
             spread = with_products(Equation(mean.main, mean.unexplained), terms, index, distance, weights)
             if not _is_predictable(spread.design(terms.matrix), distance, weights):
                 spread = None
-        neighbours = [group_means(target, groups, known, own=False) for groups in groupings for target in targets]
-        return cls(column, targets, mean, spread, np.reshape(neighbours, (-1, len(weights))))
+        leaders = _leaders(column, groupings[0]) if groupings else None
+        groupings = groupings if leaders is None else []
+        neighbours = [group_means(target, groups, known) for groups in groupings for target in targets]
+        return cls(column, targets, mean, spread, np.reshape(neighbours, (-1, len(weights))), leaders)
 
     def draw(self, terms: Terms, weights: tk.Floats, donors: int, rng: np.random.Generator) -> tk.Indices:
         """A donor for each gap, as a position among the known rows. ``weights`` are those of a bootstrap sample."""
@@ -70,9 +74,13 @@ class Model:
             spread = regress(design, np.abs(self.targets - predicted), weights) @ design
             scores = np.vstack([scores, SPREAD_WEIGHT * spread])
         chosen = _match(scores[:, column.known].T, scores[:, column.gaps].T, weights[column.known], donors, rng)
-        if column.curves.size == 0:
+        if column.curves.size:
+            chosen = self._shifted(chosen, predicted[0, column.gaps] - predicted[0, column.known[chosen]], weights)
+        if self.leaders is None:
             return chosen
-        return self._shifted(chosen, predicted[0, column.gaps] - predicted[0, column.known[chosen]], weights)
+        by_row = np.empty(len(weights), dtype=np.intp)
+        by_row[column.known], by_row[column.gaps] = np.arange(len(column.known)), chosen
+        return by_row[self.leaders]
 
     def _shifted(self, chosen: tk.Indices, shortfall: tk.Floats, weights: tk.Floats) -> tk.Indices:
         """The known values nearest to each donor's, once that is moved by the difference in predicted means.
@@ -88,7 +96,14 @@ class Model:
         return np.where(ties > max(HEAP * len(ranked), 1), chosen, nearest)
 
 
-SPREAD_WEIGHT = 2.0
+def _leaders(column: Encoded, groups: tk.Indices) -> tk.Indices | None:
+    """For each gap, a row of its group, a known one if there is any. None if the column varies within groups."""
+    rows = np.concatenate([column.known, column.gaps])
+    _, first, group = np.unique(groups[rows], return_index=True, return_inverse=True)
+    of_known, of_gaps = np.split(rows[first][group], [len(column.known)])
+    values = column.column.values
+    is_shared = (values[of_known] == values[column.known]).all() and (of_known != column.known).mean() >= 1 / 3
+    return of_gaps if is_shared else None
 
 
 def _residuals(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:

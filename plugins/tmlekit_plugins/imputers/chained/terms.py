@@ -22,11 +22,11 @@ def standardised(values: tk.Floats) -> tk.Floats:
     return scaled
 
 
-def group_means(values: tk.Floats, groups: tk.Indices, known: tk.Mask, own: bool) -> tk.Floats:
-    """The mean of each row's group over its known rows, with or without the row itself, shrunk by one row to 0."""
+def group_means(values: tk.Floats, groups: tk.Indices, known: tk.Mask) -> tk.Floats:
+    """The mean of each row's group over its other known rows, shrunk by one row towards 0."""
     counted = np.where(known, values, 0.0)
     totals, counts = np.bincount(groups, counted)[groups], np.bincount(groups, known)[groups]
-    means: tk.Floats = totals / (counts + 1) if own else (totals - counted) / (counts - known + 1)
+    means: tk.Floats = (totals - counted) / (counts - known + 1)
     return means
 
 
