@@ -16,7 +16,7 @@ from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
 from tmlekit.data.roles import Roles, as_list
-from tmlekit.data.sites import FEW_SITES, find_sites, lies_in_one, refuse_treatment_by_site, summarise
+from tmlekit.data.sites import FEW_SITES, carrying_weights, find_sites, lies_in_one, refuse_treatment_by_site, summarise
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
 
@@ -49,6 +49,7 @@ class Sample:
     strata: Indices | None = None  # of a survey's design, numbered from 0
     endpoints: tuple[Endpoint, ...] = ()
     sites: tuple[Name, ...] = ()  # the covariates that the models see through summaries of each level
+    carrying: Floats | None = None  # with sites, a factor for each row's first density ratio: see carrying_weights
     imputed: tuple[tuple[Name, int], ...] = ()  # how many values of each column were drawn by the imputer
     splits_clusters: bool = False  # the models have an effect for each cluster, so every fold needs rows of each
 
@@ -144,7 +145,8 @@ def _with_sites(
         clusters = units
     names = tuple(site.variable.name for site in sites)
     summarised = summarise(encoded, sites, list(sample.steps), sample.weights)
-    return replace(sample, clusters=clusters, sites=names, splits_clusters=bool(nested)), summarised
+    carrying = carrying_weights(sites, np.asarray(sample.received[0]), sample.weights)
+    return replace(sample, clusters=clusters, sites=names, carrying=carrying, splits_clusters=bool(nested)), summarised
 
 
 def _oldest_steps(roles: Roles, history: int | None) -> tuple[int, ...]:

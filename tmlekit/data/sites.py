@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.special import logit
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
-from tmlekit._base.errors import DataError
+from tmlekit._base.errors import DataError, listing
 from tmlekit.data.design import BASELINE, Encoded, encode_matrix
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp
 
 MANY_LEVELS = 20
-FEW_SITES = 10  # too few to be the units of the variance
+FEW_SITES = 10  # fewer cannot stand in for each other, nor be the units of the variance
 LARGE_SITE = 100  # rows: enough to learn the site's own effect
 NOTABLE_SHARE = 0.1  # of all rows
 MOST_LEVELS = 2_000
@@ -86,6 +86,11 @@ def find_sites(
         site = Site(variable, codes, (counts < LARGE_SITE) | in_fold | in_cluster)
         is_many = len(counts) > MANY_LEVELS and site.is_summarised[codes].mean() >= NOTABLE_SHARE
         is_found = name not in by_level and (is_many or in_fold.all() or len(counts) > MOST_LEVELS)
+        if in_fold.all() and len(counts) < FEW_SITES:
+            raise DataError(
+                f"Each of the {len(counts)} levels of {name!r} lies in one fold of `fold_column`, so no model could "
+                "learn its effect, and they are too few to learn from each other. Leave out `fold_column`."
+            )
         if is_found if declared is None else name in declared:
             summarised.append(site)
         elif in_fold.all():
@@ -110,6 +115,21 @@ def refuse_treatment_by_site(site: Site, received: Floats) -> None:
             f"All rows with the same {name!r} have the same treatment, so its effect cannot be told from theirs. "
             f"Leave {name!r} out of the covariates, and pass it as `cluster`."
         )
+
+
+def carrying_weights(sites: list[Site], received: Floats, weights: Floats | None) -> Floats:
+    """A factor for each row's clever covariate: 0 in a summarised site with one treatment, and a mean of 1.
+
+    Such a site says nothing of the effect, so the others must carry its share of the correction, and of the variance.
+    """
+    arms = pd.factorize(received)[0]
+    alone = [(lies_in_one(site.codes, arms) & site.is_summarised)[site.codes] for site in sites]
+    compares = ~np.any(alone, axis=0)
+    if (share := np.average(compares, weights=weights)) == 0:
+        names = listing(site.variable.name for site in sites)
+        raise DataError(f"No row shares its {names} with one that had another treatment. Leave out the finest of them.")
+    factors: Floats = compares / share
+    return factors
 
 
 def summarise(

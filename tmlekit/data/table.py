@@ -148,11 +148,6 @@ def _vector(name: Name, column: Any) -> Any:
     return pd.Series(column) if isinstance(column, np.ndarray) and hasattr(column, "mask") else column
 
 
-def days_since_1970(dates: Any) -> Floats:
-    moments = pd.Series(pd.to_datetime(dates, utc=True, format="ISO8601"))
-    return np.asarray((moments - pd.Timestamp(0, tz="UTC")) / DAY, dtype=float)
-
-
 def _measured(name: Name, values: Any, rows: Indices) -> Column:
     """Numbers as they are, durations in days, and dates in days since 1970."""
     if values.dtype.kind == "M":
