@@ -6,8 +6,9 @@ from scipy.special import expit
 
 import tmlekit as tk
 from tables import confounded, glms
-from tmlekit import crossfit
-from tmlekit_plugins.learners import adaptive_basis, base
+from tmlekit.learning import crossfit
+from tmlekit_plugins.learners import base
+from tmlekit_plugins.learners.adaptive_basis import learner as adaptive_basis
 from tmlekit_plugins.learners.adaptive_basis.tableau import Tableau
 
 SHAPES = {
@@ -133,3 +134,29 @@ def test_the_ways_of_a_large_table_give_the_same_numbers(monkeypatch):
     assert tk.TMLE(folds=3, n_jobs=2).fit(data, **roles)["ate"] == plain
     monkeypatch.setattr(crossfit, "BATCH_ROWS", 50)
     assert tk.TMLE(folds=3, n_jobs=2).fit(data, **roles)["ate"].ci == pytest.approx(plain.ci)
+
+
+def pseudo_outcome(shape, kind):
+    """A regression whose target has little noise and differs by fold, and its true mean."""
+    rng = np.random.default_rng(0)
+    w, fold = rng.normal(size=(4, 1500)), np.arange(1500) % 3
+    link = expit if kind == "fractional" else np.asarray
+    targets = link(shape(0, w) + 0.2 * rng.normal(size=1500) + 0.02 * np.arange(3)[:, None])
+    features = tk.Features(w.T, tuple(map(tk.Variable, "abcd")), np.arange(1500))
+    task = tk.Task(features, targets[fold, np.arange(1500)], kind, is_pseudo_outcome=True)
+    return tk.FoldedTask(task, fold, 3, targets), link(shape(0, w))
+
+
+@pytest.mark.parametrize("kind", ["continuous", "fractional"])
+@pytest.mark.parametrize("name", ["curve", "steps", "product"])
+def test_one_search_serves_every_fold_of_a_pseudo_outcome(name, kind):
+    folded, truth = pseudo_outcome(SHAPES[name], kind)
+    learners = (tk.resolve("outcome_learner", learner) for learner in ("super_learner", "glm"))
+    default, glm = (error(tk.cross_fit(learner, folded).predict_held_out(), truth) for learner in learners)
+    assert default < 0.05 * glm
+
+
+def test_trees_still_improve_on_a_poor_start_for_a_pseudo_outcome():
+    folded, truth = pseudo_outcome(SHAPES["steps"], "continuous")
+    trees = tk.resolve("outcome_learner", {"name": "lightgbm", "start": "glm"})
+    assert error(tk.cross_fit(trees, folded).predict_held_out(), truth) < 0.1 * truth.var()
