@@ -1,143 +1,70 @@
-"""What ``TMLE.fit`` returns."""
+"""What ``TMLE.fit`` returns: a record, with its views at hand."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from math import sqrt
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
+from tmlekit._base.atomic import FilePath, replacing
+from tmlekit._base.errors import OptionError, TmlekitWarning
+from tmlekit.results import concluding
+from tmlekit.results.record import Record
+from tmlekit.results.summary import summary
 
-from tmlekit._base.errors import OptionError, UnknownLabelError, did_you_mean
-from tmlekit.engine.nuisance import Nuisance
-from tmlekit.engine.recursion import recurse
-from tmlekit.inference.estimates import Inference, combine, mean_values
-from tmlekit.inference.intervals import Estimate, WaldTest, equality_test, simultaneous_level, wald_estimate
-from tmlekit.learning.contract import Predictor
-from tmlekit.results.comparisons import null_value
-
+# The other views are imported when they are first used, so that a fit starts quickly.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tmlekit._base.atomic import FilePath
     from tmlekit.results.diagnostics import Diagnostics
     from tmlekit.results.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Record):
     """Estimates with their intervals, and every step that led to them. ``result[label]`` is the last horizon."""
-
-    nuisance: Nuisance
-    inference: Inference
-    options: Mapping[str, Any]  # those of Targeting, as they were given
-    settings: dict[str, Any]  # every option of the estimator and its components, as plain data
-    clip: float | None  # the prediction clip, if the link needed one
-    warnings: tuple[str, ...]
-    plugins: Mapping[str, str]  # qualified name: version
-
-    def __getitem__(self, label: str) -> Estimate:
-        return self._estimate(self._positions(label)[-1])
-
-    def __contains__(self, label: object) -> bool:
-        return label in self._labels
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.estimates)
-
-    @property
-    def estimates(self) -> dict[str, Estimate]:
-        """The estimands that were asked for."""
-        return {label: self[label] for label in self._requested(True)}
-
-    @property
-    def means(self) -> dict[str, Estimate]:
-        """The other means that those estimands are built from."""
-        return {label: self[label] for label in self._requested(False)}
-
-    @property
-    def confidence_level(self) -> float:
-        return float(self.options["confidence_level"])
-
-    @property
-    def models(self) -> dict[str, list[Predictor]]:
-        """Each model's predictor for each fold, if ``fit`` was given ``keep_models=True``."""
-        return self.nuisance.repeats[0].models
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
+        """The steps of the method, and checks of overlap, balance and fit."""
         from tmlekit.results.diagnostics import Diagnostics
 
         return Diagnostics(self)
 
     @property
     def sensitivity(self) -> Sensitivity:
+        """How much unmeasured confounding would change a conclusion."""
         from tmlekit.results.sensitivity import Sensitivity
 
         return Sensitivity(self)
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A SHA-256 digest of the values that the analysis used."""
-        from tmlekit.results.storage.record import fingerprint
-
-        return fingerprint(self.nuisance)
-
-    @cached_property
-    def untargeted(self) -> dict[str, float]:
-        """The G-computation estimates: the initial predictions, averaged without targeting."""
-        plan = self.inference.plan
-        means = [
-            mean_values(plan, [recurse([track])[0] for track in repeat.tracks]) for repeat in self.inference.repeats
-        ]
-        values = combine(plan, np.mean(means, axis=0))[0]
-        return {
-            q.label: float(np.exp(v) if q.formula.log_scale else v)
-            for q, v in zip(plan.quantities, values, strict=True)
-        }
-
-    def to_frame(self, *, means: bool = False, simultaneous: bool = False) -> pd.DataFrame:
-        """A row per estimand. Simultaneous intervals cover all the rows at once."""
-        labels = [*self._requested(True), *(self._requested(False) if means else ())]
-        positions = [self._positions(label)[-1] for label in labels]
-        return self._frame(positions, pd.Index(labels, name="estimand"), simultaneous)
-
-    def curve(self, label: str, *, simultaneous: bool = False) -> pd.DataFrame:
-        """An estimand at every horizon. Simultaneous intervals form a band that covers the whole curve."""
-        positions = self._positions(label)
-        horizons = [self.inference.plan.quantities[position].horizon for position in positions]
-        return self._frame(positions, pd.Index(horizons, name="horizon"), simultaneous)
-
-    def covariance(self) -> pd.DataFrame:
-        """The covariance of the estimands, with ratios on the log scale."""
-        labels = self._requested(True)
-        positions = [self._positions(label)[-1] for label in labels]
-        return pd.DataFrame(self.inference.covariance[np.ix_(positions, positions)], index=labels, columns=labels)
-
-    def heterogeneity(self, label: str) -> WaldTest:
-        """Test whether the estimand given to ``Subgroups`` is the same in all of them."""
-        quantities = self.inference.plan.quantities
-        positions = list({q.label: index for index, q in enumerate(quantities) if q.family == label}.values())
-        if not positions:
-            families = self.inference.plan.families
-            raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
-        covariance = self.inference.covariance[np.ix_(positions, positions)]
-        freedom = float(self.inference.degrees_of_freedom[positions].min())
-        return equality_test(self.inference.values[positions], covariance, freedom)
-
     def retarget(self, **changes: Any) -> Result:
-        """The result under another link, fluctuation, bound, clip, variance or level. No learner is refitted."""
-        from tmlekit.estimator import TMLE, Targeting
+        """The result under other options, from the same models. No learner is refitted.
 
-        for name in changes.keys() & (TMLE.model_fields.keys() - Targeting.model_fields.keys()):
-            raise OptionError(f"Changing {name!r} needs new fits. Use estimator.replace({name}=...).fit(...).")
-        return Targeting(**{**self.options, **changes}).target(self.nuisance)
+        Parameters
+        ----------
+        **changes
+            Options of ``tk.Targeting``: the method, link, fluctuation, bound, clip, variance or confidence level.
+
+        Returns
+        -------
+        Result
+            A new result. The options that are not named stay as they were.
+        """
+        return announced(*concluding.retarget(self, changes), stacklevel=3)
 
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-        """Estimates with their intervals: by default those on the scale of the first contrast."""
+        """Draw estimates with their intervals.
+
+        Parameters
+        ----------
+        labels
+            The estimands; by default those on the scale of the first contrast.
+        ax
+            Where to draw; by default a new figure.
+        """
         from tmlekit.results.diagnostics.estimates import forest
 
         return forest(self, ax, labels)
@@ -145,21 +72,46 @@ class Result:
     def plot_curves(
         self, labels: str | Sequence[str] | None = None, *, simultaneous: bool = False, ax: Axes | None = None
     ) -> Axes:
-        """Estimands at every horizon, with their intervals: by default the risk under each policy."""
+        """Draw estimands at every horizon, or along their own axis, with their intervals.
+
+        Parameters
+        ----------
+        labels
+            The estimands; by default the risk under each policy, or else the first curve.
+        simultaneous
+            Shade a band that covers each whole curve.
+        ax
+            Where to draw; by default a new figure.
+        """
         from tmlekit.results.diagnostics.estimates import curves
 
         return curves(self, ax, labels, simultaneous)
 
     def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
-        """Write one self-contained HTML file. It shows single rows only with ``include_rows``."""
-        from tmlekit._base.atomic import replacing
+        """Write one self-contained HTML file.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        title
+            By default it names the treatment and the outcome.
+        include_rows
+            Also show single rows, such as the most influential.
+        """
         from tmlekit.results.report.results import report
 
         with replacing(path) as file:
             file.write(report(self, title, include_rows).encode(errors="replace"))
 
     def save(self, path: FilePath) -> None:
-        """Write a file for ``tk.load``. It holds each row's treatment, outcome and predictions."""
+        """Write a file for ``tk.load``. It holds each row's treatment, outcome and predictions.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         from tmlekit.results.storage.archive import save
 
         save(self, path)
@@ -170,47 +122,51 @@ class Result:
         return notebook(self)
 
     def __repr__(self) -> str:
-        from tmlekit.results.summary import summary
-
         return summary(self)
 
-    @cached_property
-    def _labels(self) -> dict[str, list[int]]:
-        labels: dict[str, list[int]] = {}
-        for position, quantity in enumerate(self.inference.plan.quantities):
-            labels.setdefault(quantity.label, []).append(position)
-        return labels
 
-    def _requested(self, requested: bool) -> list[str]:
-        quantities = self.inference.plan.quantities
-        return [label for label, positions in self._labels.items() if quantities[positions[0]].requested == requested]
+def announced(record: Record, found: Iterable[TmlekitWarning] = (), stacklevel: int = 1) -> Result:
+    """A record as a result, after raising its warnings."""
+    for caution in found:
+        warnings.warn(caution, stacklevel=stacklevel)
+    values = {field.name: getattr(record, field.name) for field in fields(Record)}
+    if record.alternative is not None:
+        values["alternative"] = announced(record.alternative)
+    return Result(**values)
 
-    def _positions(self, label: str) -> list[int]:
-        if label not in self._labels:
-            raise UnknownLabelError(f"The result has no estimand {label!r}. {did_you_mean(label, self._labels)}")
-        return self._labels[label]
 
-    def _estimate(self, position: int, level: float | None = None) -> Estimate:
-        inference = self.inference
-        quantity = inference.plan.quantities[position]
-        return wald_estimate(
-            float(inference.values[position]),
-            sqrt(inference.covariance[position, position]),
-            float(inference.degrees_of_freedom[position]),
-            level or self.confidence_level,
-            log_scale=quantity.formula.log_scale,
-            has_null=null_value(quantity) is not None,
-            interval=None if level or inference.intervals is None else inference.intervals[position],
-        )
+def load(path: FilePath) -> Result:
+    """Open a file that ``Result.save`` wrote, in this release or any earlier one.
 
-    def _frame(self, positions: Sequence[int], index: pd.Index[Any], simultaneous: bool) -> pd.DataFrame:
-        level = None
-        if simultaneous:
-            covariance = self.inference.covariance[np.ix_(positions, positions)]
-            level = simultaneous_level(covariance, self.confidence_level, self.options["seed"])
-        estimates = [self._estimate(position, level) for position in positions]
-        rows = [(e.estimate, e.std_error, *e.ci, e.p_value, e.log_scale) for e in estimates]
-        frame = pd.DataFrame(rows, index, ["estimate", "std_error", "ci_lower", "ci_upper", "p_value", "log_scale"])
-        if len(self.inference.repeats) > 1:
-            frame["split_sd"] = np.sqrt(self.inference.split_variance[positions])
-        return frame
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    Result
+        With the numbers that were saved. It can be retargeted and reported, but holds no covariates.
+    """
+    from tmlekit.results.storage import archive
+
+    return announced(archive.load(path))
+
+
+def pool(results: Iterable[Result]) -> Result:
+    """Combine, by Rubin's rules, the same analysis of several tables that were imputed elsewhere.
+
+    Parameters
+    ----------
+    results
+        One for each completed table; at least two.
+
+    Returns
+    -------
+    Result
+        The mean estimates, with variances that include the spread between tables. Ratios are pooled on the log scale.
+    """
+    each = list(results) if isinstance(results, Iterable) else []
+    if len(each) < 2 or not all(isinstance(result, Record) for result in each):
+        raise OptionError("tk.pool takes a list of at least two results, one for each imputed table.")
+    return announced(concluding.pool(each))

@@ -26,6 +26,25 @@ def tmlekit_imputers() -> tk.Factories:
 
 
 @tk.hookimpl
+def tmlekit_methods() -> tk.Factories:
+    from tmlekit_plugins.methods import classical, tmle
+
+    return {
+        "tmle": tmle.Targeted,
+        "aipw": classical.AIPW,
+        "ipw": classical.IPW,
+        "g_computation": classical.GComputation,
+    }
+
+
+@tk.hookimpl
+def tmlekit_estimands() -> tk.Factories:
+    from tmlekit_plugins import estimands
+
+    return estimands.ESTIMANDS
+
+
+@tk.hookimpl
 def tmlekit_fluctuation_links() -> tk.Factories:
     from tmlekit_plugins import links
 

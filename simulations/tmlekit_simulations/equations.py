@@ -97,6 +97,8 @@ class Equations:
             return np.asarray(policy.rule(history, roles.number(step)))
         if isinstance(policy, tk.Modified):
             return np.asarray(policy.rule(natural, history, roles.number(step)))
+        if not isinstance(policy, tk.Stochastic):
+            raise tk.OptionError(f"The equations cannot be run under the policy {policy}.")
         given = (
             policy.probabilities(history, roles.number(step))
             if callable(policy.probabilities)

@@ -18,7 +18,7 @@ def faulty_update(tracks):
 
     def update(one, step, targets):
         stage = one[0].stages[step]
-        moved = tk.fluctuate(targets[0], one[0].initial[step][0], (stage.fitted * stage.clever)[0], bounds=(0, 1))
+        moved = tk.fluctuate(targets[0], one[0].initial[step][0], (stage.followed * stage.clever)[0], bounds=(0, 1))
         return [moved.predictions[None]], None
 
     return [tk.recurse([track], update)[0] for track in tracks]

@@ -8,7 +8,7 @@ from tmlekit._base.errors import OptionError
 from tmlekit.files.names import Header
 
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
-GROUP_ROLES = ("cluster", "fold_column", "id")
+GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
 SINGLE_ROLES = ("weights", "time", *GROUP_ROLES)
 
 

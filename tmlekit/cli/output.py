@@ -12,7 +12,7 @@ import pandas as pd
 from tmlekit.cli.run import Finished
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
-from tmlekit.results.storage.record import versions
+from tmlekit.results.provenance import versions
 from tmlekit.results.summary import WIDTH, cells, summary
 
 JSON_VERSION = 1

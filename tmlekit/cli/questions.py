@@ -12,17 +12,22 @@ import pydantic
 
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
-from tmlekit.estimands.planner import NAMED_ESTIMANDS
+from tmlekit.estimands.incremental import Incremental
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
-from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
+from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio, RestrictedMean
+from tmlekit.estimands.subgroups import Subgroups
 from tmlekit.files.levels import level_key
 from tmlekit.files.names import Header
 from tmlekit.plugin.options import Options
+from tmlekit.plugin.registry import get_registry
+from tmlekit.plugin.resolving import resolve
 
 QUESTION_KEYS = ("estimands", "policies", "subgroups", "shift")
 CONTRASTS = {"difference": Difference, "ratio": Ratio, "odds_ratio": OddsRatio}
 # Each form of table, and the keys that it may have beside its own.
-POLICY_FORMS: dict[str, tuple[str, ...]] = dict.fromkeys(("static", "stochastic", "dynamic", "shift", "recode"), ())
+POLICY_FORMS: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("static", "stochastic", "dynamic", "shift", "recode", "incremental"), ()
+)
 ESTIMAND_FORMS = {
     **POLICY_FORMS,
     **dict.fromkeys(CONTRASTS, ()),
@@ -115,7 +120,7 @@ class Questions:
     def estimands(self, analysis: Mapping[str, Any]) -> dict[str, Any]:
         self._policies: dict[str, Policy] = {"natural": Natural()}
         for name, written in _table(analysis.get("policies", {}), "`policies`").items():
-            if name in NAMED_ESTIMANDS or name in self._policies:
+            if name in _named_estimands() or name in self._policies:
                 raise OptionError(f"{name!r} already has a meaning. Give the policy another name.")
             self._policies[name] = self._policy(written, name)
         given = analysis.get("estimands", [] if "shift" in analysis else list(self._policies)[1:] or ["ate"])
@@ -142,15 +147,18 @@ class Questions:
     def _estimand(self, written: Any, label: str) -> Any:
         if isinstance(written, str):
             if written in self._policies:
-                return Mean(self._policies[written])
-            if written.lower() not in NAMED_ESTIMANDS:
-                hint = did_you_mean(written, [*NAMED_ESTIMANDS, *self._policies])
-                raise OptionError(f"No estimand or policy is named {written!r}. {hint}")
-            return written.lower()
+                return self._policies[written]
+            for name in (written, written.lower()):
+                if name in _named_estimands():
+                    return name
+            hint = did_you_mean(written, [*(name for name in _named_estimands() if ":" not in name), *self._policies])
+            raise OptionError(f"No estimand or policy is named {written!r}. {hint}")
+        if isinstance(written, Mapping) and "name" in written:
+            return written  # a plugin's, with its options
         form, value = _form(written, ESTIMAND_FORMS, label)
         if form in CONTRASTS:
             parts = [self._estimand(part, label) for part in value] if isinstance(value, list) else []
-            if len(parts) != 2 or any(isinstance(part, str | Subgroups) for part in parts):
+            if len(parts) != 2 or any(isinstance(part, Subgroups) for part in parts):
                 raise OptionError(f"The {form} in {label!r} takes a list of two policies, means or contrasts.")
             return CONTRASTS[form](*parts)
         if form == "subgroups":
@@ -159,7 +167,7 @@ class Questions:
             times = _numbers(written["times"], f"The times of {label!r}") if "times" in written else None
             return RestrictedMean(self._policy(value, label), times=times)
         if form != "mean":
-            return Mean(self._policy(written, label))
+            return self._policy(written, label)
         members = _table(written.get("subgroup", {}), f"The subgroup of {label!r}")
         members = {self._covariate(name): level for name, level in members.items()}
         return Mean(
@@ -173,10 +181,15 @@ class Questions:
             if written not in self._policies:
                 raise OptionError(f"No policy is named {written!r}. {did_you_mean(written, self._policies)}")
             return self._policies[written]
+        if isinstance(written, Mapping) and "name" in written:
+            policy: Policy = resolve("estimand", written)
+            return policy
         form, value = _form(written, POLICY_FORMS, label)
         level, what = self.treatment_level, f"The {form} policy in {label!r}"
         if form == "static":
             return Static([*map(level, value)] if isinstance(value, list) else level(value))
+        if form == "incremental":
+            return Incremental(value)
         if form == "stochastic":
             if not isinstance(value, Mapping):
                 return Stochastic(*_numbers([value], what))
@@ -210,6 +223,10 @@ class Questions:
                 f"{names[0]!r} is never {given!r}. {did_you_mean(given, columns[0].dropna().unique().tolist())}"
             )
         return level
+
+
+def _named_estimands() -> list[str]:
+    return [name for entry in get_registry().entries("estimand") for name in (entry.name, entry.qualified_name)]
 
 
 def _form(written: Any, forms: Mapping[str, tuple[str, ...]], label: str) -> tuple[str, Any]:

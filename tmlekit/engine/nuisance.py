@@ -1,4 +1,4 @@
-"""What the fitted models predicted: all that targeting needs of them."""
+"""What the fitted models predicted: all that a method needs of them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.errors import TmlekitWarning
 from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
 from tmlekit.estimands.plan import Plan
@@ -17,23 +20,89 @@ from tmlekit.learning.contract import LearnerReport, Predictor
 class Predictions:
     """Held-out predictions from one split into folds. Arrays have shape (branches, rows at risk) unless noted."""
 
-    folds: Indices  # (rows,)
-    propensities: dict[int, Floats] = field(default_factory=dict)  # by step: (levels, rows at risk)
-    treatment_ratios: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by (policy, step)
-    observation: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by (policy, step), if any row is lost
-    outcomes: dict[tuple[int, int, int], Floats] = field(default_factory=dict)  # by (policy, horizon, step)
-    reports: dict[str, LearnerReport] = field(default_factory=dict)  # by model
-    models: dict[str, list[Predictor]] = field(default_factory=dict)  # by model and fold, if they are kept
+    folds: Indices
+    """Shape (rows,): the fold that holds each row out."""
+    propensities: dict[int, Floats] = field(default_factory=dict)
+    """By step, the chance g of each level: shape (levels, rows at risk)."""
+    treatment_ratios: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    """By (policy, step), the policy's chance or density of each branch over the natural one."""
+    observation: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    """By (policy, step), the chance of staying observed, if any row is lost."""
+    outcomes: dict[tuple[int, int, int], Floats] = field(default_factory=dict)
+    """By (policy, endpoint, step), the outcome regression Q."""
+    endpoint_values: dict[int, Floats] = field(default_factory=dict)
+    """By endpoint, if the models had to work it out: its value for each row at risk at its step."""
+    reports: dict[str, LearnerReport] = field(default_factory=dict)
+    """By model, what it wants the analyst to see."""
+    models: dict[str, list[Predictor]] = field(default_factory=dict)
+    """By model and fold, if they are kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class CovariateSummaries:
+    """What a saved result holds in place of the covariates."""
+
+    fingerprint: str
+    balance: pd.DataFrame
+    overlap_profile: pd.DataFrame
+    bounds: tuple[float, ...]  # the propensity bounds under which those tables hold
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The models of one complete table, in one split into folds."""
+
+    sample: Sample
+    """Everything about the rows except their covariates."""
+    plan: Plan
+    """The means that are asked for."""
+    predictions: Predictions
+    """What the models predicted."""
+    imputation: int = 0
+    """Which of the completed tables it is of. Those of one table differ only in their split."""
+    design: Design | None = None
+    """The encoded covariates. A saved fit has none."""
+    refit: Callable[[Floats], Fit] | None = None
+    """Fits every model again with these row weights, in the same folds. A saved fit cannot."""
+    saved: CovariateSummaries | None = None
+    """Set if it was opened from a file."""
 
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    """Everything that targeting starts from. A saved one has no ``design`` and cannot ``refit``."""
+    """Every fitted model of an analysis, as predictions. Any method can start from it."""
 
-    sample: Sample
-    plan: Plan
-    repeats: tuple[Predictions, ...]
-    settings: Mapping[str, Any]  # the learners and folds, as plain data
+    fits: tuple[Fit, ...]
+    """One for each imputation and split."""
+    settings: Mapping[str, Any]
+    """The learners and folds, as plain data."""
     plugins: Mapping[str, str]
-    design: Design | None = None
-    refit: Callable[[Indices, Floats], Predictions] | None = None  # (folds, row weights)
+    """The version of each registered component."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """Each learner in words, by what it models."""
+    warnings: tuple[TmlekitWarning, ...] = ()
+    """What was found amiss in the table."""
+    alternative: Nuisance | None = None
+    """The same analysis under the other assumption about gaps, if they are many."""
+    versions: Mapping[str, str] | None = None
+    """The software that fitted it, if it was opened from a file."""
+
+    @property
+    def sample(self) -> Sample:
+        """The first fit's. The others differ from it only in what was imputed."""
+        return self.fits[0].sample
+
+    @property
+    def plan(self) -> Plan:
+        """The first fit's. The others have the same labels."""
+        return self.fits[0].plan
+
+    @property
+    def imputations(self) -> int:
+        """How many completed tables there are."""
+        return self.fits[-1].imputation + 1
+
+    @property
+    def splits(self) -> int:
+        """How many times each was split into folds."""
+        return len(self.fits) // self.imputations

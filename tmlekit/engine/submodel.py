@@ -5,18 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import copysign, inf, isfinite, nextafter
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 import numpy as np
 
 from tmlekit._base.arrays import Bounds, Floats
 from tmlekit._base.errors import OptionError, PluginError
+from tmlekit.data.sample import Sample
 from tmlekit.plugin.describing import name_of
 
 Status = Literal["converged", "no finite root", "zero clever covariate", "not converged"]
 
 TOLERANCE = 1e-12  # of the score, relative to the total size of its terms
 MOST_ITERATIONS = 200
+LARGEST_AUTO_CLIP = 5e-4
 
 
 class Link(Protocol):
@@ -98,6 +100,39 @@ class Submodel:
             raise PluginError(f"The link {name_of(self.link)} must map each number to a finite mean.")
         return mean
 
+    def fluctuate(
+        self, initial: Floats, clever: Floats | float, target: Floats, weights: Floats
+    ) -> tuple[Floats, Root]:
+        """Move predictions along the submodel until sum(weights clever (target - Q)) = 0.
+
+        Parameters
+        ----------
+        initial
+            The predictions Q, of shape (branches, rows).
+        clever
+            The covariate H that each prediction moves along: a number, or that shape. With one more axis at the
+            front, there is an epsilon and a score for each of its entries.
+        target
+            Shape (rows,): what the predictions are compared with.
+        weights
+            Shape (branches, rows): each prediction's weight in the score. It is 0 but for the treatment received.
+
+        Returns
+        -------
+        tuple
+            Every prediction, updated, and the ``Root``.
+        """
+        offset, (branch, row) = self.offset(initial), weights.nonzero()
+        y, start, counted = target[row], offset[branch, row], weights[branch, row]
+        if not isinstance(clever, np.ndarray):
+            root = solve(self, y, start, clever, counted)
+        elif clever.ndim == initial.ndim:
+            root = solve(self, y, start, clever[branch, row], counted)
+        else:
+            epsilons, root = _solve_together(self, y, start, clever[:, branch, row], counted)
+            return self.checked_mean(offset, 1.0, np.einsum("k,kbr->br", epsilons, clever)), root
+        return self.checked_mean(offset, root.epsilon, clever), root
+
     def outside(self, predictions: Floats) -> int:
         low, high = self.bounds
         slack = 1e-12 * max(abs(low), abs(high))
@@ -106,9 +141,14 @@ class Submodel:
 
 @dataclass(frozen=True)
 class Root:
-    epsilon: float  # infinite if there is no finite root; predictions are then the limit
-    score: float  # sum(w H (y - Q)) at epsilon
+    """Where a targeting step ended."""
+
+    epsilon: float
+    """Infinite if there is no finite root; predictions are then the limit. Of a vector, its largest entry."""
+    score: float
+    """sum(w H (y - Q)) at epsilon."""
     status: Status
+    """Whether the score was solved, and if not why."""
 
 
 def solve(
@@ -154,3 +194,46 @@ def solve(
                 trusted = low < proposal < high and (iteration < 12 or iteration % 2)
                 x = proposal if trusted else (low + high) / 2
     return Root(sign * previous, sign * previous_score, "not converged")
+
+
+def _solve_together(
+    submodel: Submodel, y: Floats, offset: Floats, clever: Floats, weights: Floats
+) -> tuple[Floats, Root]:
+    """Solve a score for each row of ``clever``, by Newton's method. ``solve`` finds the length of each step."""
+    epsilons, status = np.zeros(len(clever)), "not converged"
+    weighted, nudge = weights * clever, 1e-6 * (float(np.abs(offset).max(initial=0)) or 1.0)
+    enough = None
+    for _ in range(MOST_ITERATIONS // 4):
+        current = offset + epsilons @ clever
+        means = submodel.checked_mean(current, 0.0, 1.0)
+        scores = weighted @ (y - means)
+        if enough is None:
+            enough = np.abs(weighted) @ (1e-10 * np.abs(y - means) + 4e-16 * np.abs(y))
+        if (np.abs(scores) <= enough).all():
+            status = "converged" if len(y) else "zero clever covariate"
+            break
+        slopes = (submodel.mean(current, nudge, 1.0) - means) / nudge
+        curvature = (weighted * slopes) @ clever.T
+        units = np.sqrt(curvature.diagonal()).clip(1e-150)
+        direction = np.linalg.lstsq(curvature / np.outer(units, units), scores / units)[0] / units
+        length = solve(submodel, y, current, direction @ clever, weights, 1e-4).epsilon
+        # Where some rows' root lies at infinity, plain steps approach it.
+        epsilons += direction * (length if isfinite(length) else 1.0)
+    largest = float(epsilons[np.abs(epsilons).argmax()])
+    return epsilons, Root(largest, float(scores[np.abs(scores).argmax()]), cast(Status, status))
+
+
+def auto_clip(sample: Sample) -> float:
+    """Far closer to the bounds than the outcome usually is, so that a rare event or an outlier flattens nothing."""
+    low, high = sample.outcome.bounds
+    if sample.roles.survival:
+        return min(LARGEST_AUTO_CLIP, 0.01 / sample.size)
+    last = sample.steps[-1]
+    scaled = (last.outcome[last.observed] - low) / (high - low)
+    mean = float(scaled.sum()) / len(scaled)
+    typical = min(mean, 1 - mean)
+    if sample.outcome.kind != "binary":
+        distances = np.minimum(scaled, 1 - scaled)
+        if len(inside := distances[distances > 0]):
+            typical = min(typical, float(np.partition(inside, len(inside) // 2)[len(inside) // 2]))
+    return min(LARGEST_AUTO_CLIP, 0.01 * typical)

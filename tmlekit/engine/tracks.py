@@ -1,156 +1,161 @@
-"""Lays out, for each mean, what targeting needs at each step: predictions, bounded density ratios and weights."""
+"""All that is needed to estimate one mean: at each step, its outcome regression and its clever covariate."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import log, sqrt
-from typing import Literal
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit.data.followup import FollowUp
-from tmlekit.data.sample import Sample
-from tmlekit.engine.nuisance import Predictions
 from tmlekit.estimands.assignment import Assignment
-from tmlekit.estimands.plan import MeanKey, Plan
-
-Bound = float | Literal["auto"]
-
-LARGEST_AUTO_BOUND = 0.05
+from tmlekit.estimands.plan import MeanKey
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One step of one policy in one population. Arrays have shape (branches, rows at risk) unless noted."""
+    """One time step of one policy in one population. Arrays have shape (branches, rows at risk) unless noted."""
 
     follow_up: FollowUp
+    """The ``rows`` at risk, who stays ``observed``, who ``continues``, and the ``outcome`` where it is settled."""
     assignment: Assignment
-    entering: Floats  # (rows,) the cumulative density ratio so far; 0 once a row has left the policy
-    ratio: Floats  # the cumulative density ratio through this step, unbounded
-    clever: Floats  # the same, bounded and scaled to the population
-    fitted: Mask  # where the row's actual treatment lies, if it was observed and followed the policy
+    """The treatments that the policy may give, and its ``probabilities`` of each."""
+    weight_so_far: Floats
+    """Shape (rows at risk,): the cumulative weight before this step; 0 once a row has left the policy."""
+    ratio: Floats
+    """The cumulative weight through this step, had the row taken each branch and stayed observed."""
+    clever: Floats
+    """The clever covariate H: that weight after the bound, and scaled to the population."""
+    followed: Mask
+    """The branch that each row took, if it has followed the policy through this step and was observed."""
     bound: float
+    """The weight is capped at 1 / bound."""
     auto_bound: float
+    """The bound that would be chosen automatically."""
 
     @cached_property
-    def followers(self) -> tuple[Indices, Indices]:
-        """Where ``fitted`` is true: as positions in a flattened array of branches, and among the rows at risk."""
-        flat = self.fitted.ravel().nonzero()[0]
-        return flat, flat if len(self.fitted) == 1 else flat % self.fitted.shape[1]
+    def followers(self) -> Indices:
+        """The rows that have followed the policy and were observed, as positions among the rows at risk."""
+        return np.flatnonzero(self.followed[0] if len(self.followed) == 1 else self.followed.any(axis=0))
+
+    def of_followers(self, values: Floats) -> Floats:
+        """Each follower's value at the treatment that it received, shape (followers,).
+
+        Parameters
+        ----------
+        values
+            Shape (branches, rows at risk).
+        """
+        branch = 0 if len(values) == 1 else self.followed.argmax(axis=0)[self.followers]
+        own: Floats = values[branch, self.followers]
+        return own
 
     @property
     def threshold(self) -> float:
         """The chance below which a row lacks overlap. Switching the bound off does not lower it."""
         return max(self.bound, self.auto_bound)
 
-    def share_below(self, bound: float) -> float:
-        """Among rows that have followed the policy so far, the share whose chance of going on is below a bound."""
-        beyond = self.ratio * bound > 1
+    def share_below(self, chance: float) -> float:
+        """Among rows that have followed the policy so far, the share that are less likely than this to go on.
+
+        Parameters
+        ----------
+        chance
+            A cumulative chance of following the policy and being observed.
+        """
+        beyond = self.ratio * chance > 1
         if not beyond.any():
             return 0.0
-        return float((self.assignment.probabilities * beyond).sum() / np.count_nonzero(self.entering))
+        return float((self.assignment.probabilities * beyond).sum() / np.count_nonzero(self.weight_so_far))
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Everything needed to estimate one mean."""
+    """One mean, followed through time: a policy, in a population, to an endpoint."""
 
     key: MeanKey
-    stages: tuple[Stage, ...]  # through the horizon
-    initial: tuple[Floats, ...]  # the outcome regression at each stage
-    weights: Floats  # (rows,) sampling weights over the population's share of the total weight
-    population: Mask | None
+    """Which mean of the plan it is."""
+    stages: tuple[Stage, ...]
+    """One for each step, through the endpoint's."""
+    initial: tuple[Floats, ...]
+    """The outcome regression Q at each step, shape (branches, rows at risk)."""
+    weights: Floats
+    """Shape (rows,): sampling weights, scaled so that ``weights * population`` has a mean of 1."""
+    population: Floats
+    """Shape (rows,): how much each row belongs to the population; for a subgroup, 1 or 0."""
+    basis: Floats | None = None
+    """Shape (rows, terms), if the "mean" is a coefficient of a projection on these terms."""
+    term: int = 0
+    """Which coefficient."""
+
+    def average(self, values: Floats) -> tuple[float, Floats]:
+        """The population's mean of some values, or their projection's coefficient; and its influence values.
+
+        Parameters
+        ----------
+        values
+            Shape (rows,).
+        """
+        shares = self.weights * self.population
+        if self.basis is None:
+            mean = float(shares @ values) / len(values)
+            return mean, shares * (values - mean)
+        coefficients = self._least_squares @ (shares * values) / len(values)
+        return float(coefficients[self.term]), self.loadings * self.population * (values - self.basis @ coefficients)
 
     @property
+    def loadings(self) -> Floats:
+        """Shape (rows,): what a row's residual counts for. For a plain mean, these are the sampling weights."""
+        return self.weights if self.basis is None else self.weights * self._least_squares[self.term]
+
+    @cached_property
+    def _least_squares(self) -> Floats:
+        """E[V V']^-1 V for the basis V, shape (terms, rows)."""
+        assert self.basis is not None
+        moments = (self.basis.T * (self.weights * self.population)) @ self.basis / len(self.basis)
+        units = np.sqrt(moments.diagonal())[:, None].clip(1e-150)
+        return np.asarray(np.linalg.pinv(moments / units / units.T, hermitian=True) @ (self.basis.T / units) / units)
+
+    def follower_weights(self, step: int) -> Floats:
+        """Each follower's sampling weight times its clever covariate, shape (followers,).
+
+        Parameters
+        ----------
+        step
+            From 0.
+        """
+        stage = self.stages[step]
+        return self.weights[stage.follow_up.rows[stage.followers]] * stage.of_followers(stage.clever)
+
+    @cached_property
     def common_outcome(self) -> float | None:
         """The outcome of everybody who follows the policy to the end, if they all have the same one."""
         common = None
-        for stage in reversed(self.stages):
-            follow_up, place = stage.follow_up, stage.followers[1]
-            ends = self.weights[follow_up.rows[place]] > 0
-            endings = follow_up.outcome[place[ends if stage is self.stages[-1] else ends & ~follow_up.continues[place]]]
-            if len(endings):
+        for step, stage in reversed(list(enumerate(self.stages))):
+            follow_up, followers = stage.follow_up, stage.followers
+            ends = self.weights[follow_up.rows[followers]] > 0
+            if step + 1 < len(self.stages):
+                ends &= ~follow_up.continues[followers]
+            if len(endings := follow_up.outcome[followers[ends]]):
                 common = float(endings[0]) if common is None else common
                 if np.count_nonzero(endings != common):
                     return None
         return common
 
 
-def auto_bound(size: int, following: float, step: int) -> float:
-    """5 / (sqrt(n) ln n), lowered where a small chance is normal: for a rare arm, and after many steps."""
-    rule = min(5 / (sqrt(size) * log(size)), LARGEST_AUTO_BOUND)
-    return rule * min(1.0, 2 * following) / (step + 1)
+def effective_size(weights: Floats) -> float:
+    """Kish's count of the equally weighted rows that would be as precise: (sum w)^2 / sum w^2.
 
+    Parameters
+    ----------
+    weights
+        Each row's weight.
 
-def lay_tracks(
-    sample: Sample, plan: Plan, predictions: Predictions, bound: Bound, weights: Floats | None
-) -> list[Track]:
-    everybody = np.ones(sample.size)
-    weights = everybody if weights is None else weights
-    stages: dict[tuple[int, int], tuple[Stage, ...]] = {}
-    scaled: dict[int, Floats] = {}
-    tracks = []
-    for key in plan.means:
-        if key[:2] not in stages:
-            stages[key[:2]] = _stages(sample, plan, predictions, key, bound, everybody)
-        mask = plan.populations[key.population].mask
-        if mask is None and weights is everybody:
-            scaled[key.population] = everybody
-        elif key.population not in scaled:
-            scaled[key.population] = weights * (sample.size / (weights.sum() if mask is None else weights @ mask))
-        initial = tuple(predictions.outcomes[key.policy, key.horizon, step] for step in range(key.horizon + 1))
-        tracks.append(Track(key, stages[key[:2]][: key.horizon + 1], initial, scaled[key.population], mask))
-    return tracks
-
-
-def _stages(
-    sample: Sample, plan: Plan, predictions: Predictions, key: MeanKey, bound: Bound, everybody: Floats
-) -> tuple[Stage, ...]:
-    population = plan.populations[key.population]
-    entering = everybody if population.subgroup is None else population.subgroup.astype(float)
-    following = 1.0
-    scale: Floats | None = None
-    stages = []
-    for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[key.policy], strict=True)):
-        ratio = predictions.treatment_ratios[key.policy, step]
-        if entering is not everybody or ratio.shape != assignment.values.shape:
-            ratio = entering * ratio
-        if step == 0 and population.treated_with is not None:
-            ratio, scale = _among_treated(
-                entering, ratio, assignment, predictions.propensities[0], population.treated_with
-            )
-        if (key.policy, step) in predictions.observation:
-            ratio = ratio / predictions.observation[key.policy, step]
-        fitted = assignment.received & follow_up.observed & (ratio > 0)
-        following *= int(np.count_nonzero(fitted)) / (int(np.count_nonzero(entering)) or 1)
-        automatic = auto_bound(sample.size, following, step)
-        floor = automatic if bound == "auto" else bound
-        clever = np.minimum(ratio, 1 / floor) if ratio.max() * floor > 1 else ratio
-        stages.append(
-            Stage(
-                follow_up,
-                assignment,
-                entering,
-                ratio,
-                clever if scale is None else clever * scale,
-                fitted,
-                floor,
-                automatic,
-            )
-        )
-        if step + 1 < len(sample.steps):
-            entering = (ratio * fitted).sum(axis=0)[follow_up.continues]
-            scale = None if scale is None else (scale * fitted).sum(axis=0)[follow_up.continues]
-    return tuple(stages)
-
-
-def _among_treated(
-    entering: Floats, ratio: Floats, assignment: Assignment, propensities: Floats, level: float
-) -> tuple[Floats, Floats]:
-    """Split g(level) ratio into a part to bound and a scale, so that only the other arm's chance is floored."""
-    own = assignment.values == level
-    if assignment.kind == "natural":
-        return entering * own, np.ones_like(ratio)
-    return np.where(own, entering * assignment.probabilities, ratio), np.where(own, 1.0, propensities[int(level)])
+    Returns
+    -------
+    float
+        0 if there is no weight at all.
+    """
+    squares = float(weights @ weights)
+    return float(weights.sum()) ** 2 / squares if squares else 0.0

@@ -9,28 +9,27 @@ from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.sample import Sample
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.plan import Plan
-from tmlekit.estimands.policies import Natural, Policy, Static
 
 
-def require_followers(plan: Plan, sample: Sample, policies: list[Policy]) -> None:
-    for policy, group in dict.fromkeys(key[:2] for key in plan.means):
+def require_followers(plan: Plan, sample: Sample) -> None:
+    """Raise unless somebody follows each policy, in each of its populations, through every step."""
+    for policy, group in dict.fromkeys(key.arm for key in plan.means):
         population = plan.populations[group]
         if population.treated_with is not None and plan.assignments[policy][0].kind == "modified":
             raise OptionError("A modified policy among the treated is a static one: use tk.Static with treated_with.")
         among, name = f" with {population.label}" if population.label else "", plan.policies[policy]
-        gives_several = sample.treatment.levels is not None and not isinstance(policies[policy], Static | Natural)
         following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
         if population.subgroup is not None:
             following &= population.subgroup
         for index, (step, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
-            if gives_several and assignment.kind != "natural":
+            if sample.treatment.levels is not None and _gives_several_levels(assignment):
                 _require_levels(name, assignment, following, sample, index)
             following = following & assignment.follows & step.observed
             if not following.any():
                 raise DataError(
                     f"Nobody{among} follows the policy {name!r} and is still observed at step "
                     f"{sample.roles.number(index)}, so its mean would be pure extrapolation. "
-                    f"Choose a policy that the data support{', or end the analysis earlier' * (index > 0)}."
+                    f"Choose a policy that the data support{', or end the analysis earlier' if index else ''}."
                 )
             # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
             if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:
@@ -39,6 +38,11 @@ def require_followers(plan: Plan, sample: Sample, policies: list[Policy]) -> Non
                     "so the variance of its mean cannot be estimated. That needs at least 2 clusters."
                 )
             following = following[step.continues]
+
+
+def _gives_several_levels(assignment: Assignment) -> bool:
+    """Whether it is already known to give some rows one level, and others another."""
+    return assignment.kind != "natural" and assignment.pending is None and bool(np.ptp(assignment.values) > 0)
 
 
 def _require_levels(name: str, assignment: Assignment, following: Mask, sample: Sample, step: int) -> None:

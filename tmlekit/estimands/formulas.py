@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,26 +11,121 @@ import numpy as np
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError
 
+Operation = Literal["mean", "sum", "product", "quotient", "log", "exp", "ratio", "odds_ratio", "function"]
+
 
 @dataclass(frozen=True)
 class Formula:
-    operation: Literal["mean", "sum", "ratio", "odds_ratio", "function"]
+    """A smooth function of means.
+
+    Start from ``planner.mean(...)``, and combine formulas and numbers with ``+``, ``-``, ``*``, ``/`` and the methods
+    below. A formula is plain data, so a saved result can evaluate it without the code that made it.
+    """
+
+    operation: Operation
+    """What is done to the parts."""
     parts: tuple[Formula, ...] = ()
-    mean: int = -1  # for "mean": its position among the plan's means
-    coefficients: tuple[float, ...] = ()  # for "sum"
+    """The formulas that it is made of."""
+    mean: int = -1
+    """For a bare mean, its position among the plan's means."""
+    coefficients: tuple[float, ...] = ()
+    """For a sum, the multiple of each part."""
     constant: float = 0.0
+    """For a sum, what is added to it."""
     function: Callable[..., float] | None = None
+    """For the operation "function", the code to call."""
+    is_contrast: bool = False
+    """Whether 0, or 1 for a ratio, means no effect, so that it gets a p-value. Subtracting two formulas sets it."""
+
+    def __add__(self, other: Formula | float) -> Formula:
+        if not isinstance(other, Formula):
+            return Formula("sum", (self,), coefficients=(1,), constant=float(other))
+        return Formula("sum", (self, other), coefficients=(1, 1), is_contrast=self.is_contrast and other.is_contrast)
+
+    def __radd__(self, other: float) -> Formula:
+        return self + other if other else self  # sum() starts from 0
+
+    def __sub__(self, other: Formula | float) -> Formula:
+        if not isinstance(other, Formula):
+            return self + -other
+        return Formula("sum", (self, other), coefficients=(1, -1), is_contrast=True)
+
+    def __rsub__(self, other: float) -> Formula:
+        return Formula("sum", (self,), coefficients=(-1,), constant=float(other))
+
+    def __mul__(self, other: Formula | float) -> Formula:
+        if not isinstance(other, Formula):
+            return Formula("sum", (self,), coefficients=(float(other),), is_contrast=self.is_contrast)
+        return Formula("product", (self, other), is_contrast=self.is_contrast or other.is_contrast)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Formula:
+        return self * -1
+
+    def __truediv__(self, other: Formula | float) -> Formula:
+        if not isinstance(other, Formula):
+            return self * (1 / other)
+        return Formula("quotient", (self, other), is_contrast=self.is_contrast and not self.log_scale)
+
+    def log(self) -> Formula:
+        """The natural logarithm."""
+        return Formula("log", (self,), is_contrast=self.log_scale)
+
+    def exp(self) -> Formula:
+        """The exponential."""
+        return Formula("exp", (self,))
+
+    def ratio_to(self, other: Formula) -> Formula:
+        """A ratio whose interval is found on the log scale. ``/`` finds it on the plain scale.
+
+        Parameters
+        ----------
+        other
+            The denominator.
+        """
+        return Formula("ratio", (self, other), is_contrast=True)
+
+    def odds_ratio_to(self, other: Formula) -> Formula:
+        """The odds p / (1 - p) of this formula over those of another, with its interval on the log scale.
+
+        Parameters
+        ----------
+        other
+            The formula whose odds are the denominator.
+        """
+        return Formula("odds_ratio", (self, other), is_contrast=True)
 
     @property
     def log_scale(self) -> bool:
+        """Whether its standard error and interval are found for its logarithm."""
         return self.operation in ("ratio", "odds_ratio")
 
     @property
+    def null_value(self) -> float | None:
+        """The value that means no effect, if there is one."""
+        return float(self.log_scale) if self.is_contrast else None
+
+    @property
     def is_difference_of_means(self) -> bool:
+        """Whether it is one bare mean less another."""
         return self.coefficients == (1, -1) and all(part.operation == "mean" for part in self.parts)
 
+    def means(self) -> Iterator[int]:
+        """The position of each mean that it uses."""
+        if self.operation == "mean":
+            yield self.mean
+        for part in self.parts:
+            yield from part.means()
+
     def evaluate(self, means: Floats) -> tuple[float, Floats]:
-        """The value and its gradient in the means, on the log scale for ratios."""
+        """The value and its gradient, by the chain rule. Both are of the logarithm, if ``log_scale``.
+
+        Parameters
+        ----------
+        means
+            The value of each mean in the plan.
+        """
         if self.operation == "mean":
             gradient = np.zeros(len(means))
             gradient[self.mean] = 1
@@ -41,23 +136,37 @@ class Formula:
             if part.log_scale:
                 values[index] = np.exp(values[index])
                 gradients[index] *= values[index]
-        value, slopes = self._apply(values, gradients, means)
+        if self.operation == "function":
+            value, slopes = self._differentiate(values, np.abs(gradients) @ np.abs(means))
+        else:
+            value, slopes = self._apply(values)
         return value, slopes @ gradients
 
-    def _apply(self, values: Floats, gradients: Floats, means: Floats) -> tuple[float, Floats]:
-        if self.operation == "sum":
-            slopes = np.array(self.coefficients, dtype=float)
-            return self.constant + float(slopes @ values), slopes
-        if self.operation == "function":
-            # A difference that happens to be near 0 needs a step that its rounding error does not swallow.
-            sizes = np.maximum(np.abs(values), 1e-4 * np.abs(gradients) @ np.abs(means))
-            steps = np.diag(1e-6 * np.where(sizes == 0, 1.0, sizes))
-            differences = [self._call(values + step) - self._call(values - step) for step in steps]
-            return self._call(values), np.array(differences) / (2 * np.diag(steps))
-        if self.operation == "ratio":
-            return np.log(values[0] / values[1]), np.array([1, -1]) / values
+    def _apply(self, values: Floats) -> tuple[float, Floats]:
+        """The value, and its derivative in each part."""
+        match self.operation:
+            case "sum":
+                slopes = np.array(self.coefficients, dtype=float)
+                return self.constant + float(slopes @ values), slopes
+            case "product":
+                return values[0] * values[1], values[::-1]
+            case "quotient":
+                return values[0] / values[1], np.array([1 / values[1], -values[0] / values[1] ** 2])
+            case "log":
+                return np.log(values[0]), 1 / values
+            case "exp":
+                return np.exp(values[0]), np.exp(values)
+            case "ratio":
+                return np.log(values[0] / values[1]), np.array([1, -1]) / values
         logits = np.log(values) - np.log1p(-values)
         return logits[0] - logits[1], np.array([1, -1]) / (values * (1 - values))
+
+    def _differentiate(self, values: Floats, scales: Floats) -> tuple[float, Floats]:
+        # A difference that happens to be near 0 needs a step that its rounding error does not swallow.
+        sizes = np.maximum(np.abs(values), 1e-4 * scales)
+        steps = np.diag(1e-6 * np.where(sizes == 0, 1.0, sizes))
+        differences = [self._call(values + step) - self._call(values - step) for step in steps]
+        return self._call(values), np.array(differences) / (2 * np.diag(steps))
 
     def _call(self, values: Floats) -> float:
         if self.function is None:

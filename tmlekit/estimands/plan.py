@@ -1,28 +1,53 @@
-"""A plan: the means to target, and the formulas that combine them into what is reported."""
+"""A plan: the means to estimate, and the formulas that combine them into what is reported."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tmlekit._base.arrays import Mask
+from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import OptionError
-from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.policies import Policy
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    label: str  # empty for everybody
-    mask: Mask | None
-    subgroup: Mask | None  # the mask without the condition on treatment
-    treated_with: float | None
+    """Whom a mean is taken over. Arrays have a value for each row of the table."""
+
+    label: str
+    """Empty for everybody."""
+    mask: Mask | None = None
+    """Who belongs to it; None for everybody."""
+    subgroup: Mask | None = None
+    """The mask without its condition on treatment."""
+    treated_with: float | None = None
+    """That condition, as a position in the levels."""
+    weights: Floats | None = None
+    """A function h of the baseline covariates: the mean is then E[h Y] / E[h]."""
+    propensity_term: Floats | None = None
+    """If h depends on the propensity, its derivative in the direction 1{A = level} - g."""
+    pending: OfPropensity | None = None
+    """What will give h once the propensity is fitted."""
+    basis: Floats | None = None
+    """Shape (rows, terms). If set, the "mean" is a coefficient of the outcome's least-squares fit on these terms."""
+    term: int = 0
+    """Which coefficient."""
 
 
 class MeanKey(NamedTuple):
+    """One mean, by positions in the plan's policies and populations, and in the sample's endpoints."""
+
     policy: int
     population: int
-    horizon: int  # the last step, from 0
+    endpoint: int
+
+    @property
+    def arm(self) -> tuple[int, int]:
+        """The policy in the population, whatever the endpoint. The means of one arm share their weights."""
+        return self.policy, self.population
 
 
 @dataclass(frozen=True)
@@ -30,26 +55,64 @@ class Quantity:
     """One reported number."""
 
     label: str
-    horizon: int  # from 1
+    """What the result calls it."""
+    horizon: float
+    """When its outcome is known, as the user counts time."""
     formula: Formula
-    requested: bool = True  # or else a mean that is shown because a requested contrast uses it
-    family: str | None = None  # the label of the Subgroups that it belongs to
+    """How it is made of means."""
+    requested: bool = True
+    """If false, it is a mean that is shown because a requested contrast uses it."""
+    family: str | None = None
+    """The label of the subgroups or the curve that it belongs to."""
+    axis: str | None = None
+    """What that curve runs along."""
+    position: float | None = None
+    """Where on the axis it lies."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """Every mean that the estimands need, each once, and the quantities that are made of them."""
+
     policies: tuple[str, ...]
-    assignments: tuple[tuple[Assignment, ...], ...]  # by policy and step
+    """Their names."""
+    assignments: tuple[tuple[Assignment, ...], ...]
+    """By policy and step."""
     populations: tuple[Population, ...]
+    """Whom the means are taken over."""
     means: tuple[MeanKey, ...]
+    """What the engine estimates."""
     quantities: tuple[Quantity, ...]
+    """What is reported."""
+    plugins: Mapping[str, str] = field(default_factory=dict)
+    """The version of each registered estimand that was used."""
+    sources: tuple[Policy, ...] = ()
+    """The policies themselves. A saved plan does not hold them."""
 
     @property
     def families(self) -> list[str]:
         """The label of each set of subgroups."""
-        return list(dict.fromkeys(quantity.family for quantity in self.quantities if quantity.family))
+        return list(dict.fromkeys(q.family for q in self.quantities if q.family and q.axis is None))
+
+    @property
+    def curves(self) -> dict[str, str]:
+        """The label of each curve along something other than time, and the name of its axis."""
+        return {q.family: q.axis for q in self.quantities if q.family and q.axis is not None}
+
+    @property
+    def depends_on_propensity(self) -> bool:
+        """Whether the propensity is part of what some policy or population means."""
+        parts: list[Population | Assignment] = [*self.populations, *(a for steps in self.assignments for a in steps)]
+        return any(part.propensity_term is not None or isinstance(part.pending, OfPropensity) for part in parts)
 
     def mean_label(self, key: MeanKey) -> str:
+        """What the result calls a mean.
+
+        Parameters
+        ----------
+        key
+            One of ``means``.
+        """
         population = self.populations[key.population].label
         return f"mean[{self.policies[key.policy]}{' | ' if population else ''}{population}]"
 
@@ -58,10 +121,11 @@ class Plan:
         requested = [quantity for quantity in self.quantities if quantity.requested]
         if len(self.assignments[0]) > 1:
             raise OptionError("fluctuation='single' serves one time step only. Use 'weighted' or 'covariate'.")
+        has_projection = any(population.basis is not None for population in self.populations)
         means: list[MeanKey] = []
         quantities = []
         for quantity in requested:
-            if not quantity.formula.is_difference_of_means:
+            if has_projection or not quantity.formula.is_difference_of_means:
                 raise OptionError(
                     f"fluctuation='single' solves only the score of a difference, so it cannot estimate "
                     f"{quantity.label!r}. Use 'weighted' or 'covariate'."

@@ -1,168 +1,283 @@
-"""Reduces the estimands that a user wrote to a plan."""
+"""What an estimand is handed: it asks for means, and returns formulas of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from tmlekit._base.arrays import Name
-from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit._base.arrays import Floats, Mask, Name
+from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError, did_you_mean
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
 from tmlekit.data.treatment import require_reference
-from tmlekit.estimands.assignment import assign
-from tmlekit.estimands.followers import require_followers
+from tmlekit.estimands.assignment import OfPropensity
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
-from tmlekit.estimands.policies import Policy, Static
-from tmlekit.estimands.standard import Contrast, Difference, Function, Mean, OddsRatio, Ratio, RestrictedMean, Subgroups
-
-NAMED_ESTIMANDS = ("ate", "att", "atc", "rr", "or", "mean", "rmst")
-MOST_SUBGROUPS = 50
-
-Subgroup = tuple[tuple[Name, Any], ...]
+from tmlekit.estimands.plan import MeanKey, Population
+from tmlekit.estimands.policies import Policy
+from tmlekit.plugin.describing import name_of, plugins_in
+from tmlekit.plugin.resolving import resolve
 
 
-def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
-    planner = _Planner(sample, table)
-    quantities = [
-        Quantity(label, sample.roles.number(horizon), planner.formula(estimand, horizon, subgroup), family=family)
-        for given_label, given in estimands.items()
-        for label, estimand, subgroup, family in planner.expand(given_label, given)
-        for horizon in planner.horizons
-    ]
-    assignments = tuple(
-        tuple(assign(policy, sample, table, step) for step in range(len(sample.steps))) for policy in planner.policies
-    )
-    names = [str(policy) for policy in planner.policies]
-    names = [name if names.count(name) == 1 else f"{name} {names[: i + 1].count(name)}" for i, name in enumerate(names)]
-    plan = Plan(tuple(names), assignments, tuple(planner.populations.values()), tuple(planner.means), ())
-    shown = {quantity.formula.mean for quantity in quantities}
-    for index, key in enumerate(plan.means):
-        if index not in shown:
-            horizon = sample.roles.number(key.horizon)
-            quantities.append(Quantity(plan.mean_label(key), horizon, Formula("mean", mean=index), False))
-    if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
-        raise OptionError("Two estimands have the same label. Give each its own.")
-    require_followers(plan, sample, list(planner.policies))
-    return replace(plan, quantities=tuple(quantities))
+@dataclass(frozen=True)
+class Family:
+    """Formulas that belong together: one estimand in several subgroups, or along a curve."""
+
+    formulas: Mapping[str, Formula]
+    """By the text that follows the estimand's label, in square brackets."""
+    axis: str | None = None
+    """For a curve, what it runs along. ``result.curve`` then gives it. Without one, they are subgroups."""
+    positions: Sequence[float] | None = None
+    """For a curve, where each formula lies."""
 
 
-class _Planner:
-    def __init__(self, sample: Sample, table: Table) -> None:
-        self.sample, self.table = sample, table
-        self.horizons = [index for index, step in enumerate(sample.roles.steps) if step.outcome is not None]
-        self.policies: dict[Policy, int] = {}
-        self.populations: dict[tuple[float | None, Subgroup], Population] = {}
-        self.means: dict[MeanKey, int] = {}
+# A dict's keys follow the estimand's label, each in square brackets.
+Planned = Formula | Family | Mapping[str, "Planned"]
 
-    def expand(self, label: str, given: Any) -> Iterator[tuple[str, Any, Subgroup, str | None]]:
-        """Spell out names and subgroups as (label, estimand, subgroup, family)."""
-        if isinstance(given, Subgroups):
-            values = self._baseline(given.by).dropna().drop_duplicates().sort_values().tolist()
-            if not 2 <= len(values) <= MOST_SUBGROUPS:
-                raise DataError(f"{given.by!r} has {len(values)} values, but subgroups need 2 to {MOST_SUBGROUPS}.")
-            for inner, estimand, subgroup, _ in self.expand(label, given.estimand):
-                for value in values:
-                    yield f"{inner}[{given.by}={value}]", estimand, (*subgroup, (given.by, value)), inner
-        elif not isinstance(given, str):
-            yield label, given, (), None
-        elif given not in NAMED_ESTIMANDS:
-            raise OptionError(f"No estimand is named {given!r}. {did_you_mean(given, NAMED_ESTIMANDS)}")
-        elif given == "mean":
-            for level in self.sample.treatment.levels or require_reference(self.sample.treatment):
-                yield f"{label}[{level}]", Mean(Static(level)), (), None
-        else:
-            reference, *others = require_reference(self.sample.treatment)
-            for level in others:
-                suffix = f"[{level} vs {reference}]" if len(others) > 1 else ""
-                yield label + suffix, _named_contrast(given, level, reference), (), None
 
-    def formula(self, estimand: Any, horizon: int, subgroup: Subgroup) -> Formula:
-        if isinstance(estimand, Policy):
-            estimand = Mean(estimand)
-        if isinstance(estimand, Mean):
-            return self._mean(estimand, horizon, subgroup)
-        if isinstance(estimand, RestrictedMean):
-            return self._restricted_mean(estimand, horizon, subgroup)
-        if isinstance(estimand, Function):
-            if not (callable(estimand.function) and isinstance(estimand.of, list | tuple) and estimand.of):
-                raise OptionError("tk.Function takes a function, and then a list of the estimands to pass to it.")
-            parts = tuple(self.formula(part, horizon, subgroup) for part in estimand.of)
-            return Formula("function", parts, function=estimand.function)
-        if not isinstance(estimand, Contrast):
-            raise OptionError(
-                f"{estimand!r} is not an estimand. Use a name such as 'ate', or tk.Mean, tk.Difference..."
-            )
-        parts = (self.formula(estimand.first, horizon, subgroup), self.formula(estimand.second, horizon, subgroup))
-        if isinstance(estimand, Difference):
-            return Formula("sum", parts, coefficients=(1, -1))
-        self._check_ratio(estimand)
-        return Formula("ratio" if isinstance(estimand, Ratio) else "odds_ratio", parts)
+class Estimand(Protocol):
+    """A quantity to estimate, written as a function of means under policies."""
 
-    def _mean(self, mean: Mean, horizon: int, subgroup: Subgroup) -> Formula:
-        if not isinstance(mean.policy, Policy):
-            raise OptionError(f"{mean.policy!r} is not a policy. For one level, use tk.Static({mean.policy!r}).")
-        treated = mean.treated_with
-        if treated is not None and (len(self.sample.roles.treatments) > 1 or self.sample.treatment.levels is None):
-            raise OptionError("Effects among the treated (ATT, ATC) need one treatment with discrete levels.")
-        code = None if treated is None else self.sample.treatment.code(treated)
-        group = (code, (*subgroup, *(mean.subgroup or {}).items()))
-        if group not in self.populations:
-            self.populations[group] = self._population(*group)
-        policy = self.policies.setdefault(mean.policy, len(self.policies))
-        key = MeanKey(policy, list(self.populations).index(group), horizon)
-        return Formula("mean", mean=self.means.setdefault(key, len(self.means)))
+    def plan(self, planner: Planner) -> Planned:
+        """Ask for the means that are needed. It is called once for each horizon.
 
-    def _restricted_mean(self, estimand: RestrictedMean, horizon: int, subgroup: Subgroup) -> Formula:
-        count, reached = len(self.horizons), self.horizons.index(horizon) + 1
-        if not self.sample.roles.survival:
-            raise OptionError("A restricted mean survival time needs a list of outcomes, one for each step.")
-        lengths = np.diff([0, *(range(1, count + 1) if estimand.times is None else estimand.times)]).astype(float)
-        if len(lengths) != count or not (lengths > 0).all():
-            raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
-        risks = tuple(self._mean(Mean(estimand.policy), step, subgroup) for step in self.horizons[:reached])
-        coefficients = (*(-lengths[1:reached]).tolist(), 0.0)
-        return Formula("sum", risks, coefficients=coefficients, constant=float(lengths[:reached].sum()))
+        Parameters
+        ----------
+        planner
+            Gives each mean as a formula.
 
-    def _population(self, treated_with: float | None, subgroup: Subgroup) -> Population:
-        masks = [self._baseline(name).isin([value]).to_numpy(dtype=bool) for name, value in subgroup]
-        labels = [f"{name}={value}" for name, value in subgroup]
-        members = np.logical_and.reduce(masks) if masks else None
-        if treated_with is not None and self.sample.treatment.levels is not None:
-            masks.append(self.sample.received[0] == treated_with)
-            labels.append(f"{self.sample.roles.treatments[0]}={self.sample.treatment.levels[int(treated_with)]}")
-        mask = np.logical_and.reduce(masks) if masks else None
-        if mask is not None and not (mask if self.sample.weights is None else mask * self.sample.weights).any():
-            raise DataError(f"No row has {' and '.join(labels)}.")
-        return Population(", ".join(labels), mask, members, treated_with)
+        Returns
+        -------
+        Formula, Family or dict
+            One formula, or several by label.
+        """
 
-    def _baseline(self, name: Name) -> Any:
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """All that the estimands have asked for so far, each thing once."""
+
+    policies: list[Policy] = field(default_factory=list)
+    populations: dict[Hashable, Population] = field(default_factory=dict)
+    means: dict[MeanKey, int] = field(default_factory=dict)
+    plugins: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Hands out means as formulas, for one endpoint and within one subgroup."""
+
+    sample: Sample
+    """The roles, the treatment's levels, the outcome's kind and bounds, and the endpoints."""
+    table: Table
+    """Read it through ``baseline``."""
+    requests: Requests
+    """What has been asked for."""
+    endpoint: int
+    """The position in ``sample.endpoints`` that means are for."""
+    conditions: tuple[tuple[str, Mask], ...] = ()
+    """The subgroup that means are within: each condition's label, and who meets it."""
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        """The treatment's levels, with the reference first. It is an error if there is no reference."""
+        return require_reference(self.sample.treatment)
+
+    def baseline(self, name: Name) -> pd.Series[Any]:
+        """A baseline covariate, with a value or a gap for each row.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
         if name not in self.sample.roles.covariates:
             raise DataError(
                 f"Subgroups must be defined by baseline covariates, which the models adjust for, and {name!r} "
                 f"is not one. {did_you_mean(name, self.sample.roles.covariates)}"
             )
-        return self.table.frame([name], self.table.rows)[name].mask(np.isnan(self.table.column(name).values))
+        column: pd.Series[Any] = self.table.frame([name], self.table.rows).iloc[:, 0]
+        return column.mask(np.isnan(self.table.column(name).values))
 
-    def _check_ratio(self, estimand: Contrast) -> None:
-        outcome = self.sample.outcome
-        low, high = outcome.bounds
-        if isinstance(estimand, OddsRatio) and (low < 0 or high > 1):
-            raise DataError(f"An odds ratio needs an outcome in [0, 1], but this one runs from {low:g} to {high:g}.")
-        if outcome.kind == "binary" and low != 0:
-            raise DataError(
-                f"The outcome is coded {low:g} and {high:g}, so a ratio of its means is not a risk ratio. Say which "
-                "value is the event with `event=`, or pass outcome_kind='continuous' if the numbers are amounts."
+    def within(self, label: str, members: Mask) -> Planner:
+        """A planner whose means are among some rows.
+
+        Parameters
+        ----------
+        label
+            Says who they are, such as "sex=F". One label must always stand for the same rows.
+        members
+            Shape (rows,). It may depend on baseline covariates only.
+        """
+        return replace(self, conditions=(*self.conditions, (label, members)))
+
+    def at(self, endpoint: int) -> Planner:
+        """A planner whose means are of another endpoint.
+
+        Parameters
+        ----------
+        endpoint
+            A position in ``sample.endpoints``.
+        """
+        return replace(self, endpoint=endpoint)
+
+    def mean(
+        self, policy: Any, *, treated_with: Any = None, weights: Floats | OfPropensity | None = None, label: str = ""
+    ) -> Formula:
+        """The mean outcome under a policy, E[Y(policy)]; or with weights h, E[h Y(policy)] / E[h].
+
+        Parameters
+        ----------
+        policy
+            A policy, or its name or option dict.
+        treated_with
+            Keep to the rows that received this level.
+        weights
+            At least 0: an array that depends on baseline covariates only, or a function of the first propensity.
+        label
+            Names the weights. One label must always stand for the same weights.
+        """
+        population = self._subgroup()
+        if treated_with is not None:
+            population = self._among_treated(population, treated_with)
+        if weights is not None:
+            if treated_with is not None or not label:
+                raise OptionError("A mean's `weights` need a `label`, and cannot be combined with `treated_with`.")
+            population = replace(_narrowed(population, label), **self._weighted(weights))
+        return self._request(policy, population)
+
+    def coefficient(self, policy: Any, basis: Floats, term: int, label: str) -> Formula:
+        """A coefficient of the b that minimises E[(Y(policy) - basis b)^2].
+
+        Parameters
+        ----------
+        policy
+            A policy, or its name or option dict.
+        basis
+            Shape (rows, terms), of full rank. It may depend on baseline covariates only.
+        term
+            The coefficient's column.
+        label
+            Names the term. One label must always stand for the same column of the same basis.
+        """
+        return self._request(policy, replace(_narrowed(self._subgroup(), label), basis=basis, term=term))
+
+    def plan(self, estimand: Any) -> Planned:
+        """Let another estimand plan itself.
+
+        Parameters
+        ----------
+        estimand
+            An estimand or a policy, or its name or option dict.
+        """
+        estimand = self._resolved(estimand)
+        if not hasattr(estimand, "plan"):
+            if not hasattr(estimand, "assign"):
+                raise OptionError(
+                    f"{estimand!r} is not an estimand. Use a name such as 'ate', or tk.Mean, tk.Difference..."
+                )
+            return self.mean(estimand)
+        try:
+            planned: Planned = estimand.plan(self)
+        except TmlekitError:
+            raise
+        except Exception as error:
+            raise PluginError(f"The estimand {name_of(estimand)} failed to plan: {error!r}") from error
+        if not isinstance(planned, Formula | Family | Mapping):
+            raise PluginError(f"The estimand {name_of(estimand)} must return formulas, not {planned!r}.")
+        return planned
+
+    def formula(self, estimand: Any) -> Formula:
+        """The same, where it must be a single number.
+
+        Parameters
+        ----------
+        estimand
+            An estimand or a policy, or its name or option dict.
+        """
+        if not isinstance(planned := self.plan(estimand), Formula):
+            raise OptionError(f"{estimand!r} is not an estimand with one value, so it cannot be part of another.")
+        return planned
+
+    def _resolved(self, spec: Any) -> Any:
+        if not isinstance(spec, str | Mapping | type):
+            return spec
+        component = resolve("estimand", spec)
+        self.requests.plugins.update(plugins_in(component))
+        return component
+
+    def _request(self, given: Any, population: Population) -> Formula:
+        policy = self._resolved(given) if isinstance(given, Mapping) else given
+        if not hasattr(policy, "assign"):
+            policy = self._named_policy(given)
+        requests, sampling = self.requests, self.sample.weights
+        if policy not in requests.policies:
+            requests.policies.append(policy)
+        if population.label not in requests.populations:
+            if (mask := population.mask) is not None and not (mask if sampling is None else mask * sampling).any():
+                raise DataError(f"No row has {population.label.replace(', ', ' and ')}.")
+            requests.populations[population.label] = population
+        elif population.label and not self._is_same(population, requests.populations[population.label]):
+            raise OptionError(
+                f"Two different populations are both called {population.label!r}. Give each its own label."
             )
+        key = MeanKey(
+            requests.policies.index(policy), list(requests.populations).index(population.label), self.endpoint
+        )
+        return Formula("mean", mean=requests.means.setdefault(key, len(requests.means)))
+
+    def _is_same(self, one: Population, other: Population) -> bool:
+        def definition(population: Population) -> list[Any]:
+            weights = population.weights
+            if population.pending is not None:  # functions are compared by their values at some propensities
+                chances = np.random.default_rng(0).dirichlet(np.ones(len(self.levels)), self.sample.size)
+                weights = population.pending.value(chances.T)
+            return [population.mask, weights, population.basis, population.term]
+
+        return all(a is b or np.array_equal(a, b) for a, b in zip(definition(one), definition(other), strict=True))
+
+    def _named_policy(self, given: Any) -> Any:
+        is_level = not isinstance(given, str) or given in (self.sample.treatment.levels or ())
+        if is_level or not hasattr(policy := self._resolved(given), "assign"):
+            raise OptionError(f"{given!r} is not a policy. For one level, use tk.Static({given!r}).")
+        return policy
+
+    def _subgroup(self) -> Population:
+        if not self.conditions:
+            return Population("")
+        labels, masks = zip(*self.conditions, strict=True)
+        members = np.logical_and.reduce(masks)
+        return Population(", ".join(labels), members, members)
+
+    def _among_treated(self, population: Population, level: Any) -> Population:
+        treatment, names = self.sample.treatment, self.sample.roles.treatments
+        if len(names) > 1 or treatment.levels is None:
+            raise OptionError("Effects among the treated (ATT, ATC) need one treatment with discrete levels.")
+        code = treatment.code(level)
+        treated = np.asarray(self.sample.received[0] == code)
+        population = _narrowed(population, f"{names[0]}={treatment.levels[int(code)]}")
+        return replace(
+            population, mask=treated if population.mask is None else treated & population.mask, treated_with=code
+        )
+
+    def _weighted(self, weights: Floats | OfPropensity) -> dict[str, Any]:
+        if not isinstance(weights, OfPropensity):
+            return {"weights": checked_weights(weights, self.sample.size)}
+        if self.sample.treatment.levels is None:
+            raise OptionError("Weights that depend on the propensity need a treatment with levels, not a dose.")
+        return {"pending": weights}
 
 
-def _named_contrast(name: str, level: Any, reference: Any) -> Contrast:
-    if name == "rmst":
-        return Difference(RestrictedMean(Static(level)), RestrictedMean(Static(reference)))
-    among = {"att": level, "atc": reference}.get(name)
-    contrast = {"rr": Ratio, "or": OddsRatio}.get(name, Difference)
-    return contrast(Mean(Static(level), treated_with=among), Mean(Static(reference), treated_with=among))
+def _narrowed(population: Population, label: str) -> Population:
+    return replace(population, label=f"{population.label}, {label}" if population.label else label)
+
+
+def checked_weights(weights: Any, size: int) -> Floats:
+    """A population's weights, if they can be averaged with."""
+    weights = np.asarray(weights, dtype=float)
+    if weights.shape != (size,) or not (weights.min() >= 0 and 0 < weights.max() < np.inf):
+        raise PluginError("A population's weights must be finite and at least 0, with one for each row and not all 0.")
+    return np.asarray(weights)

@@ -1,4 +1,4 @@
-"""Estimands: means under policies, and smooth functions of them. A bare policy stands for its mean."""
+"""The estimands that others are built from. Each plans itself, as a plugin's would."""
 
 from __future__ import annotations
 
@@ -6,61 +6,110 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
+
 from tmlekit._base.arrays import Name
-from tmlekit.estimands.policies import Policy
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.outcome import Outcome
+from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.planner import Planner
 
 
 @dataclass(frozen=True)
 class Mean:
-    """E[Y(policy)]; for survival, the risk of the event by each horizon."""
+    """The mean outcome under a policy, E[Y(policy)]; for survival, the risk of the event by each horizon."""
 
-    policy: Policy
+    policy: Any
+    """Such as ``tk.Static(1)``."""
     _: KW_ONLY
-    treated_with: Any = None  # only among those who received this level
-    subgroup: Mapping[Name, Any] | None = None  # only among those with these values of baseline covariates
+    treated_with: Any = None
+    """Only among those who received this level."""
+    subgroup: Mapping[Name, Any] | None = None
+    """Only among those with these values of baseline covariates."""
+
+    def plan(self, planner: Planner) -> Formula:
+        for name, value in (self.subgroup or {}).items():
+            planner = planner.within(f"{name}={value}", planner.baseline(name).isin([value]).to_numpy(dtype=bool))
+        return planner.mean(self.policy, treated_with=self.treated_with)
 
 
 @dataclass(frozen=True)
 class RestrictedMean:
     """Mean time free of the event up to each horizon h: the sum over t <= h of (time t - time t-1) (1 - risk t-1)."""
 
-    policy: Policy
+    policy: Any
+    """Such as ``tk.Static(1)``."""
     _: KW_ONLY
-    times: Sequence[float] | None = None  # when each step ends; 1, 2, 3, ... by default
+    times: Sequence[float] | None = None
+    """When each step ends; 1, 2, 3, ... by default."""
+
+    def plan(self, planner: Planner) -> Formula:
+        count, reached = len(planner.sample.endpoints), planner.endpoint + 1
+        if not planner.sample.roles.survival:
+            raise OptionError("A restricted mean survival time needs a list of outcomes, one for each step.")
+        lengths = np.diff([0, *(range(1, count + 1) if self.times is None else self.times)]).astype(float)
+        if len(lengths) != count or not (lengths > 0).all():
+            raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
+        risks = tuple(planner.at(endpoint).mean(self.policy) for endpoint in range(reached))
+        coefficients = (*(-lengths[1:reached]).tolist(), 0.0)
+        return Formula("sum", risks, coefficients=coefficients, constant=float(lengths[:reached].sum()))
 
 
 @dataclass(frozen=True)
 class Contrast:
-    first: Estimand | Policy
-    second: Estimand | Policy
+    """A comparison of two estimands."""
+
+    first: Any
+    """An estimand, or a policy, which stands for its mean."""
+    second: Any
+    """What the first is compared with."""
 
 
 class Difference(Contrast):
     """first - second."""
 
+    def plan(self, planner: Planner) -> Formula:
+        return planner.formula(self.first) - planner.formula(self.second)
+
 
 class Ratio(Contrast):
     """first / second, with its standard error on the log scale."""
+
+    def plan(self, planner: Planner) -> Formula:
+        _require_event(planner.sample.outcome)
+        return planner.formula(self.first).ratio_to(planner.formula(self.second))
 
 
 class OddsRatio(Contrast):
     """The odds of the first over the odds of the second, with its standard error on the log scale."""
 
+    def plan(self, planner: Planner) -> Formula:
+        low, high = planner.sample.outcome.bounds
+        if low < 0 or high > 1:
+            raise DataError(f"An odds ratio needs an outcome in [0, 1], but this one runs from {low:g} to {high:g}.")
+        _require_event(planner.sample.outcome)
+        return planner.formula(self.first).odds_ratio_to(planner.formula(self.second))
+
 
 @dataclass(frozen=True)
 class Function:
-    """A smooth ``function(*estimates)`` of other estimands, with its standard error by the delta method."""
+    """A smooth function of other estimands, with its standard error by the delta method."""
 
     function: Callable[..., float]
-    of: Sequence[Estimand | Policy]
+    """Takes their estimates, and returns one number."""
+    of: Sequence[Any]
+    """The estimands or policies."""
+
+    def plan(self, planner: Planner) -> Formula:
+        if not (callable(self.function) and isinstance(self.of, list | tuple) and self.of):
+            raise OptionError("tk.Function takes a function, and then a list of the estimands to pass to it.")
+        return Formula("function", tuple(map(planner.formula, self.of)), function=self.function, is_contrast=True)
 
 
-@dataclass(frozen=True)
-class Subgroups:
-    """An estimand within each value of a baseline covariate. ``result.heterogeneity`` tests whether they differ."""
-
-    by: Name
-    estimand: Estimand | str = "ate"
-
-
-Estimand = Mean | RestrictedMean | Contrast | Function
+def _require_event(outcome: Outcome) -> None:
+    low, high = outcome.bounds
+    if outcome.kind == "binary" and low != 0:
+        raise DataError(
+            f"The outcome is coded {low:g} and {high:g}, so a ratio of its means is not a risk ratio. Say which "
+            "value is the event with `event=`, or pass outcome_kind='continuous' if the numbers are amounts."
+        )

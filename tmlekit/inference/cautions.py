@@ -5,37 +5,54 @@ from collections.abc import Iterator
 import numpy as np
 
 from tmlekit._base.errors import PositivityWarning, TmlekitWarning, listing
+from tmlekit.data.sample import Sample
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.submodel import Submodel
-from tmlekit.engine.tracks import Track
-from tmlekit.inference.estimates import Inference
-from tmlekit.inference.positivity import doubts
+from tmlekit.engine.tracks import Track, effective_size
+from tmlekit.inference.estimates import Inference, Targeted
+from tmlekit.inference.positivity import positivity_problems
+from tmlekit.inference.units import Units
 
 FEW_ROWS = 30
 FEW_FOLLOWERS = 10
 FEW_CLUSTERS = 10
+FEW_EFFECTIVE_ROWS = 20
+FEW_DEGREES_OF_FREEDOM = 4
 
 
-def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> list[TmlekitWarning]:
-    messages = [*_small_samples(nuisance, inference), *_targeting(nuisance, inference, submodel)]
-    for name, count in nuisance.sample.gaps:
+def cautions(
+    nuisance: Nuisance, inference: Inference, submodel: Submodel, shares_epsilon: bool
+) -> list[TmlekitWarning]:
+    """Every warning about an analysis, each once."""
+    sample, tracks = nuisance.sample, last_tracks(inference)
+    messages = [*_small_samples(sample, inference, tracks), *_lone_clusters(sample)]
+    # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
+    if not submodel.is_bounded or shares_epsilon or not inference.repeats[0].means[0].roots:
+        messages += [
+            f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
+            for label, track in tracks.items()
+            if track.common_outcome is not None
+        ]
+    for repeat in inference.repeats:
+        messages += _targeting(sample, repeat, submodel)
+    messages += _without_gradient(sample, inference)
+    for name, count in sample.gaps:
         if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
             messages.append(f"{count:,} rows have a gap in {name!r}, so they belong to none of its subgroups.")
-    for predictions in nuisance.repeats:
-        messages += [
-            f"In the {name} model: {text}" for name, report in predictions.reports.items() for text in report.warnings
-        ]
-    positivity = doubts(nuisance, _last_tracks(inference))
-    return [*map(PositivityWarning, positivity), *map(TmlekitWarning, dict.fromkeys(messages))]
+    for fit in nuisance.fits:
+        reports = fit.predictions.reports
+        messages += [f"In the {name} model: {text}" for name, report in reports.items() for text in report.warnings]
+    positivity = map(PositivityWarning, positivity_problems(nuisance.fits[0], tracks))
+    return [*nuisance.warnings, *positivity, *map(TmlekitWarning, dict.fromkeys(messages))]
 
 
-def _last_tracks(inference: Inference) -> dict[str, Track]:
-    """Each mean's track at its last horizon."""
-    return {inference.plan.mean_label(track.key): track for track in inference.repeats[0].tracks}
+def last_tracks(inference: Inference) -> dict[str, Track]:
+    """Each mean's track at its last endpoint, by label. The terms of a projection share their weights."""
+    tracks = sorted(inference.repeats[0].tracks, key=lambda track: track.key.endpoint)
+    return {inference.plan.mean_label(track.key): track for track in tracks if track.term == 0}
 
 
-def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
-    sample = nuisance.sample
+def _small_samples(sample: Sample, inference: Inference, tracks: dict[str, Track]) -> Iterator[str]:
     if sample.size < FEW_ROWS:
         yield f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
         return
@@ -43,46 +60,70 @@ def _small_samples(nuisance: Nuisance, inference: Inference) -> Iterator[str]:
     if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
         yield f"There are only {count} clusters, so the standard errors are themselves uncertain."
         clusters = None
-    for label, track in _last_tracks(inference).items():
-        rows, fitted = track.stages[-1].follow_up.rows, track.stages[-1].fitted
-        if sample.weights is not None:
-            fitted = fitted & (sample.weights[rows] > 0)
-        if (count := np.count_nonzero(fitted)) < FEW_FOLLOWERS:
-            yield f"Only {count} observed rows follow the policy of {label}, too small a sample for a sound interval."
-        elif clusters is not None and (count := len(np.unique(clusters[rows[fitted.any(axis=0)]]))) < FEW_CLUSTERS:
+    freedom = {
+        quantity.formula.mean: own
+        for quantity, own in zip(inference.plan.quantities, inference.degrees_of_freedom.tolist(), strict=True)
+    }
+    for label, track in tracks.items():
+        last, weights = track.stages[-1], track.follower_weights(-1)
+        rows, effective = last.follow_up.rows[last.followers[weights > 0]], effective_size(weights)
+        # With clusters, or with imputations, few degrees of freedom have other causes.
+        is_about_rows = sample.clusters is None and inference.missing_information is None
+        is_uncertain = (
+            is_about_rows and freedom.get(inference.plan.means.index(track.key), np.inf) < FEW_DEGREES_OF_FREEDOM
+        )
+        if len(rows) < FEW_FOLLOWERS:
+            yield f"Only {len(rows)} observed rows follow the policy of {label}, too few for a sound interval."
+        elif clusters is not None and (count := len(np.unique(clusters[rows]))) < FEW_CLUSTERS:
             yield f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
+        elif effective < min(FEW_EFFECTIVE_ROWS, len(rows) / 2) or is_uncertain:
+            yield (
+                f"A few rows carry the estimate of {label}: the {len(rows):,} that follow its policy have an effective "
+                f"size of {effective:.0f}, and the heaviest has {weights.max() / weights.sum():.0%} of the weight. "
+                "See diagnostics.influential(), or choose an estimand that more rows support."
+            )
 
 
-def _targeting(nuisance: Nuisance, inference: Inference, submodel: Submodel) -> Iterator[str]:
-    plan, outcome = inference.plan, nuisance.sample.outcome
-    # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
-    shares_epsilon = plan is not nuisance.plan
-    if not submodel.is_bounded or shares_epsilon:
-        for label, track in _last_tracks(inference).items():
-            if track.common_outcome is not None:
-                yield f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
-    for repeat in inference.repeats:
-        for key, mean in zip(plan.means, repeat.means, strict=True):
-            label = plan.mean_label(key)
-            for step, root in enumerate(mean.roots):
-                # A step at which nobody at all has an event is no surprise.
-                if root.status == "no finite root" and np.ptp(mean.targets[step]) > 0:
-                    yield (
-                        f"Targeting found no finite root for {label}: all who follow its policy have the same outcome"
-                        f"{' at some step' * (key.horizon > 0 or nuisance.sample.roles.survival)}. The predictions "
-                        "there sit at the bound, and intervals that involve them may be too narrow."
-                    )
-                elif root.status not in ("converged", "no finite root"):
-                    yield f"Targeting of {label} ended with the status {root.status!r}. Do not rely on its estimate."
-            if outcome.bounds_are_known and not submodel.is_bounded and any(map(submodel.outside, mean.predictions)):
+def _lone_clusters(sample: Sample) -> Iterator[str]:
+    if sample.strata is None:
+        return
+    strata = Units(sample.size, sample.clusters, sample.strata).strata
+    if strata is not None and (count := np.count_nonzero(np.bincount(strata) == 1)):
+        yield (
+            f"In {count} of the strata of {sample.roles.strata!r} there is only one "
+            f"{'row' if sample.clusters is None else 'cluster'}. Its variance is measured from the overall mean, "
+            "which tends to overstate it. To avoid that, merge such a stratum with a similar one."
+        )
+
+
+def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterator[str]:
+    outcome = sample.outcome
+    for key, mean in zip(targeted.plan.means, targeted.means, strict=True):
+        label = targeted.plan.mean_label(key)
+        for step, root in enumerate(mean.roots):
+            # A step at which nobody at all has an event is no surprise.
+            if root.status == "no finite root" and np.ptp(mean.targets[step]) > 0:
+                when = " at some step" if len(mean.roots) > 1 or sample.roles.survival else ""
                 yield (
-                    f"Some targeted predictions of {label} lie outside the outcome's bounds {outcome.bounds}. "
-                    "The logistic link keeps them inside."
+                    f"Targeting found no finite root for {label}: all who follow its policy have the same outcome"
+                    f"{when}. The predictions there sit at the bound, and their intervals may be too narrow."
                 )
-    if np.isnan(variances := inference.covariance.diagonal()).any():
+            elif root.status not in ("converged", "no finite root"):
+                yield f"Targeting of {label} ended with the status {root.status!r}. Do not rely on its estimate."
+        is_unbounded = bool(mean.roots) and outcome.bounds_are_known and not submodel.is_bounded
+        if is_unbounded and any(map(submodel.outside, mean.predictions)):
+            yield (
+                f"Some targeted predictions of {label} lie outside the outcome's bounds {outcome.bounds}. "
+                "The logistic link keeps them inside."
+            )
+
+
+def _without_gradient(sample: Sample, inference: Inference) -> Iterator[str]:
+    lacking = np.isnan(sum(repeat.gradient[:, 0] for repeat in inference.repeats))
+    if lacking.any():
         labels = dict.fromkeys(
-            q.label + f" at horizon {q.horizon}" * nuisance.sample.roles.survival
-            for q, variance in zip(plan.quantities, variances, strict=True)
-            if np.isnan(variance)
+            f"{quantity.label} at horizon {quantity.horizon:g}" if sample.roles.survival else quantity.label
+            for quantity, lacks in zip(inference.plan.quantities, lacking, strict=True)
+            if lacks
         )
         yield f"No interval is given for {listing(labels)}: a mean in it is 0, 1 or negative, where it has no gradient."

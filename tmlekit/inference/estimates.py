@@ -1,66 +1,64 @@
-"""From means to estimates with standard errors, over one or more splits into folds."""
+"""From the models of one split into folds to estimates and their covariance."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats
+from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import DataError
 from tmlekit._base.workers import Workers
-from tmlekit.engine.nuisance import Nuisance, Predictions
+from tmlekit.engine.method import MethodTask, run_method
+from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.recursion import MeanEstimate, influence_values
-from tmlekit.engine.tracks import Bound, Track, lay_tracks
+from tmlekit.engine.submodel import Submodel
+from tmlekit.engine.tracks import Track
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import Plan
-from tmlekit.inference.variance import VarianceEstimator, VarianceTask, checked_uncertainty
-
-Solver = Callable[[Sequence[Track]], Sequence[MeanEstimate]]
+from tmlekit.inference.options import DEFAULT_VARIANCE, TargetingOptions
+from tmlekit.inference.variance import VarianceTask, checked_uncertainty
 
 
 @dataclass(frozen=True, eq=False)
 class Targeted:
-    """The estimates from one split into folds, for the quantities of a plan. Ratios are on the log scale."""
+    """What the method made of one fit. Ratios are on the log scale."""
 
-    tracks: Sequence[Track]
+    plan: Plan
+    tracks: Sequence[Track]  # under the fitted propensities
     means: Sequence[MeanEstimate]
     values: Floats  # (quantities,)
-    find_influence: Callable[[], Floats]
+    gradient: Floats  # (quantities, means); NaN for a quantity that has no interval
 
     @cached_property
     def influence(self) -> Floats:
         """Shape (rows, quantities). It can outweigh everything else, and few need it."""
-        return self.find_influence()
+        return influence_values(self.gradient, self.means)
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """All splits combined. A quantity that has no interval has NaN for its variance."""
+    """Estimates from one fit, or from several pooled. A quantity that has no interval has NaN for its variance."""
 
-    plan: Plan
-    repeats: tuple[Targeted, ...]
-    values: Floats  # (quantities,)
+    repeats: tuple[Targeted, ...]  # one for each fit
+    values: Floats  # (quantities,) with ratios on the log scale
     covariance: Floats
     degrees_of_freedom: Floats
-    intervals: Floats | None  # the variance estimator's own
+    intervals: Floats | None  # (quantities, 2) the variance estimator's own
     split_variance: Floats  # the part of each variance that is spread between splits
+    within_bounds: bool = False  # whether intervals are kept inside the outcome's known bounds
+    missing_information: Floats | None = None  # the fraction of each quantity's information that gaps cost
 
-
-class _Split(NamedTuple):
-    targeted: Targeted
-    means: Floats  # (means,)
-    covariance: Floats
-    freedom: Floats
-    margins: Floats | None  # (quantities, 2) from each value to the ends of the variance estimator's own interval
+    @property
+    def plan(self) -> Plan:
+        return self.repeats[0].plan
 
 
 def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
-    """Each quantity and its gradient in the means."""
+    """Each quantity, and its gradient in the means: shapes (quantities,) and (quantities, means)."""
     with np.errstate(all="ignore"):
         values, gradients = zip(*(quantity.formula.evaluate(means) for quantity in plan.quantities), strict=True)
     return np.array(values), np.array(gradients)
@@ -69,108 +67,114 @@ def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
 def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
     """The means, with each risk curve replaced by the nearest that never falls: no farther from the truth."""
     values = np.array([mean.value for mean in means])
-    curves = defaultdict(list)
+    curves: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
     for index, key in enumerate(plan.means):
-        curves[key[:2]].append(index)
-    for curve in curves.values():
-        if plan.means[curve[0]].horizon < plan.means[curve[-1]].horizon and (np.diff(values[curve]) < 0).any():
+        if plan.populations[key.population].basis is None:
+            curves[key.arm][key.endpoint] = index
+    for by_endpoint in curves.values():
+        curve = [by_endpoint[endpoint] for endpoint in sorted(by_endpoint)]
+        if len(curve) > 1 and (np.diff(values[curve]) < 0).any():
             from scipy.optimize import isotonic_regression
 
             values[curve] = isotonic_regression(values[curve]).x
     return values
 
 
-def _is_unsupported(ratio: Formula, tracks: Sequence[Track]) -> bool:
+def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Workers) -> Inference:
+    """Run the method, combine its means by the delta method, and ask the variance estimator for their covariance."""
+    sample, components = fit.sample, options.components
+    task = MethodTask(
+        fit,
+        plan_under(fit, options.fluctuation),
+        submodel,
+        options.fluctuation,
+        options.propensity_bound,
+        sample.weights,
+        options.seed,
+        workers,
+    )
+    means = run_method(components.method, task)
+    values, gradient = combine(task.plan, mean_values(task.plan, means))
+    # A ratio with a mean of zero has no gradient, and so no interval.
+    regular = np.isfinite(values + gradient.sum(axis=1))
+    for index, quantity in enumerate(task.plan.quantities):
+        if quantity.formula.log_scale and _lacks_events(quantity.formula, task.tracks):
+            regular[index] = False
+    gradient[~regular] = np.nan
+
+    count, kept = len(values), regular.nonzero()[0]
+    targeted = Targeted(task.plan, task.tracks, means, values, gradient)
+    covariance, freedom = np.full((count, count), np.nan), np.full(count, np.inf)
+    without_intervals = Inference((targeted,), values, covariance, freedom, None, np.zeros(count))
+    if components.variance is None or not len(kept):
+        return without_intervals
+
+    resamples = _Resamples(task, options, regular)
+    variance_task = VarianceTask(
+        values[regular],
+        sample.clusters,
+        resamples.retarget,
+        resamples.refit,
+        gradient[regular],
+        means,
+        [mean.track or track for mean, track in zip(means, task.tracks, strict=True)],
+        sample.outcome,
+        options.confidence_level,
+        options.seed,
+        workers,
+        sample.strata,
+        {} if fit.design is None else fit.design.extra_columns,
+    )
+    found = checked_uncertainty(components.variance, variance_task)
+    if getattr(components.method, "variance", DEFAULT_VARIANCE) is None and not resamples.were_refitted:
+        return without_intervals
+    covariance[kept[:, None], kept], freedom[kept] = found.covariance, found.degrees_of_freedom
+    intervals = None
+    if found.intervals is not None:
+        intervals = np.full((count, 2), np.nan)
+        intervals[kept] = found.intervals
+    return Inference((targeted,), values, covariance, freedom, intervals, np.zeros(count), found.within_bounds)
+
+
+def plan_under(fit: Fit, fluctuation: str) -> Plan:
+    """The means that a form of fluctuation estimates."""
+    return fit.plan.in_pairs() if fluctuation == "single" else fit.plan
+
+
+def _lacks_events(ratio: Formula, tracks: Sequence[Track]) -> bool:
     """Whether a ratio has an arm without events, whose mean an unbounded link leaves near 0 and not at it."""
     limits = (0,) if ratio.operation == "ratio" else (0, 1)
     return any(part.operation == "mean" and tracks[part.mean].common_outcome in limits for part in ratio.parts)
 
 
-@dataclass(frozen=True)
-class Inferrer:
-    nuisance: Nuisance
-    plan: Plan
-    solver: Solver
-    bound: Bound
-    variance: VarianceEstimator
-    confidence_level: float
-    seed: int
-    workers: Workers
+@dataclass
+class _Resamples:
+    """Estimates again, with each row counted a given number of times."""
 
-    def infer(self) -> Inference:
-        splits = [self._one_split(predictions) for predictions in self.nuisance.repeats]
-        repeats, first = tuple(split.targeted for split in splits), splits[0]
-        if len(splits) == 1:
-            values = first.targeted.values
-            intervals = None if first.margins is None else values[:, None] + first.margins
-            no_spread = np.zeros(len(values))
-            return Inference(self.plan, repeats, values, first.covariance, first.freedom, intervals, no_spread)
+    task: MethodTask
+    options: TargetingOptions
+    regular: Mask
+    were_refitted: bool = False
 
-        # The means are averaged, and the spread between splits is added to their mean covariance.
-        values = combine(self.plan, np.mean([split.means for split in splits], axis=0))[0]
-        with np.errstate(all="ignore"):
-            deviations = np.array([repeat.values for repeat in repeats]) - values
-            spread = deviations.T @ deviations / len(repeats)
-            covariance = np.mean([split.covariance for split in splits], axis=0) + spread
-            widening = np.sqrt(covariance.diagonal() / (covariance - spread).diagonal())[:, None]
-        margins = [split.margins for split in splits if split.margins is not None]
-        intervals = None if first.margins is None else values[:, None] + np.mean(margins, axis=0) * widening
-        freedom = np.mean([split.freedom for split in splits], axis=0)
-        return Inference(self.plan, repeats, values, covariance, freedom, intervals, spread.diagonal())
+    def retarget(self, counts: Floats) -> Floats:
+        return self._estimate(self.task.fit, self._weights(counts))
 
-    def _solve(self, predictions: Predictions, weights: Floats | None) -> tuple[list[Track], Sequence[MeanEstimate]]:
-        tracks = lay_tracks(self.nuisance.sample, self.plan, predictions, self.bound, weights)
-        return tracks, self.solver(tracks)
+    def refit(self, counts: Floats) -> Floats:
+        if self.task.fit.refit is None:
+            raise DataError("This variance refits the models, but a saved result does not hold the data. Fit again.")
+        self.were_refitted, weights = True, self._weights(counts)
+        return self._estimate(self.task.fit.refit(weights), weights)
 
-    def _one_split(self, predictions: Predictions) -> _Split:
-        sample = self.nuisance.sample
-        tracks, means = self._solve(predictions, sample.weights)
-        levels = mean_values(self.plan, means)
-        values, gradient = combine(self.plan, levels)
-        # A ratio with a mean of zero has no gradient, and so no interval.
-        regular = np.isfinite(values + gradient.sum(axis=1))
-        for index, quantity in enumerate(self.plan.quantities):
-            if quantity.formula.log_scale and _is_unsupported(quantity.formula, tracks):
-                regular[index] = False
-        gradient[~regular] = np.nan
+    def _weights(self, counts: Floats) -> Floats:
+        sampling = self.task.sample.weights
+        return np.array(counts if sampling is None else counts * sampling, dtype=float)
 
-        def weigh(counts: Floats) -> Floats:
-            return np.asarray(counts if sample.weights is None else counts * sample.weights, dtype=float)
-
-        def retarget(counts: Floats, fitted: Predictions = predictions) -> Floats:
-            again = self._solve(fitted, weigh(counts))[1]
-            if any(root.status == "zero clever covariate" for mean in again for root in mean.roots):
-                # Nobody who follows some policy was counted, so there is no estimate.
-                return np.full(np.count_nonzero(regular), np.nan)
-            return combine(self.plan, mean_values(self.plan, again))[0].compress(regular)
-
-        def refit(counts: Floats) -> Floats:
-            if self.nuisance.refit is None:
-                raise DataError(
-                    "This variance refits the models, but a saved result does not hold the data. Fit again."
-                )
-            return retarget(counts, self.nuisance.refit(predictions.folds, weigh(counts)))
-
-        task = VarianceTask(
-            values[regular],
-            sample.clusters,
-            retarget,
-            refit,
-            gradient[regular],
-            means,
-            tracks,
-            sample.outcome,
-            self.confidence_level,
-            self.seed,
-            self.workers,
-        )
-        count, kept = len(values), regular.nonzero()[0]
-        covariance, freedom, margins = np.full((count, count), np.nan), np.full(count, np.inf), None
-        if len(kept):
-            uncertainty = checked_uncertainty(self.variance, task)
-            covariance[kept[:, None], kept], freedom[kept] = uncertainty.covariance, uncertainty.degrees_of_freedom
-            if uncertainty.intervals is not None:
-                margins = np.full((count, 2), np.nan)
-                margins[kept] = uncertainty.intervals - task.estimates[:, None]
-        targeted = Targeted(tracks, means, values, partial(influence_values, gradient, means))
-        return _Split(targeted, levels, covariance, freedom, margins)
+    def _estimate(self, fit: Fit, weights: Floats) -> Floats:
+        plan = plan_under(fit, self.options.fluctuation)
+        task = replace(self.task, fit=fit, plan=plan, weights=weights, workers=Workers())
+        for track in task.tracks:
+            if any(len(s.followers) and not track.follower_weights(t).any() for t, s in enumerate(track.stages)):
+                # Nobody who follows this policy was counted, so there is no estimate.
+                return np.full(np.count_nonzero(self.regular), np.nan)
+        means = run_method(self.options.components.method, task)
+        return combine(plan, mean_values(plan, means))[0][self.regular]

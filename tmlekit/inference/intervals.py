@@ -1,7 +1,7 @@
 """Intervals and tests from estimates and their covariance."""
 
 from dataclasses import dataclass, field
-from math import inf, nan
+from math import inf, nan, sqrt
 
 import numpy as np
 from scipy import special
@@ -9,16 +9,25 @@ from scipy import special
 from tmlekit._base.arrays import Bounds, Floats
 
 DRAWS = 100_000
+FEWEST_EVENTS = 0.1  # with an effective count below this, the standard error says more than the estimate
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """One estimand's value and its uncertainty."""
+
     estimate: float
-    std_error: float  # of the logarithm, if log_scale
+    """The value."""
+    std_error: float
+    """Its standard error; that of its logarithm, if ``log_scale``."""
     ci: Bounds
-    p_value: float = field(compare=False)  # against no effect; NaN for a mean, which has no null value
+    """The two ends of the confidence interval."""
+    p_value: float = field(compare=False)
+    """Against no effect; NaN for a mean, which has no null value."""
     log_scale: bool
+    """Whether the interval was found for the logarithm, as it is for ratios."""
     degrees_of_freedom: float
+    """Of the t distribution; infinite for the normal."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,27 @@ def wald_estimate(
     estimate, low, high = map(float, ends)
     p_value = 2 * float(special.stdtr(freedom, -abs(value) / std_error)) if has_null and std_error > 0 else nan
     return Estimate(estimate, std_error, (low, high), p_value, log_scale, freedom)
+
+
+def score_interval(mean: float, std_error: float, multiple: float, bounds: Bounds) -> Floats:
+    """Wilson's interval, which lies inside the bounds: all p with (mean - p)^2 <= multiple^2 p (1 - p) / m.
+
+    Means are taken as shares of the range, and m = mean (1 - mean) / std_error^2 is the effective number of rows.
+    """
+    low, high = bounds
+    share, error = (mean - low) / (high - low), std_error / (high - low)
+    spread = share * (1 - share)
+    if not (error > 0 and spread > 0 and spread * min(share, 1 - share) >= FEWEST_EVENTS * error**2):
+        return clipped_interval(mean, std_error, multiple, bounds)
+    pull = (multiple * error) ** 2 / spread
+    margin = sqrt(pull * spread + pull**2 / 4)
+    return np.asarray(low + (high - low) * (share + pull / 2 + np.array([-margin, margin])) / (1 + pull))
+
+
+def clipped_interval(value: float, std_error: float, multiple: float, bounds: Bounds) -> Floats:
+    """The usual interval without its impossible part. It always holds the estimate."""
+    ends = value + multiple * std_error * np.array([-1.0, 1.0])
+    return np.asarray(ends.clip(min(bounds[0], value), max(bounds[1], value)))
 
 
 def quantile(level: float, freedom: float) -> float:

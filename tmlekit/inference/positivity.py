@@ -7,7 +7,7 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices
 from tmlekit.data.features import Variable
-from tmlekit.engine.nuisance import Nuisance
+from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
 
 NOTABLE_SHARE = 0.01
@@ -19,34 +19,45 @@ BY_CHANCE = 1e-4  # a stratum that was this unlikely to be empty is no accident
 Strata = list[tuple[Variable, Indices, float]]  # a variable, each row's stratum, and the value of stratum 0
 
 
-def doubts(nuisance: Nuisance, tracks: Mapping[str, Track]) -> Iterator[str]:
-    strata = _strata(nuisance)
+def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[str]:
+    """A sentence for each sign, given each mean's track by its label."""
+    strata = [] if fit.plan.depends_on_propensity else _strata(fit)
     for label, track in tracks.items():
-        found = [*_small_chances(nuisance, track), *list(_empty_strata(track, strata))[:3]]
-        if nuisance.sample.treatment.levels is None:
+        found = [*_small_chances(fit, track), *list(_empty_strata(track, strata))[:3]]
+        if fit.sample.treatment.levels is None:
             shifts = [stage.assignment.values for stage in track.stages if stage.assignment.kind == "modified"]
             found += [doubt for natural, given in shifts for doubt in _unseen_doses(natural, given)][:1]
         yield from (f"Positivity is in doubt for {label}: {doubt}" for doubt in found)
 
 
-def _small_chances(nuisance: Nuisance, track: Track) -> Iterator[str]:
+def _small_chances(fit: Fit, track: Track) -> Iterator[str]:
     stages = track.stages
     shares = [stage.share_below(stage.threshold) for stage in stages]
     step = shares.index(max(shares))
     if shares[step] >= NOTABLE_SHARE:
-        when = f" through step {nuisance.sample.roles.number(step)}" if len(stages) > 1 else ""
+        when = f" through step {fit.sample.roles.number(step)}" if len(stages) > 1 else ""
         yield (
             f"{shares[step]:.1%} of rows have a chance below {stages[step].threshold:.2g} of following the policy and "
             f"being observed{when}. For them the estimate rests on the outcome model alone, and the interval may be "
-            "too narrow."
+            f"too narrow.{_ways_out(fit)}"
         )
 
 
-def _strata(nuisance: Nuisance) -> Strata:
+def _ways_out(fit: Fit) -> str:
+    """The estimands that need no overlap, if the design allows them."""
+    sample = fit.sample
+    if len(sample.treatment.levels or ()) != 2 or fit.plan.depends_on_propensity:
+        return ""
+    if len(sample.roles.treatments) > 1:
+        return " A change in the odds of treatment, tk.Incremental, needs no overlap."
+    return ' The overlap effect "ato", and a change in the odds of treatment, tk.Incremental, need no overlap.'
+
+
+def _strata(fit: Fit) -> Strata:
     """The first step's covariates that have levels, or a few whole values."""
-    if nuisance.design is None:
+    if fit.design is None:
         return []
-    features, found = nuisance.design.features(0, with_treatment=False), []
+    features, found = fit.design.features(0, with_treatment=False), []
     # A glance at the first rows rules out most measurements without a pass over the table.
     head, start = features.matrix[:16], 0
     whole = (head == np.rint(head)).all(axis=0).tolist()
@@ -63,13 +74,13 @@ def _strata(nuisance: Nuisance) -> Strata:
 def _empty_strata(track: Track, strata: Strata) -> Iterator[str]:
     """A smooth propensity model can give a fair chance to a stratum in which nobody follows the policy."""
     stage = track.stages[0]
-    followers = stage.followers[1]
+    followers = stage.followers
     for variable, stratum, lowest in strata:
-        sizes = np.bincount(stratum, stage.entering)
+        sizes = np.bincount(stratum, stage.weight_so_far > 0)
         chances = (1 - len(followers) / sizes.sum()) ** sizes
         empty = (np.bincount(stratum[followers], minlength=len(sizes)) == 0) & (chances < BY_CHANCE)
         if empty.any():
-            affected = empty[stratum] if track.population is None else empty[stratum[track.population]]
+            affected = empty[stratum[track.population > 0]]
             values: list[Any] = variable.decode(empty.nonzero()[0] + lowest).tolist()
             if affected.any():
                 yield (

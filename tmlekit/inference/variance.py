@@ -1,19 +1,21 @@
 """The contract of a variance estimator."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices
-from tmlekit._base.errors import PluginError, TmlekitError
+from tmlekit._base.arrays import Floats, Indices, Name
+from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError
 from tmlekit._base.workers import Workers
 from tmlekit.data.outcome import Outcome
+from tmlekit.data.sample import Sample
 from tmlekit.engine.recursion import MeanEstimate, influence_values
 from tmlekit.engine.tracks import Track
+from tmlekit.inference.units import Units
 from tmlekit.plugin.describing import name_of
 
 
@@ -21,36 +23,107 @@ from tmlekit.plugin.describing import name_of
 class VarianceTask:
     """Estimates and what lies behind them. Ratios are on the log scale throughout."""
 
-    estimates: Floats  # (quantities,)
-    clusters: Indices | None  # (rows,) numbered from 0
-    retarget: Callable[[Floats], Floats]  # the estimates, targeted again with each row counted this many times
-    refit: Callable[[Floats], Floats]  # the same with every model refitted, in the same folds
-    gradient: Floats  # (quantities, means)
-    means: Sequence[MeanEstimate]  # the targeted predictions
-    tracks: Sequence[Track]  # the initial predictions and density ratios of each mean
+    estimates: Floats
+    """Shape (quantities,)."""
+    clusters: Indices | None
+    """Shape (rows,): each row's cluster, numbered from 0."""
+    retarget: Callable[[Floats], Floats]
+    """The estimates, targeted again with each row counted this many times."""
+    refit: Callable[[Floats], Floats]
+    """The same with every model refitted, in the same folds."""
+    gradient: Floats
+    """Shape (quantities, means): the derivative of each estimate in each mean."""
+    means: Sequence[MeanEstimate]
+    """Each mean, with its influence values and final predictions."""
+    tracks: Sequence[Track]
+    """The initial predictions and the weights of each mean."""
     outcome: Outcome
+    """The outcome's kind and bounds."""
     confidence_level: float
+    """For an estimator that gives its own intervals."""
     seed: int
+    """The only source of randomness."""
     workers: Workers
+    """``workers.map`` uses the fit's threads."""
+    strata: Indices | None = None
+    """Shape (rows,): each row's stratum in a survey, numbered from 0. Each cluster lies in one."""
+    extra_columns: Mapping[Name, Any] = field(default_factory=dict)
+    """Read them through ``extra``."""
 
     @cached_property
     def influence(self) -> Floats:
         """Shape (rows, quantities), with the sampling weights applied."""
         return influence_values(self.gradient, self.means)
 
+    @cached_property
+    def units(self) -> Units:
+        """The clusters and strata, with the variance that they give."""
+        return Units(len(self.means[0].influence), self.clusters, self.strata)
+
+    def extra(self, name: Name) -> Any:
+        """A column of the table, with a value for each row.
+
+        Parameters
+        ----------
+        name
+            One that the estimator lists in ``supports = tk.Supports(extra_columns=(...))``.
+        """
+        if name not in self.extra_columns:
+            raise DataError(
+                f"This variance needs the column {name!r}, which the result does not hold. Fit again with it, and "
+                "list the column in its `supports.extra_columns`."
+            )
+        return self.extra_columns[name]
+
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    covariance: Floats  # (quantities, quantities)
-    degrees_of_freedom: float | Floats = inf  # one number, or one for each quantity
-    intervals: Floats | None = None  # (quantities, 2), in place of the t or normal ones
+    """What a variance estimator returns."""
+
+    covariance: Floats
+    """Shape (quantities, quantities)."""
+    degrees_of_freedom: float | Floats = inf
+    """One number, or one for each quantity."""
+    intervals: Floats | None = None
+    """Shape (quantities, 2), in place of the t or normal ones."""
+    within_bounds: bool = True
+    """Whether the t or normal interval of a mean is to be kept inside the outcome's known bounds."""
 
 
 class VarianceEstimator(Protocol):
-    def estimate(self, task: VarianceTask) -> Uncertainty: ...
+    """A way to find the covariance of the estimates.
+
+    It may also have ``honours_strata = True``, without which a stratified survey is refused; ``supports``, to ask
+    for columns; ``is_quick = True``, if it is cheap enough to run many times; and a ``description``.
+    """
+
+    def estimate(self, task: VarianceTask) -> Uncertainty:
+        """Find the covariance.
+
+        Parameters
+        ----------
+        task
+            The estimates, their influence values, and ways to compute them again.
+
+        Returns
+        -------
+        Uncertainty
+            The covariance, with any degrees of freedom or intervals.
+        """
+
+
+def check_strata(estimator: VarianceEstimator, sample: Sample) -> None:
+    """Refuse to ignore a survey's strata."""
+    if sample.strata is not None and not getattr(estimator, "honours_strata", False):
+        raise OptionError(
+            f"The variance estimator {name_of(estimator)} does not honour strata. Choose one that does, or declare "
+            "`honours_strata = True` if yours does."
+        )
 
 
 def checked_uncertainty(estimator: VarianceEstimator, task: VarianceTask) -> Uncertainty:
+    """The one place where a variance estimator is called, and its output checked."""
+
     def fault(problem: str) -> PluginError:
         return PluginError(f"The variance estimator {name_of(estimator)} {problem}.")
 
@@ -74,4 +147,4 @@ def checked_uncertainty(estimator: VarianceEstimator, task: VarianceTask) -> Unc
         raise fault("must give positive degrees of freedom: one number, or one for each quantity")
     if intervals is not None and (intervals.shape != (count, 2) or not (intervals[:, 0] <= intervals[:, 1]).all()):
         raise fault(f"must give intervals of shape {(count, 2)}, each with its lower end first")
-    return Uncertainty(covariance, freedom, intervals)
+    return Uncertainty(covariance, freedom, intervals, bool(getattr(given, "within_bounds", True)))

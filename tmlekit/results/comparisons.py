@@ -8,30 +8,16 @@ from typing import TYPE_CHECKING
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import MeanKey, Plan, Quantity
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 
-def locate(result: Result, label: str | None) -> tuple[int, Quantity]:
+def locate(result: Record, label: str | None) -> tuple[int, Quantity]:
     """An estimand at its last horizon, and its position in the plan. By default the first that is not a bare mean."""
     quantities = result.inference.plan.quantities
     if label is None:
-        label = next((q for q in quantities if null_value(q) is not None), quantities[0]).label
-    position = result._positions(label)[-1]
+        label = next((q for q in quantities if q.formula.is_contrast), quantities[0]).label
+    position = result.positions(label)[-1]
     return position, quantities[position]
-
-
-def null_value(quantity: Quantity) -> float | None:
-    """The value that means no effect; None for a mean."""
-    formula = quantity.formula
-    return None if formula.operation == "mean" or formula.constant else float(formula.log_scale)
-
-
-def means_in(formula: Formula) -> Iterator[int]:
-    if formula.operation == "mean":
-        yield formula.mean
-    for part in formula.parts:
-        yield from means_in(part)
 
 
 def compared_means(plan: Plan, formula: Formula) -> tuple[MeanKey, MeanKey] | None:
@@ -39,7 +25,8 @@ def compared_means(plan: Plan, formula: Formula) -> tuple[MeanKey, MeanKey] | No
     if not (formula.is_difference_of_means or formula.log_scale) or any(part.parts for part in formula.parts):
         return None
     first, second = (plan.means[part.mean] for part in formula.parts)
-    return (first, second) if first.population == second.population else None
+    is_mean = plan.populations[first.population].basis is None
+    return (first, second) if is_mean and first.population == second.population else None
 
 
 def is_fixed_level(plan: Plan, policy: int) -> bool:

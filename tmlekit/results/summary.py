@@ -6,20 +6,26 @@ from collections.abc import Iterator
 from math import isnan
 from typing import Any
 
+import numpy as np
+
 from tmlekit._base.formats import number
-from tmlekit.result import Result
+from tmlekit.engine.tracks import effective_size
+from tmlekit.inference.cautions import last_tracks
+from tmlekit.results.record import Record
 
 WIDTH = 100
 MOST_GAPS = 20
+MOST_SIZES = 4
+NOTABLE_FREEDOM = 30
 
 
-def summary(result: Result) -> str:
+def summary(result: Record) -> str:
     warnings = [_wrapped(f"WARNING: {text}") for text in result.warnings]
     sections = [[_wrapped(heading(result))], _table(result), warnings, [_wrapped(note) for note in notes(result)]]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def heading(result: Result) -> str:
+def heading(result: Record) -> str:
     sample = result.nuisance.sample
     roles = sample.roles
     treatments = ", ".join(map(str, roles.treatments))
@@ -27,10 +33,12 @@ def heading(result: Result) -> str:
     reference = f" (reference: {levels[0]})" if levels and sample.treatment.has_reference else ""
     size = f"{sample.size:,} rows" + ("" if sample.clusters is None else f" in {sample.clusters.max() + 1:,} clusters")
     kind = "survival" if roles.survival else sample.outcome.kind
-    return f"TMLE of {roles.steps[-1].outcome} ({kind}) by {treatments}{reference}: {size}"
+    if sample.strata is not None:
+        size += f" and {sample.strata.max() + 1:,} strata"
+    return f"{result.descriptions['title']} of {roles.steps[-1].outcome} ({kind}) by {treatments}{reference}: {size}"
 
 
-def cells(result: Result, frame: Any = None) -> list[list[str]]:
+def cells(result: Record, frame: Any = None) -> list[list[str]]:
     """The table of estimates, or another with its columns, as text under its header."""
     frame = result.to_frame(means=True) if frame is None else frame
     rows = [["", "estimate", "std. error", f"{100 * result.confidence_level:g}% interval", "p"]]
@@ -45,40 +53,62 @@ def cells(result: Result, frame: Any = None) -> list[list[str]]:
                 "" if isnan(row.p_value) else "<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}",
             ]
         )
+    extras = []
     if "split_sd" in frame:
-        rows = [[*row, cell] for row, cell in zip(rows, ["split SD", *map(number, frame["split_sd"])], strict=True)]
+        extras.append(["split SD", *map(number, frame["split_sd"])])
+    if "missing_information" in frame:
+        extras.append(["missing information", *("" if isnan(v) else f"{v:.0%}" for v in frame["missing_information"])])
+    rows = [[*row, *cells] for row, *cells in zip(rows, *extras, strict=True)]
     return rows
 
 
-def _table(result: Result) -> list[str]:
+def _table(result: Record) -> list[str]:
     rows = cells(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
     return lines + ["* of the logarithm"] * any(found.log_scale for found in result.estimates.values())
 
 
-def notes(result: Result) -> Iterator[str]:
+def notes(result: Record) -> Iterator[str]:
     """What was run, and what was assumed about gaps."""
     settings = result.settings
     yield from subgroup_notes(result)
-    folds, repeats = result.nuisance.repeats[0].folds.max() + 1, len(result.nuisance.repeats)
+    folds, repeats = result.nuisance.fits[0].predictions.folds.max() + 1, result.nuisance.splits
     splitting = f"cross-fitted in {folds} folds" if folds > 1 else "not cross-fitted"
+    if repeats > 1:
+        splitting += f", repeated {repeats} times"
+    targeting = ""
+    if result.inference.repeats[0].means[0].roots:
+        targeting = f"Targeting: {component_name(settings['link'])} link, {settings['fluctuation']} form. "
+    variance = f"Variance: {component_name(settings['variance'])}."
+    if np.isnan(result.inference.covariance).all() and np.isfinite(result.inference.repeats[0].gradient).all():
+        variance = "This method has intervals only from a variance that refits the models, such as the bootstrap."
+    yield size_note(result)
     yield (
         f"Models: outcome {component_name(settings['outcome_learner'])}, "
         f"propensity {component_name(settings['propensity_learner'])}, "
-        f"{splitting}{f', repeated {repeats} times' * (repeats > 1)}. "
-        f"Targeting: {component_name(settings['link'])} link, "
-        f"{settings['fluctuation']} form. Variance: {component_name(settings['variance'])}."
+        f"{splitting}. {targeting}{variance}"
     )
     yield from gap_notes(result)
 
 
-def subgroup_notes(result: Result) -> Iterator[str]:
+def size_note(result: Record) -> str:
+    """How many equally weighted rows each mean is worth, and the degrees of freedom if they are few."""
+    weights = {label: track.follower_weights(-1) for label, track in last_tracks(result.inference).items()}
+    sizes = sorted((effective_size(own), int(np.count_nonzero(own)), label) for label, own in weights.items())
+    shown = [f"{size:,.0f} of {rows:,} rows for {label}" for size, rows, label in sizes[:MOST_SIZES]]
+    note = f"Effective size{', at its smallest' if len(sizes) > MOST_SIZES else ''}: {'; '.join(shown)}."
+    if (fewest := result.inference.degrees_of_freedom.min()) < NOTABLE_FREEDOM:
+        note += f" The intervals have as few as {fewest:.3g} degrees of freedom."
+    return note
+
+
+def subgroup_notes(result: Record) -> Iterator[str]:
     for family in result.inference.plan.families:
         yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
 
 
-def gap_notes(result: Result) -> Iterator[str]:
+def gap_notes(result: Record) -> Iterator[str]:
     sample = result.nuisance.sample
     if sample.lost:
         yield (

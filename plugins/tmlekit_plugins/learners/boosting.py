@@ -83,6 +83,10 @@ class LightGBM(TunedLearner):
         return "lightgbm" if self.start is None else f"{tk.name_of(self.start)} + lightgbm"
 
     @property
+    def description(self) -> str:
+        return "lightgbm" if self.start is None else f"lightgbm started from {tk.description_of(self.start)}"
+
+    @property
     def supports(self) -> tk.Supports:
         return EVERYTHING if self.start is None else tk.Supports.of(self.start)
 

@@ -61,6 +61,11 @@ class GLM(tk.Options):
         return "glm" if self.family is None else f"{self.family} glm"
 
     @property
+    def description(self) -> str:
+        changed = [f"{name}: {value}" for name, value in self if value != GLM.model_fields[name].default]
+        return f"glm ({'; '.join(changed)})" if changed else "glm"
+
+    @property
     def supports(self) -> tk.Supports:
         supports = EVERYTHING if self.family is None else replace(EVERYTHING, kinds=frozenset({"continuous"}))
         if self.formula is None:

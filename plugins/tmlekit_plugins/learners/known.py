@@ -90,6 +90,12 @@ class Known(tk.Options):
         return self
 
     @property
+    def description(self) -> dict[str, str]:
+        known = {"treatment": self.propensity, "observed": self.observed}
+        fitted = tk.description_of(self.otherwise)
+        return {role: fitted if given is None else "known values" for role, given in known.items()}
+
+    @property
     def supports(self) -> tk.Supports:
         options = [given.values() if isinstance(given, dict) else [given] for given in (self.propensity, self.observed)]
         columns = [chance for chances in options for chance in chances if isinstance(chance, str)]

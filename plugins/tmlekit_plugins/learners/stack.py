@@ -39,6 +39,11 @@ class SuperLearner(TunedLearner):
     """The share of risk, times sqrt(rows), given up for more equal weights, which depend less on the folds."""
 
     @property
+    def description(self) -> str:
+        how = "the best, by cross-validation, of" if self.method == "best" else "a Super Learner of"
+        return f"{how} {tk.in_words([tk.description_of(candidate) for candidate in self.library])}"
+
+    @property
     def supports(self) -> tk.Supports:
         supports = tk.Supports.of(*self.library)
         return replace(supports, kinds=supports.kinds - {"continuous"}) if self.loss == "log" else supports

@@ -1,10 +1,12 @@
 """The influence-curve variance, with corrections that matter in real samples and vanish in large ones."""
 
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.variances.influence import covariance_of_sum, unit_totals
 
 MOST_LEVERAGE = 0.5
 TINY = 1e-300
@@ -21,32 +23,74 @@ class FiniteSample(tk.Options):
     remainder: pydantic.NonNegativeFloat = 2.0
     """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit."""
 
+    honours_strata: ClassVar[bool] = True
+    is_quick: ClassVar[bool] = True
+
+    @property
+    def description(self) -> str:
+        factor = f", multiplied by 1 + {self.remainder:g} / √n" if self.remainder else ""
+        return (
+            f"the variance of the estimated influence curve, with a finite-sample correction for leverage{factor}, "
+            "and Satterthwaite's degrees of freedom"
+        )
+
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
-        influence = np.array([mean.influence for mean in task.means])
-        size = influence.shape[1]
-        units = size if task.clusters is None else int(task.clusters.max()) + 1
-        expected = np.zeros((len(influence), units))
+        units = task.units
+        influence = np.array([mean.influence for mean in task.means])  # (means, rows)
+        expected = np.zeros((len(influence), units.count))  # each unit's expected part in each mean's variance
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
-            _correct(track, mean, task.clusters, influence[index], expected[index])
-        covariance = covariance_of_sum(unit_totals(influence.T, task.clusters)) / size**2
+            for step in _steps(track, mean, units):
+                expected[index, units.of_row[step.rows]] += step.expected_squares
+                if mean.roots:  # only targeting rescales the weights and shrinks the residuals
+                    influence[index, step.rows] += step.correction
+        covariance = units.covariance_of_mean(influence.T)
         for index, track in enumerate(task.tracks):
-            if task.outcome.bounds_are_known and track.common_outcome in task.outcome.bounds:
+            if task.outcome.bounds_are_known and track.basis is None and track.common_outcome in task.outcome.bounds:
                 covariance[index, index] += _without_events(track, task.outcome)
-        covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / size**0.5)
-        # With v each unit's expected share of a quantity's variance, Satterthwaite's count is sum(v)^2 / sum(v^2).
-        expected /= expected.max() or 1
-        slopes = (task.gradient / np.abs(task.gradient).max(axis=1, keepdims=True, initial=TINY)) ** 2
-        squares = np.vecdot(slopes @ (expected @ expected.T), slopes)
-        effective = np.where(squares > 0, (slopes @ expected.sum(axis=1)) ** 2 / (squares + TINY), units)
-        return tk.Uncertainty(_symmetric(covariance), np.maximum(effective - 1, 1))
+        covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / influence.shape[1] ** 0.5)
+        return tk.Uncertainty(_symmetric(covariance), _satterthwaite(expected, task.gradient, units))
+
+
+class Step(NamedTuple):
+    """The followers of one step."""
+
+    rows: tk.Indices
+    correction: tk.Floats  # what to add to their influence values
+    expected_squares: tk.Floats  # of their unit's residual, if all residuals had one variance
+
+
+def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[Step]:
+    loadings = track.loadings
+    # If the models were right, the followers' weights would add up to that of everybody still at risk.
+    at_risk = float(np.abs(loadings) @ track.population)
+    for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
+        rows = stage.follow_up.rows[stage.followers]
+        weights = loadings[rows] * stage.of_followers(stage.clever)
+        if (total := np.abs(weights).sum()) == 0:
+            return
+        shares = np.abs(weights) / total
+        residuals = weights / total * (target[stage.followers] - stage.of_followers(predicted))
+        leverage = units.total_beside(rows, shares)
+        scale = at_risk * (1 - 1 / units.count) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+        spread = at_risk**2 * (residuals @ residuals) / (shares @ shares)
+        # Rows of one cluster all carry the same expected square, which is added once.
+        yield Step(rows, residuals * (scale - total), spread * leverage**2)
+        at_risk *= float(shares @ stage.follow_up.continues[stage.followers])
+
+
+def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) -> tk.Floats:
+    """With v each unit's expected part in a quantity's variance, the count is sum(v)^2 / sum(v^2), less one."""
+    expected /= expected.max() or 1
+    slopes = (gradient / np.abs(gradient).max(axis=1, keepdims=True, initial=TINY)) ** 2
+    squares = np.vecdot(slopes @ (expected @ expected.T), slopes)
+    effective = np.where(squares > 0, (slopes @ expected.sum(axis=1)) ** 2 / (squares + TINY), units.count)
+    # Each further stratum takes its share of them.
+    return np.asarray(np.maximum((effective - 1) * units.degrees_of_freedom / (units.count - 1), 1))
 
 
 def _without_events(track: tk.Track, outcome: tk.Outcome) -> float:
     """No events among m rows is not certainty: this variance takes a 95% interval to the rule of three, 3 / m."""
-    stage = track.stages[-1]
-    flat, place = stage.followers
-    weights = track.weights[stage.follow_up.rows[place]] * stage.clever.take(flat)
-    effective = weights.sum() ** 2 / (weights @ weights) if weights.any() else 1.0
+    effective = tk.effective_size(track.follower_weights(-1)) or 1.0
     return float((outcome.bounds[1] - outcome.bounds[0]) * 3 / 1.96 / effective) ** 2
 
 
@@ -55,26 +99,3 @@ def _symmetric(covariance: tk.Floats) -> tk.Floats:
     mended = (covariance + covariance.T) / 2
     np.fill_diagonal(mended, mended.diagonal().clip(0))
     return mended
-
-
-def _correct(
-    track: tk.Track, mean: tk.MeanEstimate, clusters: tk.Indices | None, influence: tk.Floats, expected: tk.Floats
-) -> None:
-    """Correct one mean's influence values, and add each unit's expected squared residual to ``expected``."""
-    size, units = len(influence), len(expected)
-    due = float(size)
-    for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
-        flat, place = stage.followers
-        rows = stage.follow_up.rows[place]
-        shares = track.weights[rows] * stage.clever.take(flat)
-        if (total := shares.sum()) == 0:
-            return
-        shares /= total
-        residuals = shares * (target[place] - predicted.take(flat))
-        leverage = shares if clusters is None else np.bincount(clusters[rows], shares)[clusters[rows]]
-        spread = due**2 * (residuals @ residuals) / (shares @ shares)
-        # Rows of one cluster all carry the same value, which is added once.
-        expected[rows if clusters is None else clusters[rows]] += spread * leverage**2
-        residuals *= due * (1 - 1 / units) / (1 - np.minimum(leverage, MOST_LEVERAGE)) - total
-        influence[rows] += residuals
-        due *= float(shares @ stage.follow_up.continues[place])

@@ -1,29 +1,26 @@
 """The variance of the influence values."""
 
 from math import inf
-
-import numpy as np
+from typing import ClassVar
 
 import tmlekit as tk
 
 
 class Influence(tk.Options):
-    """The sample covariance of the influence values, summed within G clusters, with G - 1 degrees of freedom."""
+    """The sample covariance of the influence values, summed within clusters and centred within strata.
+
+    With G clusters in H strata it has G - H degrees of freedom. Its intervals are the plain ones of R's packages.
+    """
+
+    description: ClassVar[str] = "the sample variance of the estimated influence curve"
+    honours_strata: ClassVar[bool] = True
+    is_quick: ClassVar[bool] = True
 
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
-        totals = unit_totals(task.influence.copy(order="F"), task.clusters)
-        freedom = inf if task.clusters is None else len(totals) - 1
-        return tk.Uncertainty(covariance_of_sum(totals) / len(task.influence) ** 2, freedom)
+        covariance = task.units.covariance_of_mean(task.influence)
+        return tk.Uncertainty(covariance, design_freedom(task), within_bounds=False)
 
 
-def unit_totals(values: tk.Floats, clusters: tk.Indices | None) -> tk.Floats:
-    """Column sums for each independent unit: a cluster, or else a row."""
-    return values if clusters is None else np.column_stack([np.bincount(clusters, column) for column in values.T])
-
-
-def covariance_of_sum(totals: tk.Floats) -> tk.Floats:
-    """It centres ``totals`` in place."""
-    count = len(totals)
-    totals -= totals.sum(axis=0) / count
-    covariance: tk.Floats = totals.T @ totals * (count / (count - 1))
-    return covariance
+def design_freedom(task: tk.VarianceTask) -> float:
+    """Clusters less strata; for a simple random sample, the normal distribution."""
+    return inf if task.clusters is None and task.strata is None else task.units.degrees_of_freedom

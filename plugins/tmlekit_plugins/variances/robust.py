@@ -1,41 +1,83 @@
 """A plug-in variance for thin overlap, after Tran, Petersen, Schwab and van der Laan."""
 
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 
 import tmlekit as tk
 from tmlekit_plugins.variances.influence import Influence
+
+KINDS = ("natural", "modified", "set")
 
 
 class Robust(tk.Options):
     """Counts the huge weights that a sample is likely to have missed.
 
     The squared weighted residuals sum(H^2 (Y - Q)^2) involve only the rows that followed the policy. Their
-    expectation, the mean of H Var(Y | history) under the policy, involves every row. The excess is added.
+    expectation, the sum of g H^2 Var(Y | history) with g the chance of following it, involves every row. The excess
+    is added. Under a bound g H^2 is g / (bounded g)^2, and two policies share their excess where they agree.
     """
 
+    description: ClassVar[str] = (
+        "the variance of the estimated influence curve, enlarged for extreme weights that a sample may miss"
+    )
+    honours_strata: ClassVar[bool] = True
+    is_quick: ClassVar[bool] = True
+
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
+        if not all(mean.predictions for mean in task.means):
+            raise tk.OptionError("The robust variance needs an outcome model, which this method does not use.")
         usual = Influence().estimate(task)
-        excess = [
-            max(0.0, _excess(track, mean, task.outcome)) for track, mean in zip(task.tracks, task.means, strict=True)
-        ]
-        added = (task.gradient * excess) @ task.gradient.T / len(task.influence) ** 2
-        return tk.Uncertainty(usual.covariance + added, usual.degrees_of_freedom)
+        parts = [list(_steps(track, mean, task.outcome)) for track, mean in zip(task.tracks, task.means, strict=True)]
+        excess = np.zeros((len(parts), len(parts)))
+        for one, other in combinations_with_replacement(range(len(parts)), 2):
+            if task.tracks[one].key.endpoint == task.tracks[other].key.endpoint:
+                excess[one, other] = excess[other, one] = sum(map(_excess, parts[one], parts[other]))
+        # Only an excess is added, never a shortfall.
+        sizes, directions = np.linalg.eigh(excess)
+        root = task.gradient @ directions * np.sqrt(sizes.clip(0)) / len(task.influence)
+        return tk.Uncertainty(usual.covariance + root @ root.T, usual.degrees_of_freedom)
 
 
-def _excess(track: tk.Track, mean: tk.MeanEstimate, outcome: tk.Outcome) -> float:
-    total = 0.0
-    reach = np.ones(len(track.weights)) if track.population is None else track.population.astype(float)
+class Step(NamedTuple):
+    """One step of one mean. Arrays have shape (branches, rows at risk)."""
+
+    assignment: tk.Assignment
+    stands_for: tk.Floats  # g H: how much of the population each branch of a row stands for
+    spread: tk.Floats  # the modelled standard deviation, times the sampling weight
+    clever: tk.Floats
+    residuals: tk.Floats  # (rows at risk,) weighted, and 0 but for followers
+
+
+def _steps(track: tk.Track, mean: tk.MeanEstimate, outcome: tk.Outcome) -> Iterator[Step]:
+    low, high = outcome.bounds
+    reach = track.population  # the cumulative weight so far, without the bound
     for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=True):
-        squared_weights = track.weights[stage.follow_up.rows] ** 2
-        squared_errors = stage.fitted * (target - predicted) ** 2
-        low, high = outcome.bounds
-        shape = (
-            np.ones_like(predicted)
-            if outcome.kind == "continuous"
-            else ((predicted - low) * (high - predicted)).clip(0)
+        errors = stage.followed * (target - predicted)
+        is_continuous = outcome.kind == "continuous"
+        shape = np.ones_like(predicted) if is_continuous else ((predicted - low) * (high - predicted)).clip(0)
+        variance = shape * np.square(errors).sum() / ((stage.followed * shape).sum() or 1)
+        kept = 1 / np.maximum(stage.ratio * stage.bound, 1)  # the share of each weight that the bound leaves
+        loadings = track.loadings[stage.follow_up.rows]
+        yield Step(
+            stage.assignment,
+            reach * stage.assignment.probabilities * kept,
+            loadings * np.sqrt(variance),
+            stage.clever,
+            loadings * (stage.clever * errors).sum(axis=0),
         )
-        variance = shape * squared_errors.sum() / ((stage.fitted * shape).sum() or 1)
-        expected = reach * stage.assignment.probabilities * stage.clever * variance
-        total += float(squared_weights @ (expected - stage.clever**2 * squared_errors).sum(axis=0))
-        reach = (stage.fitted * stage.clever).sum(axis=0)[stage.follow_up.continues]
-    return total
+        reach = (stage.followed * stage.clever / kept).sum(axis=0)[stage.follow_up.continues]
+
+
+def _excess(one: Step, other: Step) -> float:
+    """The expected less the observed sum of the products of two means' weighted residuals."""
+    # The second's weight must be known wherever the first leads. That of a set treatment always is: 0 off its branches.
+    one, other = sorted((one, other), key=lambda step: KINDS.index(step.assignment.kind))
+    given, also_given = one.assignment.values, other.assignment.values
+    if one.assignment.kind == other.assignment.kind == "modified" and not np.array_equal(given, also_given):
+        return 0.0
+    agree = given[:, None] == also_given[None]  # (branches, the other's branches, rows at risk)
+    theirs = (agree * other.clever * other.spread).sum(axis=1) / agree.sum(axis=1).clip(1)
+    return float((one.stands_for * one.spread * theirs).sum() - one.residuals @ other.residuals)

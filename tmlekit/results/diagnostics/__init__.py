@@ -12,11 +12,11 @@ import pandas as pd
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import balance, estimates, models, plots, robustness, steps, weights
 from tmlekit._base.errors import OptionError
+from tmlekit.results.html.page import html_fragment, html_table
+from tmlekit.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from tmlekit.result import Result
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,18 +26,18 @@ class Diagnostics:
     Each ``plot_`` method draws on ``ax``, or on a new figure, and returns the axis.
     """
 
-    result: Result
+    result: Record
     repeat: int = 0
 
     def for_repeat(self, repeat: int) -> Diagnostics:
-        if repeat not in range(count := len(self.result.nuisance.repeats)):
+        if repeat not in range(count := len(self.result.nuisance.fits)):
             raise OptionError(f"There is no repeat {repeat!r}. They run from 0 to {count - 1}.")
         return Diagnostics(self.result, repeat)
 
     @property
     def folds(self) -> pd.Series[Any]:
         """The fold that holds each row out."""
-        return pd.Series(self.result.nuisance.repeats[self.repeat].folds, name="fold").rename_axis("row")
+        return pd.Series(self.result.nuisance.fits[self.repeat].predictions.folds, name="fold").rename_axis("row")
 
     @property
     def propensities(self) -> pd.DataFrame:
@@ -103,7 +103,7 @@ class Diagnostics:
         *,
         bounds: Sequence[float] = robustness.BOUNDS,
         clips: Sequence[float] = robustness.CLIPS,
-        links: Sequence[Any] = robustness.LINKS,
+        links: Sequence[Any] | None = None,
         variance: Any = None,
     ) -> pd.DataFrame:
         """The estimates as run, and with one setting changed at a time. No learner is refitted."""
@@ -153,8 +153,6 @@ class Diagnostics:
         return balance.overlap_profile(self.result, self.repeat)
 
     def _repr_html_(self) -> str:
-        from tmlekit.results.report.page import html_fragment, html_table
-
         tables = {"Weights": self.weights, "Risks": self.risks, "Targeting": self.targeting, "Learners": self.learners}
         return html_fragment(*(html_table(table, name) for name, table in tables.items() if len(table)))
 

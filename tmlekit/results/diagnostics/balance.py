@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask
-from tmlekit.results.comparisons import means_in
+from tmlekit.results.comparisons import locate
 from tmlekit.data.design import BASELINE, Design
 from tmlekit.results.diagnostics.steps import when
 from tmlekit.results.diagnostics.weights import Visit, visits
 from tmlekit._base.errors import DataError
-from tmlekit.results.storage.record import SavedNuisance, bounds_used
+from tmlekit.results.provenance import bounds_used
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 BEFORE = ["covariate", "binary", "rows", "first", "second", "first_sd", "second_sd", "smd_before"]
 AFTER = ["first_weighted", "second_weighted", "smd_after"]
@@ -35,8 +34,8 @@ class Comparison:
     weights: Floats  # (2 or 4, rows): the two groups as sampled, and then as weighted
 
 
-def balance(result: Result, repeat: int) -> pd.DataFrame:
-    if (design := result.nuisance.design) is None:
+def balance(result: Record, repeat: int) -> pd.DataFrame:
+    if (design := result.nuisance.fits[repeat].design) is None:
         return _saved(result, "balance", repeat)
     rows = []
     for comparison in _comparisons(result, repeat):
@@ -45,15 +44,15 @@ def balance(result: Result, repeat: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["comparison", "first_group", "second_group", *when(result, 0), *BEFORE, *AFTER])
 
 
-def overlap_profile(result: Result, repeat: int) -> pd.DataFrame:
-    if (design := result.nuisance.design) is None:
+def overlap_profile(result: Record, repeat: int) -> pd.DataFrame:
+    if (design := result.nuisance.fits[repeat].design) is None:
         return _saved(result, "overlap_profile", repeat)
     sample = result.nuisance.sample
     # Kept apart by mean: those who could not be treated and those who always are lie at opposite extremes.
     by_mean: dict[str, Floats] = {}
     for visit in visits(result, repeat):
         if (lacking := visit.lacks_overlap).any():
-            subgroup = visit.track.stages[0].entering > 0
+            subgroup = visit.track.stages[0].weight_so_far > 0
             groups = by_mean.setdefault(visit.mean, np.array([np.zeros(sample.size), subgroup]))
             groups[:, visit.stage.follow_up.rows[lacking]] = [[1], [0]]
     rows = []
@@ -67,23 +66,24 @@ def overlap_profile(result: Result, repeat: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["mean", *BEFORE]).rename(columns=names).drop(columns=["first_sd", "second_sd"])
 
 
-def _saved(result: Result, name: str, repeat: int) -> pd.DataFrame:
-    nuisance = result.nuisance
-    if isinstance(nuisance, SavedNuisance) and nuisance.bounds == bounds_used(result) and name in nuisance.tables:
-        return nuisance.tables[name][repeat].copy()
+def _saved(result: Record, name: str, repeat: int) -> pd.DataFrame:
+    saved = result.nuisance.fits[repeat].saved
+    if saved is not None and saved.bounds == bounds_used(result.inference.repeats[repeat]):
+        table: pd.DataFrame = getattr(saved, name)
+        return table.copy()
     raise DataError(
         "A saved result holds no covariates, so it can compare them only under the propensity bound that it was "
         "saved with. Fit again to see them under this one."
     )
 
 
-def _comparisons(result: Result, repeat: int) -> Iterator[Comparison]:
+def _comparisons(result: Record, repeat: int) -> Iterator[Comparison]:
     """At the first step, the two sides of each contrast. Otherwise, a policy's followers and those they stand for."""
     plan = result.inference.plan
     every = list(visits(result, repeat))
-    first = {visit.track.key[:2]: visit for visit in every if visit.step == 0}
-    sides = [tuple(dict.fromkeys(plan.means[mean][:2] for mean in means_in(q.formula))) for q in plan.quantities]
-    pairs = [pair for pair in dict.fromkeys(sides) if len(pair) == 2 and pair[0][1] == pair[1][1]]
+    first = {visit.track.key.arm: visit for visit in every if visit.step == 0}
+    sides = [tuple(dict.fromkeys(plan.means[mean].arm for mean in q.formula.means())) for q in plan.quantities]
+    pairs = [pair for pair in dict.fromkeys(sides) if len(pair) == 2 and pair[0][1] == pair[1][1] and pair[0] in first]
     for one, other in pairs:
         among = plan.populations[one[1]].label
         groups = plan.policies[one[0]], plan.policies[other[0]]
@@ -91,20 +91,19 @@ def _comparisons(result: Result, repeat: int) -> Iterator[Comparison]:
         yield _comparison(label, groups, first[one], _followers(first[one]), _followers(first[other]))
     for visit in every:
         stage, key = visit.stage, visit.track.key
-        is_paired = visit.step == 0 and any(key[:2] in pair for pair in pairs)
+        is_paired = visit.step == 0 and any(key.arm in pair for pair in pairs)
         is_reweighted = stage.assignment.kind != "natural" or not stage.follow_up.observed.all()
         if is_reweighted and not is_paired:
-            mask = visit.track.population
-            standing = mask.astype(float) if visit.step == 0 and mask is not None else stage.entering
+            standing = visit.track.population
             if visit.step > 0:
                 before = visit.track.stages[visit.step - 1]
-                standing = (before.clever * before.fitted).sum(axis=0)[before.follow_up.continues]
+                standing = (before.clever * before.followed).sum(axis=0)[before.follow_up.continues]
             label = f"{visit.mean}: followers vs all"
             yield _comparison(label, ("followers", "all"), visit, _followers(visit), (standing > 0, standing))
 
 
 def _followers(visit: Visit) -> Weighting:
-    return visit.stage.assignment.follows & (visit.stage.entering > 0), visit.ratios
+    return visit.stage.assignment.follows & (visit.stage.weight_so_far > 0), visit.ratios
 
 
 def _comparison(label: str, groups: tuple[str, str], visit: Visit, one: Weighting, other: Weighting) -> Comparison:

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy.special import xlogy
 
 from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit.engine.nuisance import Fit
 from tmlekit.results.diagnostics.steps import when
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 MOST_BINS = 10
 FEWEST_IN_BIN = 10
@@ -29,10 +29,10 @@ class Scored(NamedTuple):
     weights: Floats
 
 
-def scored(result: Result, repeat: int) -> Iterator[Scored]:
+def scored(result: Record, repeat: int) -> Iterator[Scored]:
     """Each model's initial predictions beside what happened, wherever the result holds both."""
-    nuisance = result.nuisance
-    sample, plan, predictions = nuisance.sample, nuisance.plan, nuisance.repeats[repeat]
+    fit = result.nuisance.fits[repeat]
+    sample, plan, predictions = fit.sample, fit.plan, fit.predictions
     levels, is_binary = sample.treatment.levels, sample.outcome.kind == "binary"
     for step, follow_up in enumerate(sample.steps):
         size = len(follow_up.rows)
@@ -51,9 +51,13 @@ def scored(result: Result, repeat: int) -> Iterator[Scored]:
                 name, copies = f"treatment[{plan.policies[policy]}]", np.repeat([0.0, 1.0], size)
                 yield Scored(name, step, True, odds / (1 + odds), copies, np.tile(weights, 2))
         staying = {policy: chances for (policy, at), chances in predictions.observation.items() if at == step}
-        found.append(("observed", True, _as_treated(result, step, staying), follow_up.observed, everybody))
-        last = {key[0]: means for key, means in predictions.outcomes.items() if key[1:] == (step, step)}
-        predicted, actual = _as_treated(result, step, last), follow_up.outcome
+        found.append(("observed", True, _as_treated(fit, step, staying), follow_up.observed, everybody))
+        last = {
+            policy: means
+            for (policy, endpoint, at), means in predictions.outcomes.items()
+            if at == step == sample.endpoints[endpoint].step
+        }
+        predicted, actual = _as_treated(fit, step, last), follow_up.outcome
         if is_binary:
             predicted, actual = sample.outcome.to_learner(predicted), sample.outcome.to_learner(actual)
         found.append(("outcome", is_binary, predicted, actual, follow_up.observed))
@@ -62,16 +66,16 @@ def scored(result: Result, repeat: int) -> Iterator[Scored]:
                 yield Scored(name, step, binary, guess[kept], truth[kept].astype(float), weights[kept])
 
 
-def _as_treated(result: Result, step: int, by_policy: dict[int, Floats]) -> Floats:
+def _as_treated(fit: Fit, step: int, by_policy: dict[int, Floats]) -> Floats:
     """Predictions at the treatment that each row received; NaN where no policy gives it that treatment."""
-    merged = np.full(len(result.nuisance.sample.steps[step].rows), np.nan)
+    merged = np.full(len(fit.sample.steps[step].rows), np.nan)
     for policy, predicted in by_policy.items():
-        branch, row = result.nuisance.plan.assignments[policy][step].received.nonzero()
+        branch, row = fit.plan.assignments[policy][step].received.nonzero()
         merged[row] = predicted[branch, row]
     return merged
 
 
-def risks(result: Result, repeat: int) -> pd.DataFrame:
+def risks(result: Record, repeat: int) -> pd.DataFrame:
     rows = []
     for model in scored(result, repeat):
         constant = np.average(model.actual, weights=model.weights)
@@ -87,7 +91,7 @@ def risks(result: Result, repeat: int) -> pd.DataFrame:
                 "risk_of_mean": baseline,
                 "explained": 1 - risk / baseline if varies else np.nan,
                 "auc": _area_under_curve(model) if model.is_binary and varies else np.nan,
-                "cross_validated": bool(result.nuisance.repeats[repeat].folds.any()),
+                "cross_validated": bool(result.nuisance.fits[repeat].predictions.folds.any()),
             }
         )
     return pd.DataFrame(rows)
@@ -106,7 +110,7 @@ def _area_under_curve(model: Scored) -> float:
     return float(ones @ (zeros.cumsum() - zeros / 2) / (ones.sum() * zeros.sum()))
 
 
-def calibration(result: Result, repeat: int) -> pd.DataFrame:
+def calibration(result: Record, repeat: int) -> pd.DataFrame:
     by_model: dict[str, list[Scored]] = {}
     for model in scored(result, repeat):
         by_model.setdefault(model.model, []).append(model)

@@ -11,11 +11,10 @@ from tmlekit._base.arrays import Floats
 from tmlekit._base.axes import GREY, axis, color, legend, log_scale, plot_label, reference_line, row_axis
 from tmlekit.results.diagnostics.weights import visits
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from tmlekit.result import Result
 
 BINS = 40
 MOST_MEANS = 8
@@ -31,8 +30,8 @@ def chosen(table: pd.DataFrame, column: str, value: Any) -> pd.DataFrame:
     return table[table[column].isin([known[0] if value is None else value])]
 
 
-def propensities(result: Result, repeat: int, ax: Axes | None, step: int, level: Any) -> Axes:
-    sample, by_step = result.nuisance.sample, result.nuisance.repeats[repeat].propensities
+def propensities(result: Record, repeat: int, ax: Axes | None, step: int, level: Any) -> Axes:
+    sample, by_step = result.nuisance.fits[repeat].sample, result.nuisance.fits[repeat].predictions.propensities
     levels = sample.treatment.levels
     if levels is None or not by_step:
         raise DataError("No chance of treatment was modelled: it is a dose, or is left as it is. See the weights.")
@@ -55,7 +54,7 @@ def propensities(result: Result, repeat: int, ax: Axes | None, step: int, level:
     return legend(ax)
 
 
-def weights(result: Result, repeat: int, ax: Axes | None, step: int | None) -> Axes:
+def weights(result: Record, repeat: int, ax: Axes | None, step: int | None) -> Axes:
     every = list(visits(result, repeat))
     roles = result.nuisance.sample.roles
     last = roles.number(len(roles.steps) - 1)
@@ -122,17 +121,18 @@ def learners(table: pd.DataFrame, ax: Axes | None, most: int = 24) -> Axes:
     return legend(ax)
 
 
-def predictions(result: Result, repeat: int, ax: Axes | None) -> Axes:
+def predictions(result: Record, repeat: int, ax: Axes | None) -> Axes:
     targeted, sample = result.inference.repeats[repeat], result.nuisance.sample
-    pairs = sorted(zip(targeted.tracks, targeted.means, strict=True), key=lambda pair: pair[0].key.horizon)
+    pairs = sorted(zip(targeted.tracks, targeted.means, strict=True), key=lambda pair: pair[0].key.endpoint)
     latest = {result.inference.plan.mean_label(track.key): (track, mean) for track, mean in pairs}
     shown = list(latest.items())[:MOST_MEANS]
     ax = row_axis(ax, f"Predicted {sample.roles.steps[-1].outcome}", [label for label, _ in shown])
     for row, (_, (track, mean)) in enumerate(shown):
         given = np.broadcast_to(track.stages[0].assignment.probabilities > 0, track.initial[0].shape)
-        given = given if track.population is None else given & track.population
+        given = given & (track.population > 0)
         _spread(ax, track.initial[0][given], row - 0.17, color(1), None if row else "Initial")
-        _spread(ax, mean.predictions[0][given], row + 0.17, color(0), None if row else "Targeted")
+        if mean.roots:
+            _spread(ax, mean.predictions[0][given], row + 0.17, color(0), None if row else "Targeted")
     reference_line(ax, sample.outcome.bounds[0], "Bounds")
     reference_line(ax, sample.outcome.bounds[1])
     return legend(ax)

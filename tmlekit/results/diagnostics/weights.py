@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask
-from tmlekit.results.diagnostics.steps import effective_size, when
-from tmlekit.engine.tracks import Stage, Track
+from tmlekit.results.diagnostics.steps import when
+from tmlekit.engine.tracks import Stage, Track, effective_size
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 
 class Visit(NamedTuple):
@@ -31,7 +30,7 @@ class Visit(NamedTuple):
     @property
     def ratios(self) -> Floats:
         """Each row's bounded ratio; 0 unless it followed the policy and was observed."""
-        return np.asarray((self.stage.clever * self.stage.fitted).sum(axis=0))
+        return np.asarray((self.stage.clever * self.stage.followed).sum(axis=0))
 
     @property
     def largest_ratios(self) -> Floats:
@@ -43,19 +42,16 @@ class Visit(NamedTuple):
         return self.largest_ratios * self.stage.threshold > 1
 
 
-def visits(result: Result, repeat: int) -> Iterator[Visit]:
-    """Every step of every mean, once: horizons share their weights."""
-    longest = {track.key[:2]: track for track in sorted(result.inference.repeats[repeat].tracks, key=_horizon)}
+def visits(result: Record, repeat: int) -> Iterator[Visit]:
+    """Every step of every mean, once: horizons share their weights, as do the terms of a projection."""
+    tracks = sorted(result.inference.repeats[repeat].tracks, key=lambda track: track.key.endpoint)
+    longest = {track.key.arm: track for track in tracks if track.term == 0}
     for track in longest.values():
         for step, stage in enumerate(track.stages):
             yield Visit(result.inference.plan.mean_label(track.key), step, track, stage)
 
 
-def _horizon(track: Track) -> int:
-    return track.key.horizon
-
-
-def weights(result: Result, repeat: int) -> pd.DataFrame:
+def weights(result: Record, repeat: int) -> pd.DataFrame:
     rows = []
     for visit in visits(result, repeat):
         ratios = visit.ratios
@@ -71,13 +67,13 @@ def weights(result: Result, repeat: int) -> pd.DataFrame:
                 **dict(zip(("median", "percentile_99", "max"), spread, strict=True)),
                 "threshold": visit.stage.threshold,
                 "lacking_overlap": lacking,
-                "share_lacking": lacking / (int(np.count_nonzero(visit.stage.entering)) or 1),
+                "share_lacking": lacking / (int(np.count_nonzero(visit.stage.weight_so_far)) or 1),
             }
         )
     return pd.DataFrame(rows)
 
 
-def lacking_overlap(result: Result, repeat: int) -> pd.DataFrame:
+def lacking_overlap(result: Record, repeat: int) -> pd.DataFrame:
     frames = []
     for visit in visits(result, repeat):
         lacking = visit.lacks_overlap

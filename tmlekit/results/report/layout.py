@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import TmlekitError
-from tmlekit.results.report.page import html_figure, html_paragraph, html_row, html_table
+from tmlekit.results.html.page import html_figure, html_paragraph, html_row, html_table
 from tmlekit._base.formats import number
 
 MOST_FIGURES = 4  # of one kind

@@ -6,58 +6,45 @@ from collections.abc import Iterator, Sequence
 from math import floor, inf, isfinite, isnan, log10
 from typing import Any
 
-from tmlekit.results.comparisons import compared_means, locate, means_in, null_value
+import numpy as np
+
+from tmlekit.results.comparisons import compared_means, locate
 from tmlekit.estimands.plan import MeanKey
-from tmlekit.result import Result
-from tmlekit.results.storage.record import versions
-from tmlekit._base.formats import number
+from tmlekit.results.record import Record
+from tmlekit.results.provenance import versions
+from tmlekit._base.formats import in_words, number
 from tmlekit.results.summary import component_name, gap_notes
 
-MOST_NAMES = 12
 FORMS = {
     "weighted": "inverse-probability weights and an intercept for each mean",
     "covariate": "a clever covariate for each mean",
     "single": "one clever covariate for each difference",
 }
-# A plugin that is not listed here is called by its name.
-VARIANCES = {
-    "influence": "the sample variance of the estimated influence curve",
-    "finite_sample": "the variance of the estimated influence curve, with a finite-sample correction for leverage",
-    "robust": "the variance of the estimated influence curve, enlarged for extreme weights that a sample may miss",
-    "targeted_bootstrap": "a bootstrap of the targeting step, with the fitted models held fixed",
-    "bootstrap": "a bootstrap that refitted every model",
-}
 
 
-def title(result: Result) -> str:
+def title(result: Record) -> str:
     roles = result.nuisance.sample.roles
     return f"Effect of {_span(roles.treatments)} on {_span([s.outcome for s in roles.steps if s.outcome is not None])}"
 
 
 def _span(names: Sequence[Any]) -> str:
-    return _listed(names) if len(names) <= 2 else f"{names[0]} … {names[-1]}"
+    return in_words(names) if len(names) <= 2 else f"{names[0]} … {names[-1]}"
 
 
-def _listed(names: Sequence[Any]) -> str:
-    shown = [str(name) for name in names[:MOST_NAMES]]
-    shown += [f"{len(names) - MOST_NAMES:,} more"] * (len(names) > MOST_NAMES)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def finding(result: Result, label: str) -> str:
+def finding(result: Record, label: str) -> str:
     """One estimate in plain words."""
     quantity, found, plan = locate(result, label)[1], result[label], result.inference.plan
-    formula, null, pair = quantity.formula, null_value(quantity), compared_means(plan, quantity.formula)
+    formula, null, pair = quantity.formula, quantity.formula.null_value, compared_means(plan, quantity.formula)
     if not isfinite(found.estimate):
         return f"The data give no finite estimate of {label}."
     in_percent = _is_risk(result) and (formula.operation == "mean" or (pair is not None and not formula.log_scale))
     value, low, high = _rounded(*(v * (100 if in_percent else 1) for v in (found.estimate, *found.ci)))
     interval = f"{100 * result.confidence_level:g}% confidence interval {low} to {high}"
-    if formula.operation == "mean":
+    if formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None:
         key = plan.means[formula.mean]
         text = f"With {_policy(result, key)}, {_measure(result, key)} is estimated at {value}{'%' * in_percent}"
     elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
-        first, second = (_policy(result, plan.means[next(means_in(part))]) for part in formula.parts)
+        first, second = (_policy(result, plan.means[next(part.means())]) for part in formula.parts)
         text = f"With {first} rather than {second}, the restricted mean time free of the event differs by {value}"
     elif pair is None:
         text = f"The estimate of {label} is {value}"
@@ -82,20 +69,24 @@ def _rounded(value: float, low: float, high: float) -> list[str]:
     return [f"{v:,.{max(0, 2 - floor(log10(high - low)))}f}" for v in (value, low, high)]
 
 
-def _is_risk(result: Result) -> bool:
+def _is_risk(result: Record) -> bool:
     outcome = result.nuisance.sample.outcome
     return outcome.kind == "binary" and outcome.bounds == (0, 1)
 
 
-def _measure(result: Result, key: MeanKey, odds: bool = False) -> str:
+def _measure(result: Record, key: MeanKey, odds: bool = False) -> str:
     sample, among = result.nuisance.sample, result.inference.plan.populations[key.population].label
     roles = sample.roles
-    event = f"the event by step {roles.number(key.horizon)}" if roles.survival else str(roles.steps[-1].outcome)
+    event = (
+        f"the event by step {sample.endpoints[key.endpoint].horizon:g}"
+        if roles.survival
+        else str(roles.steps[-1].outcome)
+    )
     event += f" = {sample.event}" * (sample.event is not None) + f" among rows with {among}" * bool(among)
     return f"the {'odds' if odds else 'risk' if _is_risk(result) else 'mean'} of {event}"
 
 
-def _policy(result: Result, key: MeanKey) -> str:
+def _policy(result: Record, key: MeanKey) -> str:
     sample, plan = result.nuisance.sample, result.inference.plan
     name, steps = plan.policies[key.policy], [a for a in plan.assignments[key.policy] if a.kind != "natural"]
     if not steps:
@@ -107,7 +98,7 @@ def _policy(result: Result, key: MeanKey) -> str:
     return f"treatment {level} at every step" if len(steps) > 1 else f"{sample.roles.treatments[0]} = {level}"
 
 
-def assumptions(result: Result) -> str:
+def assumptions(result: Record) -> str:
     over_time = len(result.nuisance.sample.roles.treatments) > 1
     return (
         f"A causal reading assumes that the covariates{' measured before each step' * over_time} hold all confounders, "
@@ -116,25 +107,25 @@ def assumptions(result: Result) -> str:
     )
 
 
-def methods(result: Result) -> str:
+def methods(result: Record) -> str:
     return " ".join([*_design(result), *_models(result), *_targeting(result), *_inference(result)])
 
 
-def _design(result: Result) -> Iterator[str]:
+def _design(result: Record) -> Iterator[str]:
     sample = result.nuisance.sample
     roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
     over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
     yield (
-        f"We estimated {_listed([_estimand(result, label) for label in result])} "
-        f"by targeted maximum likelihood estimation (TMLE) in {sample.size:,} rows{over_time}."
+        f"We estimated {in_words([_estimand(result, label) for label in result])} "
+        f"by {result.descriptions['method']} in {sample.size:,} rows{over_time}."
     )
     groups = {"baseline": roles.covariates, "time-varying": roles.all_covariates[len(roles.covariates) :]}
     adjusted = [
-        f"{len(names):,} {kind} covariate{'s' * (len(names) > 1)} ({_listed(names)})"
+        f"{len(names):,} {kind} covariate{'s' * (len(names) > 1)} ({in_words(names)})"
         for kind, names in groups.items()
         if names
     ]
-    yield f"We adjusted for {_listed(adjusted) or 'no covariates'}."
+    yield f"We adjusted for {in_words(adjusted) or 'no covariates'}."
     if (history := sample.history) is not None and steps > 1:
         yield f"The models saw the baseline, the current step and {history} earlier step{'s' * (history != 1)}."
     if any(step.competing is not None for step in roles.steps):
@@ -144,7 +135,7 @@ def _design(result: Result) -> Iterator[str]:
     yield from gap_notes(result)
 
 
-def _estimand(result: Result, label: str) -> str:
+def _estimand(result: Record, label: str) -> str:
     """Named from its formula, since a label can say anything."""
     formula, plan = locate(result, label)[1].formula, result.inference.plan
     kinds = {"mean": "mean", "ratio": "ratio of means", "odds_ratio": "odds ratio", "sum": "difference in means"}
@@ -152,22 +143,21 @@ def _estimand(result: Result, label: str) -> str:
         return f"“{label}”"
     kind = kinds[formula.operation]
     risks = {"mean": "risk", "ratio of means": "risk ratio", "difference in means": "risk difference"}
-    among = plan.populations[plan.means[next(means_in(formula))].population].label
+    among = plan.populations[plan.means[next(formula.means())].population].label
     kind = risks.get(kind, kind) if _is_risk(result) else kind
     return f"the {kind}{f' among rows with {among}' * bool(among)} ({label})"
 
 
-def _models(result: Result) -> Iterator[str]:
-    settings, predictions, sample = result.settings, result.nuisance.repeats[0], result.nuisance.sample
-    yield f"The outcome was modelled by {_learner(settings['outcome_learner'])}."
+def _models(result: Record) -> Iterator[str]:
+    described, predictions, sample = result.descriptions, result.nuisance.fits[0].predictions, result.nuisance.sample
+    yield f"The outcome was modelled by {described['outcome']}."
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
-        same = settings["propensity_learner"] == settings["outcome_learner"]
-        how = "modelled in the same way" if same else _modelled(settings["propensity_learner"], "propensity")
-        yield f"The {what} was {how}."
+        same = described["treatment"] == described["outcome"]
+        yield f"The {what} was modelled in the same way." if same else f"The {what} came from {described['treatment']}."
     if predictions.observation:
-        yield f"The chance of staying observed was {_modelled(settings['observation_learner'], 'observed')}."
-    folds, repeats = predictions.folds.max() + 1, len(result.nuisance.repeats)
+        yield f"The chance of staying observed came from {described['observed']}."
+    folds, repeats = predictions.folds.max() + 1, result.nuisance.splits
     if folds == 1:
         yield "The models were not cross-fitted."
         return
@@ -178,39 +168,13 @@ def _models(result: Result) -> Iterator[str]:
         yield f"Estimates were averaged over {repeats} splits, and the spread between them was added to the variance."
 
 
-def _modelled(spec: Any, chance: str) -> str:
-    """The learner ``known`` is given one chance or both, and leaves the rest to another learner."""
-    if isinstance(spec, dict) and spec.get("name") == "known" and chance in spec:
-        return "taken as known" if spec[chance] is not None else f"modelled by {_learner(spec['otherwise'])}"
-    return f"modelled by {_learner(spec)}"
-
-
-def _learner(spec: Any) -> str:
-    if not isinstance(spec, dict):
-        return component_name(spec)
-    if spec.get("library"):
-        how = "the best, by cross-validation, of" if spec.get("method") == "best" else "a Super Learner of"
-        return f"{how} {_listed([_learner(member) for member in spec['library']])}"
-    if spec.get("name") == "lightgbm" and spec.get("start"):
-        return f"lightgbm started from {_learner(spec['start'])}"
-    # The options that change what a learner is: its terms, the columns that it sees, or the learners inside it.
-    details = [f"formula: {spec['formula']}"] if spec.get("formula") else []
-    if spec.get("interactions") in ("treatment", "all"):
-        details.append(f"interactions: {spec['interactions']}")
-    for option, value in spec.items():
-        items = value if isinstance(value, list) else [value]
-        if items and all(isinstance(item, dict) and "name" in item for item in items):
-            details.append(f"{option.replace('_', ' ')}: {_listed([_learner(item) for item in items])}")
-        elif option == "covariates" and value is not None:
-            details.append(f"covariates: {_listed(items) or 'none'}")
-    return component_name(spec) + f" ({'; '.join(details)})" * bool(details)
-
-
-def _targeting(result: Result) -> Iterator[str]:
+def _targeting(result: Record) -> Iterator[str]:
     settings, (low, high) = result.settings, result.nuisance.sample.outcome.bounds
-    link, form = component_name(settings["link"]), FORMS[settings["fluctuation"]]
-    yield f"Predictions were targeted with the {link} link{_options(settings['link'])}, using {form}."
-    if result.clip is not None:
+    is_targeted = bool(result.inference.repeats[0].means[0].roots)
+    if is_targeted:
+        link, form = result.descriptions["link"], FORMS[settings["fluctuation"]]
+        yield f"Predictions were targeted with the {link} link{_options(settings['link'])}, using {form}."
+    if is_targeted and result.clip is not None:
         scaled = f"the outcome was scaled from [{low:.4g}, {high:.4g}] to [0, 1] and " * ((low, high) != (0, 1))
         yield f"For this, {scaled}initial predictions were kept at least {result.clip:.2g} from 0 and 1."
     stages = [stage for repeat in result.inference.repeats for track in repeat.tracks for stage in track.stages]
@@ -231,21 +195,24 @@ def _options(spec: Any) -> str:
     return f" ({', '.join(options)})" if options else ""
 
 
-def _inference(result: Result) -> Iterator[str]:
-    sample, inference, variance = result.nuisance.sample, result.inference, result.settings["variance"]
-    name = component_name(variance)
-    source = VARIANCES.get(name, f"the “{name}” variance estimator") + _options(variance)
-    if name == "finite_sample" and isinstance(variance, dict) and "remainder" in variance:
-        source = VARIANCES[name] + f", multiplied by 1 + {variance['remainder']:g} / √n" * bool(variance["remainder"])
-    clusters = (
-        "" if sample.clusters is None else f", with {sample.clusters.max() + 1:,} clusters of {sample.roles.cluster}"
-    )
-    yield f"Standard errors came from {source}{clusters}."
+def _inference(result: Record) -> Iterator[str]:
+    sample, inference = result.nuisance.sample, result.inference
+    software = f"We used tmlekit {versions(result.nuisance)['tmlekit']}, with seed {result.settings['seed']}."
+    if np.isnan(inference.covariance).all():
+        yield f"No standard errors were computed. {software}"
+        return
+    design = []
+    if sample.clusters is not None:
+        design.append(f"{sample.clusters.max() + 1:,} clusters of {sample.roles.cluster}")
+    if sample.strata is not None:
+        design.append(f"{sample.strata.max() + 1:,} strata of {sample.roles.strata}")
+    yield f"Standard errors came from {result.descriptions['variance']}{', with ' if design else ''}{' in '.join(design)}."
     if inference.intervals is not None:
         kind = "were that estimator's own"
     else:
         kind = f"used the {'normal' if inference.degrees_of_freedom.min() == inf else 't'} distribution"
-        kind += " with Satterthwaite's degrees of freedom" * (name == "finite_sample")
+        if inference.within_bounds and sample.outcome.bounds_are_known:
+            kind += ", with Wilson's score interval for a bounded mean"
     ratios = ", on the log scale for ratios" * any(found.log_scale for found in result.estimates.values())
     yield f"The {100 * result.confidence_level:g}% confidence intervals {kind}{ratios}."
-    yield f"We used tmlekit {versions(result.nuisance)['tmlekit']}, with seed {result.settings['seed']}."
+    yield software

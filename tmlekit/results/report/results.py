@@ -8,8 +8,9 @@ from functools import partial
 
 import pandas as pd
 
-from tmlekit.results.comparisons import locate, null_value
-from tmlekit.results.diagnostics import estimates, plots, robustness
+from tmlekit.results.comparisons import locate
+from tmlekit.results.diagnostics import Diagnostics, estimates, plots, robustness
+from tmlekit.results.sensitivity import Sensitivity
 from tmlekit._base.errors import TmlekitError
 from tmlekit.results.report import prose
 from tmlekit.results.report.layout import (
@@ -23,21 +24,21 @@ from tmlekit.results.report.layout import (
     worded,
     worded_table,
 )
-from tmlekit.results.report.page import (
+from tmlekit.results.html.page import (
     html_fragment,
     html_page,
     html_paragraph,
     html_section,
     html_table,
 )
-from tmlekit.result import Result
-from tmlekit.results.storage.record import versions
-from tmlekit.results.summary import cells, component_name, heading, notes, subgroup_notes
+from tmlekit.results.record import Record
+from tmlekit.results.provenance import versions
+from tmlekit.results.summary import cells, component_name, heading, notes, size_note, subgroup_notes
 
 MOST_FINDINGS = 6
 
 
-def report(result: Result, title: str | None, include_rows: bool) -> str:
+def report(result: Record, title: str | None, include_rows: bool) -> str:
     sections = {
         "Estimates": _estimates(result),
         "Overlap and weights": _overlap(result, include_rows),
@@ -51,7 +52,7 @@ def report(result: Result, title: str | None, include_rows: bool) -> str:
         "Record": _record(result, include_rows),
     }
     # Contrasts come first: they are what the study is about.
-    labels = sorted(result, key=lambda label: null_value(locate(result, label)[1]) is None)
+    labels = sorted(result, key=lambda label: locate(result, label)[1].formula.null_value is None)
     return html_page(
         title or prose.title(result),
         html_paragraph(heading(result), "note"),
@@ -62,12 +63,12 @@ def report(result: Result, title: str | None, include_rows: bool) -> str:
     )
 
 
-def notebook(result: Result) -> str:
+def notebook(result: Record) -> str:
     remarks = (html_paragraph(note, "note") for note in notes(result))
     return html_fragment(html_paragraph(heading(result)), _estimate_table(result), *_warnings(result), *remarks)
 
 
-def _warnings(result: Result) -> list[str]:
+def _warnings(result: Record) -> list[str]:
     return [html_paragraph(f"Warning: {text}", "warning") for text in result.warnings]
 
 
@@ -79,7 +80,7 @@ def _until_refused(blocks: Iterable[str]) -> Iterator[str]:
         yield html_paragraph(f"Not shown: {error}", "note")
 
 
-def _estimate_table(result: Result) -> str:
+def _estimate_table(result: Record) -> str:
     header, *rows = cells(result)
     table = html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])]))
     if any(found.log_scale for found in result.estimates.values()):
@@ -87,26 +88,33 @@ def _estimate_table(result: Result) -> str:
     return table
 
 
-def _estimates(result: Result) -> Iterator[str]:
+def _estimates(result: Record) -> Iterator[str]:
     yield _estimate_table(result)
+    yield html_paragraph(size_note(result), "note")
     yield from map(html_paragraph, subgroup_notes(result))
+    for label, along in result.inference.plan.curves.items():
+        curve = partial(estimates.curves, result, labels=label, simultaneous=True)
+        yield figure_row([(curve, f"{label} by {along}. The band covers the whole curve at once.")])
     groups = estimates.by_scale(result, [*result, *result.means])[:MOST_FIGURES]
     if result.nuisance.sample.roles.survival:
         caption = "Estimates at each horizon. The shading gives pointwise intervals."
-        yield figure_row((partial(result.plot_curves, group[: plots.MOST_MEANS]), caption) for group in groups)
+        yield figure_row(
+            (partial(estimates.curves, result, labels=group[: plots.MOST_MEANS], simultaneous=False), caption)
+            for group in groups
+        )
         curves = pd.concat({label: result.curve(label) for label in [*result, *result.means]}, names=["estimand"])
         table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
         yield html_section("The same as a table", worded_table(table), folded=True)
     else:
         caption = "Forest plot. Any dashed line marks no effect."
-        yield figure_row((partial(result.plot_forest, group[:50]), caption) for group in groups)
+        yield figure_row((partial(estimates.forest, result, labels=group[:50]), caption) for group in groups)
 
 
-def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
-    diagnostics, sample = result.diagnostics, result.nuisance.sample
+def _overlap(result: Record, include_rows: bool) -> Iterator[str]:
+    diagnostics, sample = Diagnostics(result), result.nuisance.sample
     several = len(sample.steps) > 1
     caption = f"The chance of treatment in each arm{', at the first step' * several}. The arms should share a range."
-    levels = (sample.treatment.levels or ())[1:MOST_FIGURES] if result.nuisance.repeats[0].propensities else ()
+    levels = (sample.treatment.levels or ())[1:MOST_FIGURES] if result.nuisance.fits[0].predictions.propensities else ()
     yield figure_row(
         [
             *((partial(diagnostics.plot_propensities, level=level), caption) for level in levels),
@@ -135,8 +143,8 @@ def _overlap(result: Result, include_rows: bool) -> Iterator[str]:
         yield html_section("Rows that lack overlap", worded_table(lacking, "Rows count from 0."), folded=True)
 
 
-def _balance(result: Result, include_rows: bool) -> Iterator[str]:
-    table = result.diagnostics.balance
+def _balance(result: Record, include_rows: bool) -> Iterator[str]:
+    table = Diagnostics(result).balance
     if table.empty:
         yield html_paragraph(plots.NO_BALANCE)
         return
@@ -165,8 +173,8 @@ def _balance(result: Result, include_rows: bool) -> Iterator[str]:
         yield html_section(f"Baseline characteristics: {name}", characteristics(part, include_rows), folded=True)
 
 
-def _models(result: Result) -> Iterator[str]:
-    diagnostics = result.diagnostics
+def _models(result: Record) -> Iterator[str]:
+    diagnostics = Diagnostics(result)
     risks, calibration, learners = diagnostics.risks, diagnostics.calibration, diagnostics.learners
     kind = "Cross-validated risks." if risks.pop("cross_validated").all() else "In-sample risks, which flatter a model."
     yield worded_table(
@@ -184,8 +192,8 @@ def _models(result: Result) -> Iterator[str]:
         yield html_section("Candidates of each model", worded_table(learners), folded=True)
 
 
-def _targeting(result: Result) -> Iterator[str]:
-    table = result.diagnostics.targeting
+def _targeting(result: Record) -> Iterator[str]:
+    table = Diagnostics(result).targeting
     shown = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
     if len(table):
         table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
@@ -193,15 +201,15 @@ def _targeting(result: Result) -> Iterator[str]:
         statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
         yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
     caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."
-    yield figure_row([(result.diagnostics.plot_predictions, caption)])
+    yield figure_row([(Diagnostics(result).plot_predictions, caption)])
 
 
-def _main_labels(result: Result) -> list[str]:
+def _main_labels(result: Record) -> list[str]:
     return list(dict.fromkeys([locate(result, None)[1].label, *result]))[:2]
 
 
-def _stability(result: Result) -> Iterator[str]:
-    table = result.diagnostics.stability()
+def _stability(result: Record) -> Iterator[str]:
+    table = Diagnostics(result).stability()
     caption = "{} with one setting changed at a time, from the same models."
     caption += " Changed settings have influence-curve intervals." * (not robustness.has_quick_variance(result))
     yield figure_row(
@@ -215,7 +223,7 @@ def _stability(result: Result) -> Iterator[str]:
     )
 
 
-def _influence(result: Result, include_rows: bool) -> Iterator[str]:
+def _influence(result: Record, include_rows: bool) -> Iterator[str]:
     rows, size = [], result.nuisance.sample.size
     for label in [label for label, found in result.estimates.items() if found.std_error > 0][:MOST_ROWS]:
         top = robustness.influential(result, 0, label, max(size // 100, 1))
@@ -226,12 +234,12 @@ def _influence(result: Result, include_rows: bool) -> Iterator[str]:
     )
     if include_rows:
         caption = "The most influential rows, by their position in the table, from 0."
-        yield figure_row([(result.diagnostics.plot_influential, caption)])
-        yield worded_table(result.diagnostics.influential().reset_index())
+        yield figure_row([(Diagnostics(result).plot_influential, caption)])
+        yield worded_table(Diagnostics(result).influential().reset_index())
 
 
-def _confounding(result: Result) -> Iterator[str]:
-    sensitivity = result.sensitivity
+def _confounding(result: Record) -> Iterator[str]:
+    sensitivity = Sensitivity(result)
     table = sensitivity.to_frame().reset_index()
     reasons = table.pop("note").groupby(table["estimand"], sort=False).first()
     if len(table):
@@ -257,7 +265,7 @@ def _confounding(result: Result) -> Iterator[str]:
     )
 
 
-def _record(result: Result, include_rows: bool) -> Iterator[str]:
+def _record(result: Record, include_rows: bool) -> Iterator[str]:
     facts = {
         "Data fingerprint (SHA-256)": " ".join(result.fingerprint[start : start + 16] for start in range(0, 64, 16)),
         "Seed": str(result.settings["seed"]),
@@ -265,8 +273,10 @@ def _record(result: Result, include_rows: bool) -> Iterator[str]:
         "Plugins": ", ".join(f"{name} {version}" for name, version in result.plugins.items()),
         "Row-level data": "Included" if include_rows else "None in this report",
     }
-    if (repeats := len(result.nuisance.repeats)) > 1:
-        facts["Diagnostics"] = f"From the first of {repeats} splits"
+    if (repeats := len(result.nuisance.fits)) > 1:
+        facts["Diagnostics"] = (
+            f"From the first of {repeats} {'imputations' if result.nuisance.imputations > 1 else 'splits'}"
+        )
     yield html_table(pd.DataFrame(facts.items(), columns=["Item", "Value"]))
     settings = {
         name: json.dumps(_without_contents(value), ensure_ascii=False) for name, value in result.settings.items()

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.axes import axis, color, legend, log_scale, null_line
-from tmlekit.results.comparisons import locate, null_value
+from tmlekit.results.comparisons import locate
 from tmlekit._base.errors import OptionError
 from tmlekit.results.sensitivity.evalues import EValue, e_value_of
 from tmlekit.results.sensitivity.omitted import BiasBounds, RobustnessValue, omitted_variable, strength
+from tmlekit.results.html.page import html_fragment, html_table
+from tmlekit.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from tmlekit.result import Result
 
 POINTS = 41
 
@@ -28,7 +28,7 @@ POINTS = 41
 class Sensitivity:
     """How much confounding would change a conclusion. ``label`` names an estimand: by default the first contrast."""
 
-    result: Result
+    result: Record
 
     def e_value(self, label: str | None = None) -> EValue:
         """The risk ratio that a confounder needs, with both treatment and outcome, to explain the estimate away."""
@@ -53,7 +53,7 @@ class Sensitivity:
         ends = np.array([found.estimate, *found.ci])
         if gaps is None:
             working = np.log(ends) if found.log_scale else ends
-            reach = 1.25 * (np.ptp(working) if null_value(quantity) is None else np.abs(working).max())
+            reach = 1.25 * (np.ptp(working) if quantity.formula.null_value is None else np.abs(working).max())
             sizes = (np.exp if found.log_scale else np.asarray)(np.linspace(-reach, reach, POINTS))
         else:
             sizes = np.array(gaps, dtype=float, ndmin=1)
@@ -66,7 +66,7 @@ class Sensitivity:
         """For each contrast, what brings the estimate and its interval to no effect. ``note`` explains any blank."""
         rows = []
         for label, found in self.result.estimates.items():
-            if (null := null_value(locate(self.result, label)[1])) is None:
+            if (null := locate(self.result, label)[1].formula.null_value) is None:
                 continue
             row: dict[str, Any] = {"estimand": label, "gap": found.estimate, "gap_ci": np.clip(null, *found.ci)}
             notes = []
@@ -108,7 +108,7 @@ class Sensitivity:
     def _finish(self, ax: Axes, curve: pd.DataFrame, label: str) -> Axes:
         name, quantity = f"{100 * self.result.confidence_level:g}% interval", locate(self.result, label)[1]
         ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=color(0), alpha=0.16, lw=0, label=name)
-        null_line(ax, null_value(quantity))
+        null_line(ax, quantity.formula.null_value)
         if quantity.formula.log_scale:
             log_scale(ax, "y")
         ax.margins(x=0)
@@ -122,6 +122,4 @@ class Sensitivity:
         return "\n".join([frame.to_string(float_format="{:.4g}".format, na_rep=""), *notes])
 
     def _repr_html_(self) -> str:
-        from tmlekit.results.report.page import html_fragment, html_table
-
         return html_fragment(html_table(self.to_frame()))

@@ -12,8 +12,7 @@ from tmlekit.results.comparisons import compared_means, is_fixed_level, locate
 from tmlekit._base.errors import OptionError
 from tmlekit.inference.intervals import Estimate, wald_estimate
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 LOG_RISK_RATIO_PER_SD = 0.91
 
@@ -38,7 +37,7 @@ def _strength(ratio: float) -> float:
     return ratio + sqrt(ratio * (ratio - 1))
 
 
-def e_value_of(result: Result, label: str | None) -> EValue:
+def e_value_of(result: Record, label: str | None) -> EValue:
     quantity, plan = locate(result, label)[1], result.inference.plan
     pair, own = compared_means(plan, quantity.formula), result[quantity.label]
     if pair is None or not all(is_fixed_level(plan, key.policy) for key in pair):
@@ -69,7 +68,7 @@ def _around(estimate: Estimate) -> Bounds:
     return min(estimate.ci[0], estimate.estimate), max(estimate.ci[1], estimate.estimate)
 
 
-def _risk_ratio(result: Result, means: list[int]) -> Estimate:
+def _risk_ratio(result: Record, means: list[int]) -> Estimate:
     """The ratio of the two risks behind a difference or an odds ratio, by the delta method."""
     inference, outcome = result.inference, result.nuisance.sample.outcome
     reported = {quantity.formula.mean: position for position, quantity in enumerate(inference.plan.quantities)}
@@ -87,7 +86,7 @@ def _risk_ratio(result: Result, means: list[int]) -> Estimate:
     return wald_estimate(value, std_error, freedom, result.confidence_level, log_scale=True, has_null=True)
 
 
-def _outcome_sd(result: Result, population: int) -> float:
+def _outcome_sd(result: Record, population: int) -> float:
     sample = result.nuisance.sample
     last, subgroup = sample.steps[-1], result.inference.plan.populations[population].subgroup
     weights = last.observed * (1.0 if sample.weights is None else sample.weights[last.rows])

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tmlekit._base.arrays import Floats
+from tmlekit.inference.units import Units
 from tmlekit.results.comparisons import locate
 from tmlekit.data.sample import Sample
 from tmlekit._base.errors import OptionError
+from tmlekit.estimands.plan import MeanKey, Plan
 from tmlekit.inference.intervals import Estimate
 from tmlekit.engine.tracks import Track
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
+from tmlekit.results.record import Record
 
 
 class BiasBounds(NamedTuple):
@@ -78,7 +79,7 @@ def _equal_shares(needed: float, rho: float) -> float:
     return 2 * needed / (needed + sqrt(needed**2 + 4 * rho**2))
 
 
-def omitted_variable(result: Result, label: str | None) -> OmittedVariable:
+def omitted_variable(result: Record, label: str | None) -> OmittedVariable:
     (position, quantity), sample = locate(result, label), result.nuisance.sample
     formula, plan = quantity.formula, result.inference.plan
     if len(sample.steps) > 1:
@@ -91,23 +92,31 @@ def omitted_variable(result: Result, label: str | None) -> OmittedVariable:
         raise OptionError(
             "Omitted-variable bounds need static, dynamic or stochastic policies in one population. Use the causal gap."
         )
-    scales, covariances = [], []
-    for repeat in result.inference.repeats:
-        scale, influence = _scale([repeat.tracks[mean] for mean in means], sample)
+    if any(_is_of_another_kind(plan, key) for key in keys):
+        raise OptionError("Omitted-variable bounds do not hold for this kind of estimand. Use the causal gap.")
+    scales, covariances, units = [], [], Units(sample.size, sample.clusters, sample.strata)
+    for fit, repeat in zip(result.nuisance.fits, result.inference.repeats, strict=True):
+        scale, influence = _scale([repeat.tracks[mean] for mean in means], fit.sample)
         both = np.array([repeat.influence[:, position], influence])
         scales.append(scale)
-        covariances.append(np.cov(both if sample.clusters is None else [np.bincount(sample.clusters, v) for v in both]))
+        covariances.append(units.covariance_of_mean(both.T))
     found = OmittedVariable(result[quantity.label], float(np.mean(scales)), np.mean(covariances, axis=0))
     if not (found.scale > 0 and found.covariance[0, 0] > 0):
         raise OptionError("Omitted-variable bounds need policies that differ, and an outcome with some noise.")
     return found
 
 
+def _is_of_another_kind(plan: Plan, key: MeanKey) -> bool:
+    """A projection, or a mean that the propensity defines, which an omitted variable would change too."""
+    population, assignment = plan.populations[key.population], plan.assignments[key.policy][0]
+    return any(part is not None for part in (population.basis, population.propensity_term, assignment.propensity_term))
+
+
 def _scale(tracks: list[Track], sample: Sample) -> tuple[float, Floats]:
     """sigma nu and its influence values, for the first track's mean less the second's."""
     rows, follow_up = np.arange(sample.size), sample.steps[0]
     weights = np.ones(sample.size) if sample.weights is None else sample.weights
-    members = np.ones(sample.size) if tracks[0].population is None else tracks[0].population
+    members = tracks[0].population
     share = float(np.average(members, weights=weights))
     # By level of treatment: the representer for an observed row, and the estimand's signed chance of giving it.
     representer, given = np.zeros((2, len(sample.treatment.levels or ()), sample.size))
@@ -117,7 +126,7 @@ def _scale(tracks: list[Track], sample: Sample) -> tuple[float, Floats]:
         levels = stage.assignment.values.astype(np.intp)
         representer[levels, rows] += sign * stage.clever / share
         given[levels, rows] += sign * stage.assignment.probabilities * members / share
-        branch, row = stage.fitted.nonzero()
+        branch, row = stage.followed.nonzero()
         residuals[row] = follow_up.outcome[row] - track.initial[0][branch, row]
     alpha = follow_up.observed * representer[np.asarray(sample.received[0], dtype=np.intp), rows]
     # 2 m(alpha) - alpha^2 has the same mean as alpha^2, but no first-order error from the propensity model.

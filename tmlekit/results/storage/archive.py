@@ -17,23 +17,22 @@ import numpy as np
 import tmlekit
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import FileError
-from tmlekit.results.storage import reading, writing
+from tmlekit.results.storage import format as current
+from tmlekit.results.record import Record
+from tmlekit.results.storage.migration import MIGRATIONS
 
-if TYPE_CHECKING:
-    from tmlekit.result import Result
 
 FORMAT = "tmlekit-result"
-VERSION = 1
-READERS = {1: reading.version_1}  # a reader is never removed
+VERSION = 2
 INDEX = "result.json"
 # Real results pack to no less than a tenth or so, so only a file past both limits is refused.
 MOST_BYTES, MOST_SWELLING = 1_000_000_000, 100
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)
 
 
-def save(result: Result, path: FilePath) -> None:
+def save(result: Record, path: FilePath) -> None:
     arrays: dict[int, tuple[str, Any]] = {}
-    content = _plain(writing.document(result), arrays)
+    content = _plain(current.write(result), arrays)
     index = {"format": FORMAT, "version": VERSION, "written_by": tmlekit.__version__, "result": content}
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(INDEX, json.dumps(index, allow_nan=False))
@@ -42,7 +41,7 @@ def save(result: Result, path: FilePath) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: FilePath) -> Result:
+def load(path: FilePath) -> Record:
     """Open a file that ``Result.save`` wrote, in this release or any earlier one."""
     foreign = FileError(f"{path} is not a saved tmlekit result. Give a file that result.save() wrote.")
     try:
@@ -59,7 +58,10 @@ def load(path: FilePath) -> Result:
                         f"{path} has format version {index['version']}, from tmlekit {index.get('written_by')}, but "
                         f"tmlekit {tmlekit.__version__} reads only up to version {VERSION}. Upgrade tmlekit."
                     )
-                return READERS[index["version"]](_restored(index["result"], archive))
+                stored = _restored(index["result"], archive)
+                for version in range(index["version"], VERSION):
+                    stored = MIGRATIONS[version](stored)
+                return current.read(stored)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
     except MemoryError as error:

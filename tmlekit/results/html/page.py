@@ -142,4 +142,4 @@ def _joined(blocks: Iterable[str]) -> Markup:
 
 
 def _style() -> Markup:
-    return Markup(resources.files("tmlekit.results.report").joinpath("style.css").read_text(encoding="utf-8"))
+    return Markup(resources.files("tmlekit.results.html").joinpath("style.css").read_text(encoding="utf-8"))

@@ -1,0 +1,1 @@
+"""Methods: the ways to turn fitted models into estimates."""

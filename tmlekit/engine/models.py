@@ -1,0 +1,141 @@
+"""Cross-fits one model of an analysis, and predicts from it under a policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.errors import DataError
+from tmlekit._base.workers import Workers
+from tmlekit.data.design import Design
+from tmlekit.data.features import Features
+from tmlekit.data.outcome import Outcome
+from tmlekit.data.sample import Sample
+from tmlekit.data.treatment import Treatment
+from tmlekit.engine.nuisance import Predictions
+from tmlekit.estimands.assignment import Assignment
+from tmlekit.learning.contract import FoldedTask, Learner, TargetKind, Task
+from tmlekit.learning.crossfit import CrossFit, cross_fit
+
+Modelled = Outcome | Treatment | Literal["observed"]
+
+
+@dataclass(frozen=True)
+class Learners:
+    """The learner of each model."""
+
+    outcome: Learner
+    propensity: Learner
+    observation: Learner
+
+    def of(self, modelled: Modelled) -> Learner:
+        if isinstance(modelled, Outcome):
+            return self.outcome
+        return self.propensity if isinstance(modelled, Treatment) else self.observation
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """What all the models of one split share. Their held-out predictions gather in ``predictions``."""
+
+    sample: Sample
+    design: Design
+    learners: Learners
+    weights: Floats | None
+    seed: int
+    workers: Workers
+    keep: bool
+    predictions: Predictions
+
+    def fit(
+        self,
+        name: str,
+        step: int,
+        modelled: Modelled,
+        features: Features,
+        targets: Floats,
+        kind: TargetKind,
+        usable: Mask | None = None,
+    ) -> CrossFit:
+        """Regress targets of shape (folds or 1, rows) on the features, among the usable rows."""
+        sample, number = self.sample, self.sample.roles.number(step)
+        if len(sample.steps) > 1:
+            name += f", after step {number}" if sample.roles.steps[step].interim else f", step {number}"
+        self.workers.begin(name)
+        task = Task(
+            features,
+            targets[0] if len(targets) == 1 else targets[self.folds_of(features), np.arange(len(features))],
+            kind,
+            seed=self.seed,
+            classes=len(sample.treatment.levels or ()) if kind == "categorical" else 0,
+            step=number - 1,
+            workers=self.workers,
+            models=modelled,
+        )
+        folded = in_folds(name, task, targets, usable, self.predictions.folds, self.weights, sample.fold_groups)
+        model = cross_fit(self.learners.of(modelled), folded)
+        self.predictions.reports[name] = model.report
+        if self.keep:
+            self.predictions.models[name] = model.predictors
+        return model
+
+    def folds_of(self, features: Features) -> Indices:
+        """The fold that holds out each of these rows."""
+        return self.predictions.folds[features.rows]
+
+    def held_out(self, model: CrossFit, features: Features, assignments: Sequence[Assignment]) -> list[Floats]:
+        """For each assignment, the prediction at each branch, shape (branches, rows)."""
+        # Policies with the same branches, such as the points of a curve, share their predictions.
+        distinct: list[Floats] = []
+        which = []
+        for assignment in assignments:
+            matches = [index for index, values in enumerate(distinct) if _are_same_levels(values, assignment.values)]
+            which.append(matches[0] if matches else len(distinct))
+            distinct += [] if matches else [assignment.values]
+        predicted = iter(model.predict_by_fold(features, self.folds_of(features), np.concatenate(distinct)))
+        by_values = [np.array([next(predicted) for _ in values]) for values in distinct]
+        return [by_values[index] for index in which]
+
+    def own_fold(self, by_fold: Floats, features: Features) -> Floats:
+        """From every fold's predictions, shape (folds, branches, rows), those of the fold that holds each row out."""
+        if len(by_fold) == 1:
+            return np.asarray(by_fold[0])
+        return np.asarray(np.take_along_axis(by_fold, self.folds_of(features)[None, None], axis=0)[0])
+
+
+def _are_same_levels(one: Floats, other: Floats) -> bool:
+    return one.shape == other.shape and one[0, 0] == other[0, 0] and bool((one == other).all())
+
+
+def in_folds(
+    name: str,
+    task: Task,
+    targets: Floats,
+    usable: Mask | None,
+    folds: Indices,
+    weights: Floats | None,
+    clusters: Indices | None,
+) -> FoldedTask:
+    """A task's usable rows, with their folds, sampling weights and clusters. Those three cover the whole table."""
+    features, target = task.features, task.target
+    if weights is not None:
+        counted = weights[features.rows] > 0
+        usable = counted if usable is None else usable & counted
+    if usable is not None and not usable.all():
+        features, target, targets = features.take(usable.nonzero()[0]), target[usable], targets[:, usable]
+    rows, count = features.rows, int(folds.max()) + 1
+    fold = folds[rows]
+    if len(fold) == 0 or (count > 1 and fold.min() == fold.max()):
+        raise DataError(
+            f"Too few rows are left to fit the model of {name}: the {len(fold)} that there are lie in one fold. "
+            "End the analysis earlier, or pass folds=1."
+        )
+    groups = None if clusters is None else clusters[rows]
+    if groups is None and isinstance(task.models, Treatment) and task.models.levels is None:
+        groups = rows  # the classifier of a dose sees each row twice
+    own_weights = None if weights is None else weights[rows]
+    return FoldedTask(
+        replace(task, features=features, target=target, weights=own_weights, groups=groups), fold, count, targets
+    )

@@ -1,0 +1,77 @@
+"""The models of treatment and of staying observed, and the density ratio that each policy gets from them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats
+from tmlekit.data.features import Features
+from tmlekit.engine.models import Models
+from tmlekit.estimands.assignment import CERTAIN, Assignment
+from tmlekit.estimands.plan import Plan
+from tmlekit.learning.contract import TargetKind
+from tmlekit.learning.crossfit import CrossFit
+
+SMALLEST_PROBABILITY = 1e-12  # keeps every ratio finite
+
+
+def fit_propensity(models: Models, plan: Plan, step: int) -> CrossFit | None:
+    """Model g, the chance of each level given the history, if the treatment has levels and anything needs it."""
+    sample = models.sample
+    received, levels = sample.received[step], sample.treatment.levels
+    defines_population = any(p.treated_with is not None or p.pending is not None for p in plan.populations)
+    is_changed = any(by_step[step].kind != "natural" for by_step in plan.assignments)
+    if received is None or levels is None or not (defines_population or is_changed):
+        return None
+    features = models.design.features(step, with_treatment=False)
+    kind: TargetKind = "binary" if len(levels) == 2 else "categorical"
+    model = models.fit("treatment", step, sample.treatment, features, received[None], kind)
+    models.predictions.propensities[step] = by_level(model.predict_by_fold(features, models.folds_of(features))[0])
+    return model
+
+
+def by_level(predicted: Floats) -> Floats:
+    """A learner's probabilities as an array of shape (levels, rows)."""
+    chances = np.array([1 - predicted, predicted]) if predicted.ndim == 1 else predicted.T
+    return np.maximum(chances, SMALLEST_PROBABILITY)
+
+
+def fit_observation(models: Models, assignments: Sequence[Assignment], step: int, features: Features) -> None:
+    """Model the chance of staying observed through a step, if anybody is lost in it."""
+    observed = models.sample.steps[step].observed
+    if observed.all():
+        return
+    model = models.fit("observed", step, "observed", features, observed[None].astype(float), "binary")
+    for policy, chances in enumerate(models.held_out(model, features, assignments)):
+        models.predictions.observation[policy, step] = np.maximum(chances, SMALLEST_PROBABILITY)
+
+
+def treatment_ratio(models: Models, assignment: Assignment, name: str, step: int, features: Features) -> Floats:
+    """The policy's chance or density of each branch over the natural one, shape (branches, rows at risk)."""
+    if assignment.kind == "natural":
+        return CERTAIN
+    if models.sample.treatment.levels is not None:
+        return discrete_ratio(assignment, models.predictions.propensities[step])
+    return _dose_ratio(models, assignment.values, name, step, features)
+
+
+def discrete_ratio(assignment: Assignment, propensities: Floats) -> Floats:
+    """The policy's chance of each branch over g, given g of shape (levels, rows at risk)."""
+    natural: Floats = propensities[assignment.values.astype(np.intp), np.arange(propensities.shape[1])]
+    if assignment.by_natural_level is None:
+        return assignment.probabilities / natural
+    # A modified policy reaches a level from every natural level that it sends there.
+    reached: Floats = (propensities * (assignment.by_natural_level == assignment.values[:, None])).sum(axis=1)
+    return reached / natural
+
+
+def _dose_ratio(models: Models, doses: Floats, name: str, step: int, features: Features) -> Floats:
+    """The odds that a row is a shifted copy and not a natural one equal the density ratio."""
+    size = len(features)
+    if (doses[0] == doses[1]).all():
+        return np.ones_like(doses)
+    both = features.take(np.tile(np.arange(size), 2)).with_treatment(doses.ravel())
+    is_shifted = np.repeat([[0.0, 1.0]], size, axis=1)
+    model = models.fit(f"treatment[{name}]", step, models.sample.treatment, both, is_shifted, "binary")
+    shifted = np.array(model.predict_by_fold(features, models.folds_of(features), doses))
+    return shifted / np.maximum(1 - shifted, SMALLEST_PROBABILITY)

@@ -1,0 +1,74 @@
+"""Combines the estimates from several splits into folds, and from several imputations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats
+from tmlekit.inference.estimates import Inference, combine, mean_values
+
+
+def pool_splits(splits: Sequence[Inference]) -> Inference:
+    """Average the means over splits of one table, and add the spread between splits to their mean covariance."""
+    if len(splits) == 1:
+        return splits[0]
+    plan = splits[0].plan
+    values = combine(plan, np.mean([mean_values(plan, split.repeats[0].means) for split in splits], axis=0))[0]
+    spread = _cross_products(splits, values) / len(splits)
+    covariance = np.mean([split.covariance for split in splits], axis=0) + spread
+    return Inference(
+        tuple(split.repeats[0] for split in splits),
+        values,
+        covariance,
+        np.mean([split.degrees_of_freedom for split in splits], axis=0),
+        _own_intervals(splits, values, covariance),
+        spread.diagonal(),
+        splits[0].within_bounds,
+    )
+
+
+def pool_imputations(tables: Sequence[Inference]) -> Inference:
+    """Rubin's rules over m completed tables, with Barnard and Rubin's degrees of freedom.
+
+    With W the mean covariance within tables and B that between their estimates, the total is T = W + (1 + 1/m) B.
+    With L = (1 + 1/m) B / T and v the degrees of freedom of a complete table,
+    1 / freedom = L^2 / (m - 1) + (v + 3) / (v (v + 1) (1 - L)).
+    """
+    count = len(tables)
+    if count == 1:
+        return tables[0]
+    values = np.mean([table.values for table in tables], axis=0)
+    between = (1 + 1 / count) * _cross_products(tables, values) / (count - 1)
+    covariance = np.mean([table.covariance for table in tables], axis=0) + between
+    complete = np.mean([table.degrees_of_freedom for table in tables], axis=0)
+    with np.errstate(all="ignore"):
+        share = np.nan_to_num(between.diagonal() / covariance.diagonal()).clip(0, 1 - 1e-12)
+        observed = complete * (1 - 2 / (complete + 3)) * (1 - share)
+        freedom = 1 / (share**2 / (count - 1) + 1 / observed)
+    missing = share + (1 - share) * 2 / (freedom + 3)
+    return Inference(
+        tuple(repeat for table in tables for repeat in table.repeats),
+        values,
+        covariance,
+        freedom,
+        _own_intervals(tables, values, covariance),
+        np.mean([table.split_variance for table in tables], axis=0),
+        tables[0].within_bounds,
+        np.where(np.isnan(covariance.diagonal()), np.nan, missing),
+    )
+
+
+def _cross_products(parts: Sequence[Inference], centre: Floats) -> Floats:
+    with np.errstate(all="ignore"):  # a ratio without events is infinite
+        deviations = np.array([part.values for part in parts]) - centre
+        return np.asarray(deviations.T @ deviations)
+
+
+def _own_intervals(parts: Sequence[Inference], values: Floats, covariance: Floats) -> Floats | None:
+    """A variance estimator's own intervals: their mean margins, widened as the standard error is."""
+    margins = [part.intervals - part.values[:, None] for part in parts if part.intervals is not None]
+    if len(margins) < len(parts):
+        return None
+    with np.errstate(all="ignore"):
+        widening = np.sqrt(covariance.diagonal() / np.mean([part.covariance.diagonal() for part in parts], axis=0))
+    return np.asarray(values[:, None] + np.mean(margins, axis=0) * np.nan_to_num(widening, nan=1.0)[:, None])
