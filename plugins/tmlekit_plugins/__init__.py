@@ -27,13 +27,15 @@ def tmlekit_imputers() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_methods() -> tk.Factories:
-    from tmlekit_plugins.methods import classical, tmle
+    from tmlekit_plugins.methods import classical, collaborative, doubly_robust_inference, tmle
 
     return {
         "tmle": tmle.Targeted,
         "aipw": classical.AIPW,
         "ipw": classical.IPW,
         "g_computation": classical.GComputation,
+        "collaborative": collaborative.Collaborative,
+        "dr_tmle": doubly_robust_inference.DoublyRobustInference,
     }
 
 

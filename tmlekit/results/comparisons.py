@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import MeanKey, Plan, Quantity
-
 from tmlekit.results.record import Record
 
 

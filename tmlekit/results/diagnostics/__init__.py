@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from tmlekit._base.errors import OptionError
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import balance, estimates, models, plots, robustness, steps, weights
-from tmlekit._base.errors import OptionError
 from tmlekit.results.html.page import html_fragment, html_table
 from tmlekit.results.record import Record
 

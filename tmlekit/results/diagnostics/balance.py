@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask
-from tmlekit.results.comparisons import locate
+from tmlekit._base.errors import DataError
 from tmlekit.data.design import BASELINE, Design
 from tmlekit.results.diagnostics.steps import when
 from tmlekit.results.diagnostics.weights import Visit, visits
-from tmlekit._base.errors import DataError
 from tmlekit.results.provenance import bounds_used
-
 from tmlekit.results.record import Record
 
 BEFORE = ["covariate", "binary", "rows", "first", "second", "first_sd", "second_sd", "smd_before"]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from tmlekit._base.axes import axis, color, legend, log_scale, null_line, plot_label, reference_line, row_axis
-from tmlekit.results.comparisons import locate
 from tmlekit._base.errors import OptionError
+from tmlekit.results.comparisons import locate
 from tmlekit.results.record import Record
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from scipy.special import xlogy
 from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit.engine.nuisance import Fit
 from tmlekit.results.diagnostics.steps import when
-
 from tmlekit.results.record import Record
 
 MOST_BINS = 10

@@ -9,8 +9,8 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.axes import GREY, axis, color, legend, log_scale, plot_label, reference_line, row_axis
-from tmlekit.results.diagnostics.weights import visits
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit.results.diagnostics.weights import visits
 from tmlekit.results.record import Record
 
 if TYPE_CHECKING:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tmlekit.results.comparisons import locate
 from tmlekit._base.errors import DataError, OptionError, TmlekitError
 from tmlekit.engine.submodel import Submodel
 from tmlekit.inference.options import DEFAULT_VARIANCE
 from tmlekit.plugin.registry import get_registry
 from tmlekit.plugin.resolving import resolve
+from tmlekit.results.comparisons import locate
 from tmlekit.results.concluding import retarget
-from tmlekit.results.summary import component_name
-
 from tmlekit.results.record import Record
+from tmlekit.results.summary import component_name
 
 BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1)
 CLIPS = (1e-6, 1e-4, 1e-2)

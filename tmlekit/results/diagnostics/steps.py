@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.arrays import Floats
 from tmlekit.engine.tracks import effective_size
-
 from tmlekit.results.record import Record
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask
-from tmlekit.results.diagnostics.steps import when
 from tmlekit.engine.tracks import Stage, Track, effective_size
-
+from tmlekit.results.diagnostics.steps import when
 from tmlekit.results.record import Record
 
 

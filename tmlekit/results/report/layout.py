@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import TmlekitError
-from tmlekit.results.html.page import html_figure, html_paragraph, html_row, html_table
 from tmlekit._base.formats import number
+from tmlekit.results.html.page import html_figure, html_paragraph, html_row, html_table
 
 MOST_FIGURES = 4  # of one kind
 MOST_ROWS = 150  # of one table

@@ -8,10 +8,18 @@ from functools import partial
 
 import pandas as pd
 
+from tmlekit._base.errors import TmlekitError
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics, estimates, plots, robustness
-from tmlekit.results.sensitivity import Sensitivity
-from tmlekit._base.errors import TmlekitError
+from tmlekit.results.html.page import (
+    html_fragment,
+    html_page,
+    html_paragraph,
+    html_section,
+    html_table,
+)
+from tmlekit.results.provenance import versions
+from tmlekit.results.record import Record
 from tmlekit.results.report import prose
 from tmlekit.results.report.layout import (
     MOST_FIGURES,
@@ -24,15 +32,7 @@ from tmlekit.results.report.layout import (
     worded,
     worded_table,
 )
-from tmlekit.results.html.page import (
-    html_fragment,
-    html_page,
-    html_paragraph,
-    html_section,
-    html_table,
-)
-from tmlekit.results.record import Record
-from tmlekit.results.provenance import versions
+from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import cells, component_name, heading, notes, size_note, subgroup_notes
 
 MOST_FINDINGS = 6

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.axes import axis, color, legend, log_scale, null_line
-from tmlekit.results.comparisons import locate
 from tmlekit._base.errors import OptionError
-from tmlekit.results.sensitivity.evalues import EValue, e_value_of
-from tmlekit.results.sensitivity.omitted import BiasBounds, RobustnessValue, omitted_variable, strength
+from tmlekit.results.comparisons import locate
 from tmlekit.results.html.page import html_fragment, html_table
 from tmlekit.results.record import Record
+from tmlekit.results.sensitivity.evalues import EValue, e_value_of
+from tmlekit.results.sensitivity.omitted import BiasBounds, RobustnessValue, omitted_variable, strength
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

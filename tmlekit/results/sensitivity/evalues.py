@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from math import exp, inf, isnan, log, nan, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tmlekit._base.arrays import Bounds
-from tmlekit.results.comparisons import compared_means, is_fixed_level, locate
 from tmlekit._base.errors import OptionError
 from tmlekit.inference.intervals import Estimate, wald_estimate
-
+from tmlekit.results.comparisons import compared_means, is_fixed_level, locate
 from tmlekit.results.record import Record
 
 LOG_RISK_RATIO_PER_SD = 0.91

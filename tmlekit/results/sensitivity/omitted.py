@@ -8,19 +8,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
-from tmlekit.inference.units import Units
-from tmlekit.results.comparisons import locate
-from tmlekit.data.sample import Sample
 from tmlekit._base.errors import OptionError
+from tmlekit.data.sample import Sample
+from tmlekit.engine.tracks import Track
 from tmlekit.estimands.plan import MeanKey, Plan
 from tmlekit.inference.intervals import Estimate
-from tmlekit.engine.tracks import Track
-
+from tmlekit.inference.units import Units
+from tmlekit.results.comparisons import locate
 from tmlekit.results.record import Record
 
 

@@ -10,17 +10,16 @@ from collections.abc import Mapping
 from functools import cache
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import tmlekit
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import FileError
-from tmlekit.results.storage import format as current
 from tmlekit.results.record import Record
+from tmlekit.results.storage import format as current
 from tmlekit.results.storage.migration import MIGRATIONS
-
 
 FORMAT = "tmlekit-result"
 VERSION = 2

@@ -1,0 +1,246 @@
+"""The record of an analysis: plain data, which every view reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isfinite, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit._base.arrays import Bounds, Floats
+from tmlekit._base.errors import UnknownLabelError, did_you_mean
+from tmlekit.engine.nuisance import Nuisance
+from tmlekit.engine.recursion import recurse
+from tmlekit.estimands.formulas import Formula
+from tmlekit.inference import intervals
+from tmlekit.inference.estimates import Inference, combine, mean_values
+from tmlekit.inference.intervals import Estimate, WaldTest
+from tmlekit.learning.contract import Predictor
+from tmlekit.results.provenance import fingerprint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """Estimates with their intervals, and every step that led to them."""
+
+    nuisance: Nuisance
+    """The fitted models' predictions."""
+    inference: Inference
+    """The estimates and their covariance, as arrays."""
+    options: Mapping[str, Any]
+    """The options that ``retarget`` can change, as they were given."""
+    settings: dict[str, Any]
+    """Every option of the estimator and its components, as plain data."""
+    clip: float | None
+    """The prediction clip, if the link needed one."""
+    warnings: tuple[str, ...]
+    """The text of every warning."""
+    plugins: Mapping[str, str]
+    """The version of each registered component that was used."""
+    descriptions: Mapping[str, str]
+    """Each component in words, for the methods paragraph."""
+    alternative: Record | None = None
+    """The same analysis under the other assumption about gaps, if they are many."""
+    saved_untargeted: Mapping[str, float] | None = None
+    """From a file, which cannot hold the code of a ``tk.Function`` to work them out again."""
+
+    def __getitem__(self, label: str) -> Estimate:
+        return self._estimate(self.positions(label)[-1])
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._labels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._requested(True))
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """The estimands that were asked for."""
+        return {label: self[label] for label in self._requested(True)}
+
+    @property
+    def means(self) -> dict[str, Estimate]:
+        """The other means that those estimands are built from."""
+        return {label: self[label] for label in self._requested(False)}
+
+    @property
+    def confidence_level(self) -> float:
+        """The coverage that the intervals aim at."""
+        return float(self.options["confidence_level"])
+
+    @property
+    def models(self) -> dict[str, list[Predictor]]:
+        """Each model's predictor for each fold, if ``fit`` was given ``keep_models=True``."""
+        return self.nuisance.fits[0].predictions.models
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the values that the analysis used."""
+        return fingerprint(self.nuisance.fits[0])
+
+    @cached_property
+    def untargeted(self) -> dict[str, float]:
+        """The G-computation estimates: the initial predictions, averaged without targeting."""
+        if self.saved_untargeted is not None:
+            return dict(self.saved_untargeted)
+        plan, repeats = self.inference.plan, self.inference.repeats
+        means = [mean_values(plan, [recurse([track])[0] for track in repeat.tracks]) for repeat in repeats]
+        values = combine(plan, np.mean(means, axis=0))[0]
+        return {
+            quantity.label: float(np.exp(value) if quantity.formula.log_scale else value)
+            for quantity, value in zip(plan.quantities, values, strict=True)
+        }
+
+    def to_frame(self, *, means: bool = False, simultaneous: bool = False) -> pd.DataFrame:
+        """The estimates as a table, at the last horizon.
+
+        Parameters
+        ----------
+        means
+            Also show the means that the estimands are built from.
+        simultaneous
+            Widen the intervals so that they cover all the rows at once.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each estimand. After imputation, ``missing_information`` is the fraction that gaps cost.
+        """
+        labels = [*self._requested(True), *(self._requested(False) if means else ())]
+        positions = [self.positions(label)[-1] for label in labels]
+        return self._frame(positions, pd.Index(labels, name="estimand"), simultaneous)
+
+    def curve(self, label: str, *, simultaneous: bool = False) -> pd.DataFrame:
+        """An estimand at every horizon; or, if it is a curve along something else, at each of its points.
+
+        Parameters
+        ----------
+        label
+            The estimand.
+        simultaneous
+            Widen the intervals into a band that covers the whole curve.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each horizon or point.
+        """
+        plan = self.inference.plan
+        if label in plan.curves:
+            positions = self._family(label)
+            index = pd.Index([plan.quantities[at].position for at in positions], name=plan.curves[label])
+        else:
+            positions = self.positions(label)
+            index = pd.Index([plan.quantities[at].horizon for at in positions], name="horizon")
+        return self._frame(positions, index, simultaneous)
+
+    def covariance(self) -> pd.DataFrame:
+        """The covariance of the estimands, with ratios on the log scale."""
+        labels = self._requested(True)
+        positions = [self.positions(label)[-1] for label in labels]
+        return pd.DataFrame(self.inference.covariance[np.ix_(positions, positions)], index=labels, columns=labels)
+
+    def heterogeneity(self, label: str) -> WaldTest:
+        """Test whether an estimand is the same in all its subgroups, or at all points of its curve.
+
+        Parameters
+        ----------
+        label
+            What the ``tk.Subgroups`` or the curve was called.
+
+        Returns
+        -------
+        WaldTest
+            Its ``statistic``, ``degrees_of_freedom`` and ``p_value``.
+        """
+        if not (positions := self._family(label)):
+            families = self.inference.plan.families
+            raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
+        covariance = self.inference.covariance[np.ix_(positions, positions)]
+        freedom = float(self.inference.degrees_of_freedom[positions].min())
+        return intervals.equality_test(self.inference.values[positions], covariance, freedom)
+
+    def positions(self, label: str) -> list[int]:
+        """Where an estimand lies among the plan's quantities, at each horizon.
+
+        Parameters
+        ----------
+        label
+            The estimand.
+        """
+        if label not in self._labels:
+            raise UnknownLabelError(f"The result has no estimand {label!r}. {did_you_mean(label, self._labels)}")
+        return self._labels[label]
+
+    @cached_property
+    def _labels(self) -> dict[str, list[int]]:
+        labels: dict[str, list[int]] = {}
+        for position, quantity in enumerate(self.inference.plan.quantities):
+            labels.setdefault(quantity.label, []).append(position)
+        return labels
+
+    def _requested(self, requested: bool) -> list[str]:
+        quantities = self.inference.plan.quantities
+        return [label for label, positions in self._labels.items() if quantities[positions[0]].requested == requested]
+
+    def _family(self, label: str) -> list[int]:
+        quantities = self.inference.plan.quantities
+        return [positions[-1] for positions in self._labels.values() if quantities[positions[0]].family == label]
+
+    def _estimate(self, position: int, level: float | None = None) -> Estimate:
+        inference = self.inference
+        formula = inference.plan.quantities[position].formula
+        value, std_error = float(inference.values[position]), sqrt(inference.covariance[position, position])
+        freedom, interval = float(inference.degrees_of_freedom[position]), None
+        if level is None and inference.intervals is not None:
+            interval = inference.intervals[position]
+        level = level or self.confidence_level
+        if interval is None and inference.within_bounds and self.nuisance.sample.outcome.bounds_are_known:
+            interval = self._bounded_interval(formula, value, std_error, intervals.quantile(level, freedom))
+        return intervals.wald_estimate(
+            value,
+            std_error,
+            freedom,
+            level,
+            log_scale=formula.log_scale,
+            has_null=formula.is_contrast,
+            interval=interval,
+        )
+
+    def _bounded_interval(self, formula: Formula, value: float, std_error: float, multiple: float) -> Floats | None:
+        bounds = self._range(formula)
+        if not isfinite(bounds[1] - bounds[0]):
+            return None
+        find = intervals.score_interval if formula.operation == "mean" else intervals.clipped_interval
+        return find(value, std_error, multiple, bounds)
+
+    def _range(self, formula: Formula) -> Bounds:
+        """The values that a mean, or a sum of multiples of means, can take."""
+        plan = self.inference.plan
+        if formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None:
+            return self.nuisance.sample.outcome.bounds
+        if formula.operation != "sum":
+            return -inf, inf
+        low = high = formula.constant
+        for multiple, part in zip(formula.coefficients, formula.parts, strict=True):
+            ends = sorted(multiple * end for end in self._range(part)) if multiple else [0.0, 0.0]
+            low, high = low + ends[0], high + ends[1]
+        return low, high
+
+    def _frame(self, positions: Sequence[int], index: pd.Index[Any], simultaneous: bool) -> pd.DataFrame:
+        inference, level = self.inference, None
+        if simultaneous:
+            covariance = inference.covariance[np.ix_(positions, positions)]
+            level = intervals.simultaneous_level(covariance, self.confidence_level, self.options["seed"])
+        estimates = [self._estimate(position, level) for position in positions]
+        rows = [(e.estimate, e.std_error, *e.ci, e.p_value, e.log_scale) for e in estimates]
+        frame = pd.DataFrame(rows, index, ["estimate", "std_error", "ci_lower", "ci_upper", "p_value", "log_scale"])
+        if self.nuisance.splits > 1:
+            frame["split_sd"] = np.sqrt(inference.split_variance[positions])
+        if inference.missing_information is not None:
+            frame["missing_information"] = inference.missing_information[positions]
+        return frame

@@ -1,0 +1,123 @@
+"""From each earlier format of a saved result to the next. A migration is never removed."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tmlekit._base.errors import TmlekitError
+from tmlekit.plugin.describing import description_of, name_of
+from tmlekit.plugin.registry import Kind
+from tmlekit.plugin.resolving import resolve
+from tmlekit.results.summary import component_name
+
+Document = dict[str, Any]
+
+DESCRIBED: dict[str, tuple[Kind, str]] = {
+    "outcome": ("outcome_learner", "outcome_learner"),
+    "treatment": ("propensity_learner", "propensity_learner"),
+    "observed": ("propensity_learner", "observation_learner"),
+    "method": ("method", "method"),
+    "link": ("link", "link"),
+    "variance": ("variance", "variance"),
+}
+
+
+def from_version_1(old: Document) -> Document:
+    """Format 1 had one sample for all splits, knew means by their last step, and knew only TMLE."""
+    models, targeting = old["models"], old["targeting"]
+    sample = _sample(old["sample"])
+    endpoint_at = {endpoint["step"]: position for position, endpoint in enumerate(sample["endpoints"])}
+    question = {
+        "policies": [policy["name"] for policy in old["policies"]],
+        "assignments": [policy["steps"] for policy in old["policies"]],
+        "populations": old["populations"],
+        "means": [(policy, population, endpoint_at[step]) for policy, population, step in models["means"]],
+        "quantities": [quantity | {"formula": _formula(quantity["formula"])} for quantity in models["quantities"]],
+    }
+    fits = [
+        {
+            "sample": sample,
+            "question": question,
+            "predictions": _predictions(predictions, endpoint_at),
+            "covariates": {
+                "fingerprint": old["fingerprint"],
+                "bounds": sorted({bound for *_, bound in old["covariates"]["bounds"]}),
+                **{name: tables[repeat] for name, tables in old["covariates"]["tables"].items()},
+            },
+        }
+        for repeat, predictions in enumerate(models["repeats"])
+    ]
+    options = {"method": "tmle", **targeting["settings"]}
+    descriptions = _descriptions(options | models["settings"])
+    estimates = ("values", "covariance", "degrees_of_freedom", "intervals", "split_variance")
+    return {
+        "models": {
+            "fits": fits,
+            "settings": models["settings"],
+            "plugins": models["plugins"],
+            "descriptions": descriptions,
+            "versions": old["versions"],
+        },
+        "estimates": {"by_fit": [*map(_estimates, targeting["repeats"])], **{key: targeting[key] for key in estimates}},
+        "options": options,
+        "settings": options | models["settings"],
+        "descriptions": descriptions,
+        **{key: targeting[key] for key in ("clip", "warnings", "plugins", "untargeted")},
+    }
+
+
+def _sample(old: Document) -> Document:
+    steps = old["steps"]
+    numbers = np.cumsum([not step["interim"] for step in steps]).tolist()
+    by_step = [step["columns"] | {"interim": step["interim"]} for step in steps]
+    unchanged = ("outcome", "treatment", "weights", "clusters", "given_folds", "gaps", "event", "history")
+    return {
+        "columns": old["columns"] | {"steps": by_step, "survival": old["survival"]},
+        "follow_up": [{key: step[key] for key in ("rows", "observed", "continues", "outcome")} for step in steps],
+        "endpoints": [
+            {"step": at, "horizon": numbers[at]} for at, names in enumerate(by_step) if names["outcome"] is not None
+        ],
+        "received": [step["received"] for step in steps],
+        **{key: old[key] for key in unchanged},
+    }
+
+
+def _formula(old: Document) -> Document:
+    is_contrast = old["operation"] != "mean" and not old["constant"]
+    return old | {"parts": [_formula(part) for part in old["parts"]], "is_contrast": is_contrast}
+
+
+def _predictions(old: Document, endpoint_at: dict[int, int]) -> Document:
+    return old | {
+        "outcomes": [((policy, endpoint_at[last], step), array) for (policy, last, step), array in old["outcomes"]],
+        "reports": [
+            (report["model"], {"candidates": report["candidates"], "warnings": report["warnings"]})
+            for report in old["reports"]
+        ],
+    }
+
+
+def _estimates(old: Document) -> Document:
+    means = [
+        {key: mean[key] for key in ("value", "influence", "predictions", "targets", "roots")} for mean in old["means"]
+    ]
+    # It stored the quantities' influence values, which are those of the means times the gradient.
+    regular = np.isfinite(old["influence"]).all(axis=0)
+    of_means = np.column_stack([mean["influence"] for mean in means])
+    gradient = np.full((len(regular), len(means)), np.nan)
+    gradient[regular] = np.linalg.lstsq(of_means, old["influence"][:, regular])[0].T
+    return {"means": means, "values": old["values"], "gradient": gradient}
+
+
+def _descriptions(settings: Document) -> dict[str, str]:
+    """Components describe themselves if they are installed, and otherwise go by their names."""
+    found = {role: component_name(settings[option]) for role, (_, option) in DESCRIBED.items()}
+    found["title"] = name_of(resolve("method", settings["method"]))
+    for role, (kind, option) in DESCRIBED.items():
+        with suppress(TmlekitError):
+            found[role] = description_of(resolve(kind, settings[option]), role)
+    return found
+
+
+MIGRATIONS = {1: from_version_1}
