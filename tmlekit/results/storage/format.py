@@ -1,0 +1,206 @@
+"""Format 2 of a saved result, declared once for writing and reading.
+
+It holds the sample, the question, the models' predictions and the estimates. What follows from those, such as the
+clever covariates, is worked out again. The keys are fixed: when an attribute is renamed, map the key to it. To change
+what a key means, raise the version and add a migration.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from tmlekit._base.errors import PositivityWarning, TmlekitWarning
+from tmlekit.data.followup import FollowUp
+from tmlekit.data.outcome import Outcome
+from tmlekit.data.roles import Roles, StepRoles
+from tmlekit.data.sample import Endpoint, Sample
+from tmlekit.data.treatment import Treatment
+from tmlekit.engine.clever import lay_tracks
+from tmlekit.engine.nuisance import CovariateSummaries, Fit, Nuisance, Predictions
+from tmlekit.engine.recursion import MeanEstimate
+from tmlekit.engine.submodel import Root
+from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
+from tmlekit.inference.estimates import Inference, Targeted, plan_under
+from tmlekit.learning.contract import LearnerReport
+from tmlekit.results.diagnostics import balance
+from tmlekit.results.provenance import bounds_used, fingerprint, versions
+from tmlekit.results.record import Record
+from tmlekit.results.storage.layout import NAME, PLAIN, Layout, entry, keyed, many
+
+NAMES = many(NAME)
+TABLE = Layout(lambda frame: frame.to_dict("list"), pd.DataFrame)
+WARNING = Layout(
+    lambda warning: {"text": str(warning), "positivity": isinstance(warning, PositivityWarning)},
+    lambda stored: (PositivityWarning if stored["positivity"] else TmlekitWarning)(stored["text"]),
+)
+
+COLUMNS = entry(
+    Roles,
+    covariates=NAMES,
+    steps=many(
+        entry(StepRoles, time_varying=NAMES, treatment=NAME, observed=NAME, outcome=NAME, competing=NAME, interim=PLAIN)
+    ),
+    survival=PLAIN,
+    weights=NAME,
+    cluster=NAME,
+    fold=NAME,
+    strata=NAME,
+)
+SAMPLE = entry(
+    Sample,
+    columns=("roles", COLUMNS),
+    outcome=entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN),
+    treatment=entry(Treatment, levels=NAMES, has_reference=PLAIN, is_yes_no=PLAIN),
+    follow_up=("steps", many(entry(FollowUp, rows=PLAIN, observed=PLAIN, continues=PLAIN, outcome=PLAIN))),
+    endpoints=many(entry(Endpoint, step=PLAIN, horizon=PLAIN)),
+    received=many(),
+    weights=PLAIN,
+    clusters=PLAIN,
+    strata=PLAIN,
+    given_folds=PLAIN,
+    gaps=many(NAMES),
+    event=NAME,
+    history=PLAIN,
+    sites=NAMES,
+    imputed=many(NAMES),
+    splits_clusters=PLAIN,
+)
+
+FORMULA: Layout = entry(
+    Formula,
+    operation=PLAIN,
+    parts=many(Layout(lambda part: FORMULA.write(part), lambda part: FORMULA.read(part))),
+    mean=PLAIN,
+    coefficients=many(),
+    constant=PLAIN,
+    is_contrast=PLAIN,
+)
+ASSIGNMENT = entry(
+    Assignment,
+    kind=PLAIN,
+    values=PLAIN,
+    probabilities=PLAIN,
+    received=PLAIN,
+    follows=PLAIN,
+    by_natural_level=PLAIN,
+    propensity_term=PLAIN,
+)
+POPULATION = entry(
+    Population,
+    label=PLAIN,
+    mask=PLAIN,
+    subgroup=PLAIN,
+    treated_with=PLAIN,
+    weights=PLAIN,
+    propensity_term=PLAIN,
+    basis=PLAIN,
+    term=PLAIN,
+)
+QUANTITY = entry(
+    Quantity, label=PLAIN, horizon=PLAIN, formula=FORMULA, requested=PLAIN, family=PLAIN, axis=PLAIN, position=PLAIN
+)
+QUESTION = entry(
+    Plan,
+    policies=many(),
+    assignments=many(many(ASSIGNMENT)),
+    populations=many(POPULATION),
+    means=many(Layout(list, lambda stored: MeanKey(*stored))),
+    quantities=many(QUANTITY),
+)
+
+PREDICTIONS = entry(
+    Predictions,
+    folds=PLAIN,
+    propensities=keyed(),
+    treatment_ratios=keyed(many()),
+    observation=keyed(many()),
+    outcomes=keyed(many()),
+    endpoint_values=keyed(),
+    reports=keyed(item=entry(LearnerReport, candidates=many(), warnings=many())),
+)
+FIT = entry(
+    Fit,
+    sample=SAMPLE,
+    question=("plan", QUESTION),
+    predictions=PREDICTIONS,
+    imputation=PLAIN,
+    covariates=(
+        "saved",
+        entry(CovariateSummaries, fingerprint=PLAIN, balance=TABLE, overlap_profile=TABLE, bounds=many()),
+    ),
+)
+MODELS = entry(
+    Nuisance, fits=many(FIT), settings=PLAIN, plugins=PLAIN, descriptions=PLAIN, warnings=many(WARNING), versions=PLAIN
+)
+
+MEAN = entry(
+    MeanEstimate,
+    value=PLAIN,
+    influence=PLAIN,
+    predictions=many(),
+    targets=many(),
+    roots=many(entry(Root, epsilon=PLAIN, score=PLAIN, status=PLAIN)),
+)
+ESTIMATES = entry(
+    dict,
+    by_fit=("repeats", many(entry(dict, means=many(MEAN), values=PLAIN, gradient=PLAIN))),
+    values=PLAIN,
+    covariance=PLAIN,
+    degrees_of_freedom=PLAIN,
+    intervals=PLAIN,
+    split_variance=PLAIN,
+    within_bounds=PLAIN,
+    missing_information=PLAIN,
+)
+RESULT = entry(
+    dict,
+    models=("nuisance", MODELS),
+    estimates=("inference", ESTIMATES),
+    options=PLAIN,
+    settings=PLAIN,
+    clip=PLAIN,
+    warnings=many(),
+    plugins=PLAIN,
+    descriptions=PLAIN,
+    untargeted=("saved_untargeted", keyed()),
+    alternative=Layout(lambda record: write(record), lambda stored: read(stored)),
+)
+
+
+def write(record: Record) -> Any:
+    """A record as plain data and arrays. The covariates give way to what was worked out from them."""
+    nuisance = record.nuisance
+    fits = tuple(replace(fit, saved=fit.saved or _summaries(record, at)) for at, fit in enumerate(nuisance.fits))
+    stored = replace(
+        record,
+        nuisance=replace(nuisance, fits=fits, versions=versions(nuisance)),
+        options={name: None if given is None else record.settings[name] for name, given in record.options.items()},
+        saved_untargeted=record.untargeted,
+    )
+    return RESULT.write(stored)
+
+
+def read(stored: Any) -> Record:
+    """The inverse of ``write``."""
+    parts = RESULT.read(stored)
+    nuisance, estimates, options = parts["nuisance"], parts["inference"], parts["options"]
+    repeats = []
+    for fit, own in zip(nuisance.fits, estimates["repeats"], strict=True):
+        plan = plan_under(fit, options["fluctuation"])
+        tracks = lay_tracks(fit.sample, plan, fit.predictions, options["propensity_bound"], fit.sample.weights)
+        repeats.append(Targeted(plan, tracks, **own))
+    if (alternative := parts.get("alternative")) is not None:
+        parts["nuisance"] = replace(nuisance, alternative=alternative.nuisance)
+    return Record(**parts | {"inference": Inference(**estimates | {"repeats": tuple(repeats)})})
+
+
+def _summaries(record: Record, repeat: int) -> CovariateSummaries:
+    return CovariateSummaries(
+        fingerprint(record.nuisance.fits[repeat]),
+        balance.balance(record, repeat),
+        balance.overlap_profile(record, repeat),
+        bounds_used(record.inference.repeats[repeat]),
+    )
