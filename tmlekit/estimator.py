@@ -19,6 +19,7 @@ from tmlekit.engine.method import Solver
 from tmlekit.engine.models import Learners
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.estimands.planning import make_plan
+from tmlekit.inference.checks import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
 from tmlekit.learning.contract import Supports
 from tmlekit.learning.crossfit import check_support
@@ -152,7 +153,8 @@ class TMLE(Targeting):
                 )
                 for folds in splits
             )
-        return Nuisance(fits, fitting.settings, {**fitting.plugins, **plan.plugins}, fitting.descriptions)
+        found = check_table(table, sample, plan) if analysis.checks else ()
+        return Nuisance(fits, fitting.settings, {**fitting.plugins, **plan.plugins}, fitting.descriptions, found)
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.

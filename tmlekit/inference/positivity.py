@@ -1,29 +1,22 @@
 """Signs that some rows had almost no chance of following a policy."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices
-from tmlekit.data.features import Variable
+from tmlekit._base.arrays import Floats
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
 
 NOTABLE_SHARE = 0.01
 LARGE_HEAP = 0.1  # the share of rows on one dose
 SMALLEST_HEAP = 10
-MOST_CODES = 20  # whole numbers over a wider range are amounts, not strata
-BY_CHANCE = 1e-4  # a stratum that was this unlikely to be empty is no accident
-
-Strata = list[tuple[Variable, Indices, float]]  # a variable, each row's stratum, and the value of stratum 0
 
 
 def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[str]:
     """A sentence for each sign, given each mean's track by its label."""
-    strata = [] if fit.plan.depends_on_propensity else _strata(fit)
     for label, track in tracks.items():
-        found = [*_small_chances(fit, track), *list(_empty_strata(track, strata))[:3]]
+        found = list(_small_chances(fit, track))
         if fit.sample.treatment.levels is None:
             shifts = [stage.assignment.values for stage in track.stages if stage.assignment.kind == "modified"]
             found += [doubt for natural, given in shifts for doubt in _unseen_doses(natural, given)][:1]
@@ -51,42 +44,6 @@ def _ways_out(fit: Fit) -> str:
     if len(sample.roles.treatments) > 1:
         return " A change in the odds of treatment, tk.Incremental, needs no overlap."
     return ' The overlap effect "ato", and a change in the odds of treatment, tk.Incremental, need no overlap.'
-
-
-def _strata(fit: Fit) -> Strata:
-    """The first step's covariates that have levels, or a few whole values."""
-    if fit.design is None:
-        return []
-    features, found = fit.design.features(0, with_treatment=False), []
-    # A glance at the first rows rules out most measurements without a pass over the table.
-    head, start = features.matrix[:16], 0
-    whole = (head == np.rint(head)).all(axis=0).tolist()
-    for variable in features.variables:
-        if variable.width and whole[start]:
-            values = variable.values(features.matrix[:, start : start + variable.width])
-            lowest = values.min()
-            if variable.levels or values.max() - lowest < MOST_CODES:
-                found.append((variable, (values - lowest).astype(np.intp), lowest))
-        start += variable.width
-    return found
-
-
-def _empty_strata(track: Track, strata: Strata) -> Iterator[str]:
-    """A smooth propensity model can give a fair chance to a stratum in which nobody follows the policy."""
-    stage = track.stages[0]
-    followers = stage.followers
-    for variable, stratum, lowest in strata:
-        sizes = np.bincount(stratum, stage.weight_so_far > 0)
-        chances = (1 - len(followers) / sizes.sum()) ** sizes
-        empty = (np.bincount(stratum[followers], minlength=len(sizes)) == 0) & (chances < BY_CHANCE)
-        if empty.any():
-            affected = empty[stratum[track.population > 0]]
-            values: list[Any] = variable.decode(empty.nonzero()[0] + lowest).tolist()
-            if affected.any():
-                yield (
-                    f"{affected.mean():.1%} of rows have {variable.name} = {' or '.join(map(str, values[:5]))}, and "
-                    "none of those follows the policy and is observed. For them the estimate is an extrapolation."
-                )
 
 
 def _unseen_doses(natural: Floats, given: Floats) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmlekit._base.arrays import Indices, Mask
 from tmlekit.data.sample import Sample
+from tmlekit.estimands.assignment import OfPropensity
 from tmlekit.estimands.plan import MeanKey, Plan
 from tmlekit.inference.checks.columns import Columns, restricted
 from tmlekit.inference.checks.regions import Region, Search, Side
@@ -52,7 +53,9 @@ def _arms(sample: Sample, plan: Plan, policy: int) -> Iterator[Arm]:
         # A shifted dose has no followers to count: its support is judged by the density ratio.
         follows = follow_up.observed if levels is None else follow_up.observed & assignment.follows
         arms = [Arm(policy, step, following, follows, None)]
-        if levels is not None and assignment.kind == "set" and len(assignment.values) > 1:
+        # A policy made of the propensity gives no level that is never received.
+        needs_each_level = len(assignment.values) > 1 and not isinstance(assignment.pending, OfPropensity)
+        if levels is not None and assignment.kind == "set" and needs_each_level:
             branches = zip(assignment.values, assignment.probabilities, assignment.received, strict=True)
             arms = [
                 Arm(policy, step, following & (chances > 0), follows & received, str(levels[int(codes[0])]))
@@ -69,9 +72,12 @@ def _message(columns: Columns, plan: Plan, arm: Arm, region: Region) -> str | No
     inside = region.inside & arm.eligible
     members: dict[MeanKey, Mask] = {}
     for key in plan.means:
-        if key.policy == arm.policy and key.horizon >= arm.step:
-            mask = plan.populations[key.population].mask
-            members[key] = arm.eligible if mask is None else arm.eligible & mask[rows]
+        population = plan.populations[key.population]
+        # Weights made of the propensity, as the overlap effect's are, vanish where an arm does.
+        if key.policy == arm.policy and sample.endpoints[key.endpoint].step >= arm.step and population.pending is None:
+            members[key] = arm.eligible if population.mask is None else arm.eligible & population.mask[rows]
+            if population.weights is not None:
+                members[key] = members[key] & (population.weights[rows] > 0)
     key = max(members, key=lambda key: np.count_nonzero(members[key] & inside), default=None)
     if key is None or not (members[key] & inside).any():
         return None
