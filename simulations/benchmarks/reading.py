@@ -107,7 +107,8 @@ def fit(columns: Callable[[Any], dict[str, Any]], size: int, **arguments: Any) -
     import tmlekit as tk
 
     rows = np.arange(size)
-    table = {"y": rows % 3, "a": rows % 2, **columns(rows)}
+    outcome, treatment = np.random.default_rng(0).integers(2, size=(2, size))
+    table = {"y": outcome, "a": treatment, **columns(rows)}
     roles = {"outcome": "y", "treatment": "a", "covariates": [name for name in table if name not in ("y", "a")]}
     tk.TMLE().fit(table, **roles, **arguments)
 
