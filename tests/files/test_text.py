@@ -253,6 +253,22 @@ def test_a_value_beyond_a_limit_is_never_advised_to_be_missing(read, cells):
     assert "missing" not in str(refusal.value)
 
 
+def test_a_number_written_oddly_is_never_advised_to_be_missing(read):
+    with pytest.raises(tk.DataError, match=r"'\(0.17\)', '2-', 'about 6'.*plain number") as refusal:
+        read(column("(0.17)", "2-", "about 6", *MANY))
+    assert "missing" not in str(refusal.value)
+
+
+def test_the_table_can_be_edited(tmp_path):
+    (tmp_path / "t.csv").write_text("x,n,day\n1.5,1,2020-01-01\n2.5,2,2020-01-02\n")
+    pd.read_csv(tmp_path / "t.csv", parse_dates=["day"]).to_parquet(tmp_path / "t.parquet")
+    for name in ("t.csv", "t.parquet"):
+        table = tk.read_table(tmp_path / name)
+        for position in range(3):
+            table.iloc[0, position] = table.iloc[1, position]
+        assert table.iloc[0].tolist() == [2.5, 2, pd.Timestamp("2020-01-02")]
+
+
 NOTED = "x,name,Straße\n1,Zoë,a\n2,Al,b\n".encode("cp1252")
 
 

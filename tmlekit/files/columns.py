@@ -21,6 +21,7 @@ from tmlekit.files.numbers import NUMBER, fits
 from tmlekit.files.text import EXACT_WHOLE_NUMBERS, FEW_LEVELS, read_values
 
 Kind = Literal["categorical", "numeric", "verbatim"]
+EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,14 @@ class ColumnReader:
         is_digits = fits(texts, r"\s*\d+\s*")
         is_coded = is_digits.sum() <= FEW_LEVELS and (is_digits | fits(texts, r"\s*(?:NA|\.)?\s*")).all()
         reader = replace(self, kind="categorical") if is_coded and self.kind is None else self
-        return reader._from_text(texts.take(encoded.indices))
+        return reader._from_text(texts, np.asarray(encoded.indices))
 
-    def _from_text(self, column: Any) -> Any:
+    def _from_text(self, column: Any, places: Indices | slice = EVERY_ROW) -> Any:
+        """``places`` says where in the column each row's text is."""
         if self.kind in (None, "numeric") and (plain := self._plain_numbers(column)) is not None:
-            return self._from_numbers(plain, {})
+            return self._from_numbers(plain[places], {})
         cells = Cells.of(column, [""] if self.kind == "verbatim" else ALWAYS_MISSING)
+        cells = Cells(cells.texts, cells.codes[places])
         if self.missing:
             named = pc.is_in(pc.utf8_lower(cells.texts), pc.utf8_lower(pa.array(self.missing)))
             cells = cells.without(np.asarray(named))
@@ -95,11 +98,11 @@ class ColumnReader:
         return present.spread(values) if values.dtype.kind == "M" else self._from_numbers(present.spread(values), {})
 
     def _plain_numbers(self, column: Any) -> Floats | None:
-        """The quick way, for a column that holds nothing but numbers with decimal points, and gaps."""
-        if self.decimal in (".", None):
+        """The quick way, for a column that holds nothing but numbers without thousands separators, and gaps."""
+        if self.decimal != "?":
             with suppress(pa.ArrowInvalid):
-                _as_floats(column[:100])  # a cast that fails is slow, so fail on a few
-                values = _as_floats(column)
+                _as_floats(column[:100], self.decimal)  # a cast that fails is slow, so fail on a few
+                values = _as_floats(column, self.decimal)
                 return None if (np.abs(values) >= EXACT_WHOLE_NUMBERS).any() else values
         return None
 
@@ -108,11 +111,11 @@ class ColumnReader:
         named = {level_key(code) for code in self.missing}
         codes += [code for code, label in value_labels.items() if level_key(label) in named]
         # Stata's single precision holds 99.9 as another number than Python does.
-        if (is_missing := np.isin(values, [*codes, *np.array(codes, np.float32)])).any():
+        if codes and (is_missing := np.isin(values, [*codes, *np.array(codes, np.float32)])).any():
             values = np.where(is_missing, np.nan, values)
         if self.kind != "numeric" and (value_labels or self.kind is not None):
             return self._coded_levels(values, value_labels)
-        is_whole = values.dtype.kind == "f" and ((values == values.round()) & (abs(values) < EXACT_WHOLE_NUMBERS)).all()
+        is_whole = values.dtype.kind == "f" and _are_whole(values[:100]) and _are_whole(values)
         return values.astype(np.int64) if is_whole else values
 
     def _coded_levels(self, values: Any, value_labels: Mapping[Any, str]) -> Any:
@@ -170,9 +173,17 @@ class ColumnReader:
         return DataError(message)
 
 
-def _as_floats(column: Any) -> Floats:
-    texts = pc.if_else(pc.is_in(column, pa.array(ALWAYS_MISSING)), None, column)
+def _as_floats(column: Any, decimal: str | None) -> Floats:
+    is_missing = pc.is_in(column, pa.array(ALWAYS_MISSING))
+    texts = pc.if_else(is_missing, None, column) if pc.any(is_missing).as_py() else column
+    if decimal == ",":
+        # A point here may part thousands, so it becomes something that the cast refuses.
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
     return np.asarray(texts.cast(pa.float64()))
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool(((values == values.round()) & (abs(values) < EXACT_WHOLE_NUMBERS)).all())
 
 
 def _are_yes_and_no(texts: Any) -> bool:

@@ -118,6 +118,8 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str | None]:
     """The text, and the name of its encoding if some bytes do not fit that. They matter only in the columns used."""
     data = _unpacked(path)
     encoding = encoding or json.detect_encoding(data)
+    if encoding == "utf-8" and data.isascii():
+        return data, None
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode(), None
     except LookupError:

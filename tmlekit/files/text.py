@@ -36,6 +36,9 @@ def read_values(
             return _numbers(bare, "." if is_english else decimal)
     if numeric or is_number.sum() >= max(2, len(texts) / 2):
         _refuse_limits(texts)
+        if (is_written_oddly := fits(texts, r".*\pN.*") & ~is_number).any():
+            # They hold a value, which a gap would lose.
+            raise Doubt(is_written_oddly, "is mostly numbers, except for", "Write each as a plain number")
         raise Doubt(~is_number, "is mostly numbers, except for", "Correct these", "name them under `missing`")
     are_many = len(texts) > FEW_LEVELS
     if are_dates(texts, are_many):
