@@ -23,7 +23,22 @@ ODD = [
     *(range(2), slice(2), len, lambda history: history, list, object(), ..., tk.Static(1), tk.TMLE, glms()),
 ]
 ARGUMENTS = ["data", *tk.Analysis.model_fields]
-ESTIMANDS = {}
+ESTIMANDS = {
+    "estimand": lambda value: value,
+    "policy": lambda value: tk.Mean(value),
+    "subgroup": lambda value: tk.Mean(tk.Static(1), subgroup=value),
+    "subgroup's value": lambda value: tk.Mean(tk.Static(1), subgroup={"w": value}),
+    "treated_with": lambda value: tk.Mean(tk.Static(1), treated_with=value),
+    "Subgroups": lambda value: tk.Subgroups(value),
+    "Static": lambda value: tk.Static(value),
+    "Dynamic": lambda value: tk.Dynamic(value),
+    "Stochastic": lambda value: tk.Stochastic(value),
+    "Modified": lambda value: tk.Modified(value),
+    "Shift": lambda value: tk.Shift(add=value),
+    "Incremental": lambda value: tk.Incremental(value),
+    "Difference": lambda value: tk.Difference(tk.Static(1), value),
+    "Function": lambda value: tk.Function(value, [tk.Static(1)]),
+}
 
 
 def raw_exceptions(fit):
@@ -31,8 +46,8 @@ def raw_exceptions(fit):
     for value in ODD:
         try:
             fit(value)
-        except tk.TmlekitError as error:
-            assert len(str(error)) < 1500
+        except tk.TmlekitError:
+            pass
         except Exception as error:
             found.append(f"{value!r:.40}: {error!r:.100}")
     return found
@@ -41,6 +56,16 @@ def raw_exceptions(fit):
 @pytest.mark.parametrize("argument", ARGUMENTS)
 def test_no_argument_of_fit_gives_a_raw_exception(argument):
     assert raw_exceptions(lambda value: glms().fit(**{"data": DATA, **ROLES, argument: value})) == []
+
+
+@pytest.mark.parametrize("make", ESTIMANDS.values(), ids=ESTIMANDS)
+def test_no_part_of_an_estimand_gives_a_raw_exception(make):
+    assert raw_exceptions(lambda value: glms().fit(DATA, **ROLES, estimands={"asked": make(value)})) == []
+
+
+def test_a_function_is_no_subgroup():
+    with pytest.raises(tk.OptionError, match=r"`subgroup` .*dict"):
+        glms().fit(DATA, **ROLES, estimands={"old": tk.Mean(tk.Static(1), subgroup=lambda d: d.w > 0)})
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,12 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                 _require_levels(name, assignment, following, sample, index)
             following = following & assignment.follows & step.observed
             if not following.any():
+                remedy = "Choose a policy that the data support" + (", or end the analysis earlier" if index else "")
+                if population.subgroup is not None:
+                    remedy += ", or put the subgroups' values into fewer groups"
                 raise DataError(
                     f"Nobody{among} follows the policy {name!r} and is still observed at step "
-                    f"{sample.roles.number(index)}, so its mean would be pure extrapolation. "
-                    f"Choose a policy that the data support{', or end the analysis earlier' if index else ''}."
+                    f"{sample.roles.number(index)}, so its mean would be pure extrapolation. {remedy}."
                 )
             # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
             if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:

@@ -26,7 +26,7 @@ class Incremental:
     """The factor m. A list asks for the curve of the mean over its values, which ``result.curve`` gives."""
 
     def __post_init__(self) -> None:
-        is_list = isinstance(self.multiplier, list | tuple | np.ndarray)
+        is_list = isinstance(self.multiplier, list | tuple | np.ndarray) and getattr(self.multiplier, "ndim", 1) > 0
         values = list(self.multiplier) if is_list else [self.multiplier]  # type: ignore[arg-type]
         if not values or not all(isinstance(value, Real) and 0 < float(value) < inf for value in values):
             raise OptionError(f"tk.Incremental takes a number above 0, or a list of them, not {self.multiplier!r}.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import OptionError
+from tmlekit.data.arguments import is_list
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.decision import Decision
 
@@ -46,7 +47,7 @@ class Static:
     """One level for every step, or a sequence with one for each treatment."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.level, list | np.ndarray):
+        if is_list(self.level) and isinstance(self.level, list | np.ndarray):
             object.__setattr__(self, "level", tuple(np.asarray(self.level, dtype=object).tolist()))
 
     def assign(self, decision: Decision) -> Assignment:
@@ -133,7 +134,8 @@ class Shift:
     """The greatest dose that may be given."""
 
     def __post_init__(self) -> None:
-        if not (isfinite(self.add) and 0 < self.multiply < inf and self.lower < self.upper):
+        are_numbers = all(isinstance(value, Real) for value in (self.add, self.multiply, self.lower, self.upper))
+        if not (are_numbers and isfinite(self.add) and 0 < self.multiply < inf and self.lower < self.upper):
             raise OptionError("A shift needs a finite `add`, a positive `multiply`, and `lower` below `upper`.")
 
     def assign(self, decision: Decision) -> Assignment:

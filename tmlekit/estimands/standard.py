@@ -28,6 +28,11 @@ class Mean:
     """Only among those with these values of baseline covariates."""
 
     def plan(self, planner: Planner) -> Formula:
+        if not isinstance(self.subgroup, Mapping | None):
+            raise OptionError(
+                '`subgroup` takes a dict of covariates and their values, such as {"sex": "F"}. For any other '
+                "condition, make a covariate that is true where it holds."
+            )
         for name, value in (self.subgroup or {}).items():
             planner = planner.within(f"{name}={value}", planner.baseline(name).isin([value]).to_numpy(dtype=bool))
         return planner.mean(self.policy, treated_with=self.treated_with)
