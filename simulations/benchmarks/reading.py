@@ -110,7 +110,7 @@ def fit(columns: Callable[[Any], dict[str, Any]], size: int, **arguments: Any) -
     outcome, treatment = np.random.default_rng(0).integers(2, size=(2, size))
     table = {"y": outcome, "a": treatment, **columns(rows)}
     roles = {"outcome": "y", "treatment": "a", "covariates": [name for name in table if name not in ("y", "a")]}
-    tk.TMLE().fit(table, **roles, **arguments)
+    tk.TMLE().fit(table, **roles, sites=[], **arguments)  # as sites, many levels would need no indicators
 
 
 def levels(count: int, names: str = "w") -> Callable[[Any], dict[str, Any]]:

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import tmlekit as tk
-from tables import confounded
+from tables import ROOT, confounded
 from tmlekit.cli import main
 
 FLAGS = "--outcome y --treatment a --covariates w"
@@ -48,6 +48,15 @@ def test_a_folder_that_cannot_be_written_is_found_first(program, locked):
     assert "Cannot write" in program.error(NO_TABLE, f"{FLAGS} --save {locked}/r.tmle")
     run = CliRunner().invoke(main, ["new-plugin", "mine", "--directory", str(locked / "mine")])
     assert (run.exit_code, "Cannot write" in run.stderr) == (1, True)
+
+
+def test_simulate_spares_its_study_file(tmp_path, locked):
+    study = tmp_path / "study.toml"
+    study.write_text(text := (ROOT / "simulations" / "studies" / "kang_schafer.toml").read_text())
+    for flag, path in (("--report", study), ("--figures", locked / "figures"), ("--store", locked / "store")):
+        run = CliRunner().invoke(main, ["simulate", str(study), "--replicates", "2", flag, str(path)])
+        assert (run.exit_code, run.stdout, f"Cannot write {path} ({flag})" in run.stderr) == (1, "", True)
+    assert study.read_text() == text
 
 
 def test_checking_leaves_nothing_behind_and_lets_outputs_share_a_folder(tmp_path):
