@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Annotated, Any, Self
 
 import pydantic
 
-from tmlekit._base.errors import DataError, did_you_mean
+from tmlekit._base.errors import DataError, TmlekitError, TmlekitWarning, did_you_mean
 from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.sample import Sample, read_sample
@@ -18,7 +18,9 @@ from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.method import Solver
 from tmlekit.engine.models import Learners
 from tmlekit.engine.nuisance import Nuisance
+from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
+from tmlekit.imputation.completing import Imputing, Version
 from tmlekit.inference.checks import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
 from tmlekit.learning.contract import Supports
@@ -28,7 +30,18 @@ from tmlekit.plugin.resolving import resolve
 from tmlekit.result import Result, announced
 from tmlekit.results.concluding import conclude
 
-NUISANCE_OPTIONS = ("outcome_learner", "propensity_learner", "observation_learner", "folds", "repeats", "seed")
+NUISANCE_OPTIONS = (
+    "outcome_learner",
+    "propensity_learner",
+    "observation_learner",
+    "folds",
+    "repeats",
+    "seed",
+    "imputer",
+    "imputations",
+    "impute_treatment",
+    "compare_assumptions",
+)
 
 
 class Targeting(TargetingOptions):
@@ -57,6 +70,7 @@ class _Fitting:
     """What the names of the learners stand for, and how a result records them."""
 
     learners: Learners
+    imputing: Imputing
     needs: Supports
     settings: dict[str, Any]
     plugins: dict[str, str]
@@ -80,6 +94,14 @@ class TMLE(Targeting):
     """Folds for cross-fitting; 1 for none."""
     repeats: pydantic.PositiveInt = 1
     """How many splits into folds to average over."""
+    imputer: Spec = "chained"
+    """Fills gaps in baseline covariates; "indicator" for the median with a marker."""
+    imputations: Auto | Annotated[int, pydantic.Field(ge=2, le=1000)] = "auto"
+    """How many completed tables to pool; by default from 2 to 20, by how much is missing."""
+    impute_treatment: bool = False
+    """Impute gaps in the first treatment too, which are otherwise an error."""
+    compare_assumptions: bool = True
+    """Where gaps are many, also estimate under the other assumption about them, as ``result.alternative``."""
 
     @cached_property
     def _fitting(self) -> _Fitting:
@@ -90,10 +112,13 @@ class TMLE(Targeting):
         by_option = {"outcome_learner": outcome, "propensity_learner": propensity, "observation_learner": observation}
         by_role = {"outcome": outcome, "treatment": propensity, "observed": observation}
         needs, for_variance = Supports.of(*by_role.values()), Supports.of(self.components.variance).extra_columns
+        imputer = resolve("imputer", self.imputer)
+        other = partial(resolve, "imputer", TMLE.model_fields["imputer"].default) if self.compare_assumptions else None
         return _Fitting(
             Learners(outcome, propensity, observation),
+            Imputing(imputer, self.imputations, self.impute_treatment, other, self.seed),
             replace(needs, extra_columns=(*needs.extra_columns, *for_variance)),
-            describe({name: getattr(self, name) for name in NUISANCE_OPTIONS} | by_option),
+            describe({name: getattr(self, name) for name in NUISANCE_OPTIONS} | by_option | {"imputer": imputer}),
             plugins_in(list(by_role.values())),
             {role: description_of(learner, role) for role, learner in by_role.items()},
         )
@@ -131,30 +156,45 @@ class TMLE(Targeting):
             The models' held-out predictions.
         """
         fitting, table = self._fitting, Table(data)
-        sample, design = read_sample(table, analysis, fitting.needs.extra_columns)
-        plan = make_plan(analysis.labelled_estimands, sample, table)
-        check_design(self, sample, plan)
-        self._check_learners(sample)
-        splits = [split(sample, self.folds, self.seed, repeat) for repeat in range(self.repeats)]
-        with working(self.n_jobs, self.progress, cells=design.matrix.size) as workers:
+        # A learner that names a covariate expects its levels, and without folds every level can be learned.
+        by_level = analysis.roles.covariates if self.folds == 1 else fitting.needs.covariates
+        read = partial(read_sample, analysis=analysis, extra_columns=fitting.needs.extra_columns, by_level=by_level)
+        with working(self.n_jobs, self.progress, cells=len(table.rows) * len(analysis.roles.covariates)) as workers:
+            recorded, pooled, other = fitting.imputing.versions(table, analysis, read, workers)
+        nuisance, plan = self._fit_versions(pooled, analysis)
+        found = check_table(recorded.table, recorded.sample, plan) if analysis.checks else ()
+        try:
+            alternative = self._fit_versions(other, analysis.replace(keep_models=False))[0] if other else None
+        except TmlekitError as error:
+            alternative = None
+            found += (TmlekitWarning(f"There is no estimate under the other assumption about gaps. {error}"),)
+        return replace(nuisance, warnings=found, alternative=alternative)
+
+    def _fit_versions(self, versions: list[Version], analysis: Analysis) -> tuple[Nuisance, Plan]:
+        """The models of each version of the table, and the first one's plan. All are checked before any is fitted."""
+        fitting, first = self._fitting, versions[0]
+        plans = [make_plan(analysis.labelled_estimands, version.sample, version.table) for version in versions]
+        check_design(self, first.sample, plans[0])
+        self._check_learners(first.sample)
+        splits = [
+            (imputation, split(version.sample, self.folds, self.seed, repeat, imputation, len(versions)))
+            for imputation, version in enumerate(versions)
+            for repeat in range(self.repeats)
+        ]
+        fits = []
+        with working(self.n_jobs, self.progress, cells=first.design.matrix.size) as workers:
             if self.progress:
-                workers.expect(len(splits) * count_models(sample, plan))
-            fits = tuple(
-                fit_models(
-                    sample,
-                    design,
-                    plan,
-                    fitting.learners,
-                    folds,
-                    sample.weights,
-                    seed=self.seed,
-                    workers=workers,
-                    keep_models=analysis.keep_models,
-                )
-                for folds in splits
-            )
-        found = check_table(table, sample, plan) if analysis.checks else ()
-        return Nuisance(fits, fitting.settings, {**fitting.plugins, **plan.plugins}, fitting.descriptions, found)
+                workers.expect(len(splits) * count_models(first.sample, plans[0]))
+            fit = partial(fit_models, seed=self.seed, workers=workers, keep_models=analysis.keep_models)
+            for imputation, folds in splits:
+                sample, design = versions[imputation].sample, versions[imputation].design
+                fitted = fit(sample, design, plans[imputation], fitting.learners, folds, sample.weights)
+                fits.append(replace(fitted, imputation=imputation))
+        plugins, descriptions = {**fitting.plugins, **plans[0].plugins}, dict(fitting.descriptions)
+        if first.imputer is not None:
+            plugins |= plugins_in([first.imputer])
+            descriptions["imputer"] = description_of(first.imputer)
+        return Nuisance(tuple(fits), fitting.settings, plugins, descriptions), plans[0]
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.
@@ -168,6 +208,11 @@ class TMLE(Targeting):
         return reads_the_same and all(getattr(self, name) == getattr(other, name) for name in NUISANCE_OPTIONS)
 
     def _check_learners(self, sample: Sample) -> None:
+        for name in Supports.of(self._fitting.imputing.imputer).covariates:
+            if name not in (known := list(sample.roles.covariates)):
+                raise DataError(
+                    f"The imputer names {name!r}, which is no baseline covariate. {did_you_mean(name, known)}"
+                )
         for name in self._fitting.needs.covariates:
             if name not in (known := [*sample.roles.all_covariates, *sample.roles.treatments]):
                 raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, known)}")

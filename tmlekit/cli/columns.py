@@ -21,6 +21,12 @@ def names_in(given: Any, header: Header) -> list[str]:
     return [name.strip() for name in names]
 
 
+def covariates_in(given: Any, covariates: Sequence[str]) -> list[str]:
+    """The covariates that some text names, in the spelling under which they were read."""
+    header = Header(list(covariates), "the covariates")
+    return [covariates[header.find(name)] for name in names_in(given, header) if name]
+
+
 class Columns:
     """The roles of a file's columns, as ``fit`` or ``widen`` takes them."""
 

@@ -65,6 +65,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
     levels = sample.treatment.levels
     families = result.inference.plan.families
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
+    other = {} if result.alternative is None else result.alternative.estimates
     curves: dict[str, list[Any]] = {}
     if sample.roles.survival:
         for row in _table(result, False).reset_index().to_dict("records"):
@@ -78,6 +79,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "format_version": JSON_VERSION,
         "estimates": {label: by_label[label] for label in result.estimates},
         "means": {label: by_label[label] for label in result.means},
+        "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
         "warnings": result.warnings,
@@ -86,7 +88,9 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
             "fingerprint": result.fingerprint,
             "rows": sample.size,
             "unobserved": sample.lost,
-            "covariate_gaps": dict(sample.gaps),
+            "covariate_gaps": dict([*sample.imputed, *sample.gaps]),
+            "imputed": [name for name, _ in sample.imputed],
+            "imputations": result.nuisance.imputations,
             "reference": levels[0] if levels and sample.treatment.has_reference else None,
         },
         "analysis": finished.analysis,

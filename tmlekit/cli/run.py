@@ -9,7 +9,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from tmlekit._base.errors import OptionError
-from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, names_in
+from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, covariates_in, names_in
 from tmlekit.cli.messages import errors_in_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
@@ -92,6 +92,8 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
         file_rows = None
     options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *VISIT_KEYS, *QUESTION_KEYS)}
     questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
+    if "sites" in options:
+        options["sites"] = covariates_in(options["sites"], roles["covariates"])
     if "reference" in options:
         options["reference"] = questions.treatment_level(options["reference"])
     if "event" in options:

@@ -11,15 +11,23 @@ from tmlekit.data.folds import deal_folds
 from tmlekit.data.sample import Sample
 
 LARGE_SAMPLE = 10_000
+MANY_IMPUTATIONS = 5
 
 
-def split(sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int) -> Indices:
-    """Each row's fold. There are never more folds than clusters, events, or rows in the rarest arm."""
+def split(
+    sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int, imputation: int = 0, imputations: int = 1
+) -> Indices:
+    """Each row's fold. There are never more folds than clusters, events, or rows in the rarest arm.
+
+    Many imputations average over splits of their own, and so need fewer folds. A few share one split, whose noise
+    would otherwise pass for missing information.
+    """
     if sample.given_folds is not None:
         return _checked_given(sample, sample.given_folds, folds, repeat)
     if folds == 1:
         return np.zeros(sample.size, dtype=np.intp)
-    usual = 10 if sample.size < LARGE_SAMPLE else 5
+    is_averaged = imputations >= MANY_IMPUTATIONS
+    usual = 5 if is_averaged or sample.size >= LARGE_SAMPLE else 10
     count = usual if folds == "auto" else folds
     arms, endings = _strata(sample)
     groups = sample.fold_groups
@@ -34,7 +42,8 @@ def split(sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int) 
     known = endings < 2
     rarest_ending = _rarest(endings[known], None if groups is None else groups[known])
     count = max(2, min(count, rarest_arm, rarest_ending))
-    return deal_folds(count, [arms, endings], groups, np.random.default_rng([seed, repeat]))
+    entropy = [seed, repeat, imputation] if is_averaged else [seed, repeat]
+    return deal_folds(count, [arms, endings], groups, np.random.default_rng(entropy))
 
 
 def _strata(sample: Sample) -> tuple[Indices, Indices]:

@@ -75,6 +75,8 @@ def _stages(
     stages = []
     for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[key.policy], strict=True)):
         ratio = weight_so_far * predictions.treatment_ratios[key.policy, step]
+        if step == 0 and sample.carrying is not None and assignment.kind != "natural":
+            ratio = ratio * sample.carrying
         if step == 0 and treated_with is not None:
             ratio, unbounded = _among_treated(
                 weight_so_far, ratio, assignment, predictions.propensities[0], treated_with

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,6 @@ STRAY_GAPS = 0.01
 MOST_IMPUTATIONS = 20
 
 Reader = Callable[[Table], tuple[Sample, Design]]
-Versions = tuple[list["Version"], list["Version"]]
 
 
 class Completed(Table):
@@ -69,6 +68,18 @@ class Version:
     table: Table
     sample: Sample
     design: Design
+    imputer: Imputer | None = None  # the one that completed it
+
+
+class Versions(NamedTuple):
+    """Every version of the table that an analysis needs."""
+
+    recorded: Version
+    """With the covariates as they were recorded, and their gaps marked."""
+    pooled: list[Version]
+    """The imputations; or, if nothing is imputed, the recorded table alone."""
+    other: list[Version]
+    """Those for the other assumption about gaps. Empty unless gaps are many."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +106,8 @@ class Imputing:
 
         Returns
         -------
-        tuple of two lists
-            A table with nothing to impute is the only item of the first. The second is empty unless gaps are many.
+        Versions
+            Each is read and checked.
         """
         table.require(analysis.roles.columns)
         name = analysis.roles.treatments[0]
@@ -104,26 +115,29 @@ class Imputing:
         readable = _with_stand_ins(table, name) if lacks_treatment else table
         marked = Version(readable, *read(readable))
         if not lacks_treatment and not dict(marked.sample.gaps).keys() & set(analysis.roles.covariates):
-            return [marked], []
+            return Versions(marked, [marked], [])
         task = imputation_task(table, analysis, marked.sample, marked.design, self.seed, workers)
         if not task.to_fill:
-            return [marked], []
+            return Versions(marked, [marked], [])
         gaps = {column.name: column.gaps for column in task.columns if column.name in task.to_fill}
         task = replace(task, count=auto_imputations(list(gaps.values())) if self.count == "auto" else self.count)
 
-        def completed(draws: Sequence[Mapping[Name, Floats]]) -> list[Version]:
-            return [_completed(table, task, draw, read) for draw in draws]
+        def completed(draws: Sequence[Mapping[Name, Floats]], imputer: Imputer = self.imputer) -> list[Version]:
+            return [replace(_completed(table, task, draw, read), imputer=imputer) for draw in draws]
 
         draws = checked_draws(self.imputer, task)
         if lacks_treatment and not (draws and name in draws[0]):
             raise OptionError(f"The imputer {name_of(self.imputer)} does not fill the gaps of the treatment {name!r}.")
         versions = completed(draws) or [marked]
         in_doubt = [gaps[filled] for filled in (draws[0] if draws else gaps) if filled != name]
+        recorded = _completed(table, task, {name: draws[0][name]}, read) if lacks_treatment else marked
         if self.other is None or not in_doubt or np.any(in_doubt, axis=0).mean() < MANY_GAPS:
-            return versions, []
-        if not draws:
-            return versions, completed(checked_draws(self.other(), task))
-        return versions, completed([{name: draw[name]} for draw in draws]) if lacks_treatment else [marked]
+            other = []
+        elif not draws:
+            other = completed(checked_draws(imputer := self.other(), task), imputer)
+        else:
+            other = completed([{name: draw[name]} for draw in draws]) if lacks_treatment else [marked]
+        return Versions(recorded, versions, other)
 
 
 def _with_stand_ins(table: Table, name: Name) -> Table:

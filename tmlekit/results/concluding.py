@@ -11,6 +11,7 @@ from tmlekit.inference.cautions import cautions
 from tmlekit.inference.estimates import infer
 from tmlekit.inference.options import TargetingOptions, check_design, submodel_of
 from tmlekit.inference.pooling import pool_imputations, pool_splits
+from tmlekit.results.gaps import disagreements
 from tmlekit.results.record import Record
 
 MAY_DIFFER = ("seed", "n_jobs", "progress")  # between the results that are pooled
@@ -32,12 +33,13 @@ def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, lis
         components.options,
         settings={**components.settings, **nuisance.settings},
         clip=submodel.clip if submodel.clips else None,
-        warnings=tuple(map(str, found)),
+        warnings=(),
         plugins={**nuisance.plugins, **components.plugins},
         descriptions={**nuisance.descriptions, **components.descriptions},
         alternative=None if nuisance.alternative is None else conclude(nuisance.alternative, options)[0],
     )
-    return record, found
+    found += disagreements(record)
+    return replace(record, warnings=tuple(map(str, found))), found
 
 
 def retarget(record: Record, changes: Mapping[str, Any]) -> tuple[Record, list[TmlekitWarning]]:

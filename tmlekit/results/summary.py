@@ -11,10 +11,10 @@ import numpy as np
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
 from tmlekit.inference.cautions import last_tracks
+from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.record import Record
 
 WIDTH = 100
-MOST_GAPS = 20
 MOST_SIZES = 4
 NOTABLE_FREEDOM = 30
 
@@ -58,8 +58,7 @@ def cells(result: Record, frame: Any = None) -> list[list[str]]:
         extras.append(["split SD", *map(number, frame["split_sd"])])
     if "missing_information" in frame:
         extras.append(["missing information", *("" if isnan(v) else f"{v:.0%}" for v in frame["missing_information"])])
-    rows = [[*row, *cells] for row, *cells in zip(rows, *extras, strict=True)]
-    return rows
+    return [[*row, *cells] for row, *cells in zip(rows, *extras, strict=True)]
 
 
 def _table(result: Record) -> list[str]:
@@ -89,6 +88,7 @@ def notes(result: Record) -> Iterator[str]:
         f"propensity {component_name(settings['propensity_learner'])}, "
         f"{splitting}. {targeting}{variance}"
     )
+    yield from site_notes(result)
     yield from gap_notes(result)
 
 
@@ -106,22 +106,6 @@ def size_note(result: Record) -> str:
 def subgroup_notes(result: Record) -> Iterator[str]:
     for family in result.inference.plan.families:
         yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
-
-
-def gap_notes(result: Record) -> Iterator[str]:
-    sample = result.nuisance.sample
-    if sample.lost:
-        yield (
-            f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the "
-            "assumption that being observed depends only on the treatment and covariates so far."
-        )
-    if sample.gaps:
-        counts = ", ".join(f"{name} ({count:,})" for name, count in sample.gaps[:MOST_GAPS])
-        counts += f" and {len(sample.gaps) - MOST_GAPS:,} more" * (len(sample.gaps) > MOST_GAPS)
-        yield (
-            f"Gaps in covariates were filled (by the median, or a level of their own) and marked by an indicator: "
-            f"{counts}. This assumes that a missing value confounds only through the fact that it is missing."
-        )
 
 
 def component_name(spec: Any) -> str:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit.results.comparisons import compared_means, locate
-from tmlekit.estimands.plan import MeanKey
-from tmlekit.results.record import Record
-from tmlekit.results.provenance import versions
 from tmlekit._base.formats import in_words, number
-from tmlekit.results.summary import component_name, gap_notes
+from tmlekit.estimands.plan import MeanKey
+from tmlekit.results.comparisons import compared_means, locate
+from tmlekit.results.gaps import gap_notes, site_notes
+from tmlekit.results.provenance import versions
+from tmlekit.results.record import Record
 
 FORMS = {
     "weighted": "inverse-probability weights and an intercept for each mean",
@@ -132,6 +132,7 @@ def _design(result: Record) -> Iterator[str]:
         yield "A competing event ruled the outcome out, so risks are cumulative incidences."
     if roles.weights is not None:
         yield f"Rows were weighted by {roles.weights}."
+    yield from site_notes(result)
     yield from gap_notes(result)
 
 
@@ -162,7 +163,7 @@ def _models(result: Record) -> Iterator[str]:
         yield "The models were not cross-fitted."
         return
     given = f" given by {sample.roles.fold}" * (sample.roles.fold is not None)
-    whole = ", keeping clusters whole" * (sample.clusters is not None)
+    whole = "" if sample.fold_groups is None else ", keeping clusters whole"
     yield f"The models were cross-fitted in {folds} folds{given}{whole}."
     if repeats > 1:
         yield f"Estimates were averaged over {repeats} splits, and the spread between them was added to the variance."
@@ -203,10 +204,12 @@ def _inference(result: Record) -> Iterator[str]:
         return
     design = []
     if sample.clusters is not None:
-        design.append(f"{sample.clusters.max() + 1:,} clusters of {sample.roles.cluster}")
+        named = in_words(sample.sites) if sample.roles.cluster is None else sample.roles.cluster
+        design.append(f"{sample.clusters.max() + 1:,} clusters of {named}")
     if sample.strata is not None:
         design.append(f"{sample.strata.max() + 1:,} strata of {sample.roles.strata}")
-    yield f"Standard errors came from {result.descriptions['variance']}{', with ' if design else ''}{' in '.join(design)}."
+    with_design = f", with {' in '.join(design)}" if design else ""
+    yield f"Standard errors came from {result.descriptions['variance']}{with_design}."
     if inference.intervals is not None:
         kind = "were that estimator's own"
     else:

@@ -65,6 +65,7 @@ SAMPLE = entry(
     event=NAME,
     history=PLAIN,
     sites=NAMES,
+    carrying=PLAIN,
     imputed=many(NAMES),
     splits_clusters=PLAIN,
 )

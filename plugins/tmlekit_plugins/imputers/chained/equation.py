@@ -1,6 +1,7 @@
 """The regressions that predict one column from the others, and the search for their curves and products."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tmlekit_plugins.imputers.chained.terms import FARTHEST, Terms
 MOST_MAIN_TERMS = 100
 ROWS_PER_TERM = 5
 MOST_FACTORS = 25  # the terms whose products are searched
+SHORTLIST = 24
 MOST_ADDED = 12
 RIDGE = 0.5  # in rows: it steadies collinear terms, and shrinks next to nothing
 TINY = 1e-12
@@ -21,6 +23,12 @@ def regress(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Flo
     gram = weighted @ design.T + RIDGE * np.eye(len(design))
     coefficients: tk.Floats = np.linalg.solve(gram, weighted @ targets.T).T
     return coefficients
+
+
+def residuals_of(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
+    """What that regression leaves of the targets."""
+    residuals: tk.Floats = targets - regress(design, targets, weights) @ design
+    return residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +53,8 @@ class Equation:
 
 
 def _product(first: tk.Floats, second: tk.Floats) -> tk.Floats:
-    product: tk.Floats = (first * second).clip(-(FARTHEST**2), FARTHEST**2)
-    return product
+    clipped: tk.Floats = (first * second).clip(-(FARTHEST**2), FARTHEST**2)
+    return clipped
 
 
 def main_terms(terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats, roles: list[str]) -> Equation:
@@ -67,30 +75,45 @@ def main_terms(terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats,
     return Equation(main, unexplained)
 
 
-def with_products(equation: Equation, terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats) -> Equation:
-    """Add curves and products one by one, while the best has more evidence than the best of so many would by chance."""
-    rows = weights.nonzero()[0]
-    matrix, targets, weights = terms.matrix[:, rows], targets[:, rows], weights[rows]
-    factors = np.vstack([matrix, equation.unexplained @ matrix[equation.main]])
-    paired = [*equation.main[:MOST_FACTORS].tolist(), len(matrix)]
-    curves = (~terms.is_main & np.isin(terms.owner, terms.owner[equation.main])).nonzero()[0].tolist()
-    candidates = [(factor, curve) for factor in (0, len(matrix)) for curve in curves]
-    candidates += [(first, second) for at, first in enumerate(paired) if first for second in paired[at:] if second]
+def with_products(equation: Equation, terms: Terms, targets: tk.Floats, weights: tk.Floats) -> Equation:
+    """Add curves and products one by one, while the best has more evidence than the best of so many would by chance.
+
+    Evidence is the squared score over its sandwich variance, which a few far rows cannot make large.
+    """
+    design, roots = equation.design(terms.matrix), np.sqrt(weights)
+    factors = [*terms.matrix, equation.unexplained @ terms.matrix[equation.main]]
+    residuals = residuals_of(design, targets, weights) * roots
+    candidates, searched = _shortlist(equation, terms, factors, residuals * roots)
     if not candidates:
         return equation
+    # Candidates are kept orthogonal to the design, as the residuals are, so that each step is one product of matrices.
     offered = np.array([_product(factors[first], factors[second]) for first, second in candidates])
-
-    # Candidates and targets are kept orthogonal to the design, so that each step is one product of matrices.
-    design, roots = equation.design(matrix), np.sqrt(weights)
-    offered, residuals = ((part - regress(design, part, weights) @ design) * roots for part in (offered, targets))
-    threshold = 2 * np.log(len(candidates) * len(targets))
-    for _ in range(min(MOST_ADDED, len(rows) // ROWS_PER_TERM - len(design))):
-        # The squared score over its sandwich variance, which a few far rows cannot make large.
+    offered = residuals_of(design, offered, weights) * roots
+    for _ in range(min(MOST_ADDED, np.count_nonzero(weights) // ROWS_PER_TERM - len(design))):
         evidence = ((offered @ residuals.T) ** 2 / (offered**2 @ residuals.T**2 + 1)).max(axis=1)
-        if evidence[best := evidence.argmax()] < threshold:
+        if evidence[best := evidence.argmax()] < 2 * np.log(searched * len(targets)):
             break
         equation = replace(equation, products=(*equation.products, candidates[best]))
         direction = offered[best] / np.linalg.norm(offered[best])
         offered -= np.outer(offered @ direction, direction)
         residuals -= np.outer(residuals @ direction, direction)
     return equation
+
+
+def _shortlist(
+    equation: Equation, terms: Terms, factors: list[tk.Floats], residuals: tk.Floats
+) -> tuple[list[tuple[int, int]], int]:
+    """The pairs of factors with the most evidence on their own, and how many pairs were searched.
+
+    Main terms and the unexplained outcome are paired with each other, and curves with that outcome or left alone.
+    """
+    unexplained = len(factors) - 1
+    paired = [*equation.main[1:MOST_FACTORS].tolist(), unexplained]
+    curves = (~terms.is_main & np.isin(terms.owner, terms.owner[equation.main[:MOST_FACTORS]])).nonzero()[0].tolist()
+    evidence: dict[tuple[int, int], float] = {}
+    for firsts, seconds in [(paired, paired), ([0, unexplained], curves)] if curves else [(paired, paired)]:
+        left, right = (np.array([factors[factor] for factor in side]) for side in (firsts, seconds))
+        each = [(part @ right.T) ** 2 / (part**2 @ right.T**2 + 1) for part in left * residuals[:, None]]
+        for (first, second), value in zip(product(firsts, seconds), np.max(each, axis=0).flat, strict=True):
+            evidence[min(first, second), max(first, second)] = value
+    return sorted(evidence, key=evidence.__getitem__, reverse=True)[:SHORTLIST], len(evidence)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
 
 import tmlekit as tk
-from tmlekit_plugins.imputers.chained.equation import Equation, main_terms, regress, with_products
+from tmlekit_plugins.imputers.chained.equation import Equation, main_terms, regress, residuals_of, with_products
 from tmlekit_plugins.imputers.chained.terms import Encoded, Terms, group_means
 
 MOST_SCORES = 3
@@ -46,14 +45,14 @@ class Model:
         mean = main_terms(terms, index, targets, weights, roles)
         if is_number:
             # A skewed number is often better predicted by way of its normal score.
-            errors = _residuals(mean.design(terms.matrix), targets, weights) ** 2 @ weights
+            errors = residuals_of(mean.design(terms.matrix), targets, weights) ** 2 @ weights
             targets = targets[[(errors / (targets**2 @ weights + 1)).argmin()]]
         spread = None
         if search:
-            mean = with_products(mean, terms, index, targets, weights)
+            mean = with_products(mean, terms, targets, weights)
         if search and is_number:
-            distance = np.abs(_residuals(mean.design(terms.matrix), targets, weights))
-            spread = with_products(Equation(mean.main, mean.unexplained), terms, index, distance, weights)
+            distance = np.abs(residuals_of(mean.design(terms.matrix), targets, weights))
+            spread = with_products(Equation(mean.main, mean.unexplained), terms, distance, weights)
             if not _is_predictable(spread.design(terms.matrix), distance, weights):
                 spread = None
         leaders = _leaders(column, groupings[0]) if groupings else None
@@ -106,14 +105,9 @@ def _leaders(column: Encoded, groups: tk.Indices) -> tk.Indices | None:
     return of_gaps if is_shared else None
 
 
-def _residuals(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
-    residuals: tk.Floats = targets - regress(design, targets, weights) @ design
-    return residuals
-
-
 def _is_predictable(design: tk.Floats, target: tk.Floats, weights: tk.Floats) -> bool:
     """By Akaike's criterion, against the intercept alone."""
-    [without], [within] = (_residuals(terms, target, weights) ** 2 @ weights for terms in (design[:1], design))
+    [without], [within] = (residuals_of(terms, target, weights) ** 2 @ weights for terms in (design[:1], design))
     return bool(np.count_nonzero(weights) * (without - within) > 2 * len(design) * within)
 
 
@@ -125,6 +119,8 @@ def _leading_components(predicted: tk.Floats) -> tk.Floats:
 
 def _match(known: tk.Floats, gaps: tk.Floats, weights: tk.Floats, count: int, rng: np.random.Generator) -> tk.Indices:
     """One of each gap's nearest known rows, drawn in proportion to its weight. Scores have shape (rows, scores)."""
+    from scipy.spatial import KDTree  # a table without gaps need not wait for it
+
     pool = rng.permutation(weights.nonzero()[0])[: max(ENOUGH_DONORS, 2 * len(gaps))]
     # Jitter breaks ties, or all gaps with one pattern of discrete predictors would share the same few donors.
     offered, wanted = (scores + 1e-6 * rng.random(scores.shape) for scores in (known[pool], gaps))

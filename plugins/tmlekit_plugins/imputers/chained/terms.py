@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 import tmlekit as tk
 
@@ -51,9 +50,10 @@ class Encoded:
             main = standardised((values[:, None] == commonest).astype(float))
         else:
             main = standardised(values)[:, None]
-            if len(np.unique(values)) > FEW_VALUES:
+            _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+            if len(counts) > FEW_VALUES:
                 main = standardised(main.clip(-FARTHEST, FARTHEST))
-                ranks = (rankdata(values) - 0.5) / len(values)
+                ranks = (counts.cumsum() - counts / 2)[position] / len(values)
                 curves = standardised(np.column_stack([ndtri(ranks), ranks, np.abs(main - np.median(main))]))
         return cls(column, known, column.gaps.nonzero()[0], main, curves)
 
