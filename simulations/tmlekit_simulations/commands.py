@@ -36,7 +36,7 @@ def whole_numbers(text: str) -> list[int]:
 
 @click.command("check")
 @click.option("--scenario", "scenarios", type=component, multiple=True, default=CHECK_SCENARIOS, show_default=True)
-@click.option("--method", type=click.Choice(["tmle", "aipw", "ipw", "g_computation"]), default="tmle")
+@click.option("--method", type=component, help="tmle (the default), aipw, ipw, g_computation, or another method.")
 @click.option("--link", type=component, help="A name, or a JSON object with a name and options.")
 @click.option("--fluctuation", type=click.Choice(["weighted", "covariate", "single"]))
 @click.option("--outcome-learner", type=component, default="glm", show_default=True)
@@ -50,21 +50,18 @@ def whole_numbers(text: str) -> list[int]:
 @click.option("--margin", type=float, help="The largest tolerable bias.  [default: half an empirical standard error]")
 @click.option("--seed", type=int)
 @jobs_option
-def check(scenarios: tuple[Any, ...], method: str, **given: Any) -> None:
+def check(scenarios: tuple[Any, ...], **given: Any) -> None:
     """Check that an estimator is doubly robust.
 
     The exit code is 0 if every scenario passes, 1 if any fails, and 3 if the check is inconclusive.
     """
-    from tmlekit_simulations.baselines import BASELINES
-
     given = {name: value for name, value in given.items() if value is not None}
     names = given.keys() & tk.TMLE.model_fields.keys() - {"seed", "n_jobs"}
     tmle = tk.TMLE(**{name: given.pop(name) for name in names})
-    estimator = tmle if method == "tmle" else BASELINES[method](tmle)
     own_learners = (tmle.outcome_learner, tmle.propensity_learner) != ("glm", "glm")
     verdicts = set()
     for scenario in [sim.get_scenario(spec) for spec in scenarios]:
-        result = sim.check_double_robustness(estimator, scenario, keep_learners=own_learners, **given)
+        result = sim.check_double_robustness(tmle, scenario, keep_learners=own_learners, **given)
         click.echo(f"{result}\n")
         verdicts.add(result.verdict)
     verdict = next(worst for worst in ("fail", "inconclusive", "pass") if worst in verdicts)

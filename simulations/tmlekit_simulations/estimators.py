@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tmlekit as tk
-from tmlekit_simulations.baselines import BASELINES, OnSameFits, Solver, Unadjusted
+from tmlekit_simulations.baselines import BASELINES, OnSameFits, Unadjusted
 from tmlekit_simulations.cell_means import CellMeans
 from tmlekit_simulations.scenario import Scenario, Specification
 
@@ -71,17 +71,16 @@ class Fits:
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """A TMLE, or another solver on its fits."""
+    """A TMLE or another method, on fits that it may share."""
 
     fits: Fits
     estimator: tk.TMLE
-    solver: Solver | None
     intervals: bool
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """What decides its rows, whichever estimators it shares fits with."""
-        return self.estimator, self.fits.analysis.roles, self.solver, self.intervals
+        return self.estimator, self.fits.analysis.roles, self.intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +127,7 @@ def description(given: Any) -> dict[str, Any]:
         given = given.estimator
     if not isinstance(inner, tk.TMLE):
         return described | {"method": getattr(given, "__name__", type(given).__name__)}
-    hidden = ("n_jobs", "progress", *(("link", "fluctuation", "prediction_clip") if given is not inner else ()))
+    hidden = ("n_jobs", "progress", *(() if inner.method == "tmle" else ("link", "fluctuation", "prediction_clip")))
     options = (
         f"{name}={value}" for name, value in tk.describe(inner).items() if name not in hidden and value is not None
     )
@@ -160,9 +159,9 @@ def _bind(label: str, given: Any, scenario: Scenario, shared: list[Fits]) -> Bou
         if scenario.saturated and estimator.outcome_learner == "glm":
             estimator = estimator.replace(outcome_learner=CellMeans())
         estimator = _restricted(estimator, *columns)
-    if type(estimator).fit is not tk.TMLE.fit and given.solver is None:
+    if type(estimator).fit is not tk.TMLE.fit:
         return _called(label, estimator, analysis, None)
-    return Solved(_share(estimator, analysis, shared), estimator, given.solver, given.intervals)
+    return Solved(_share(estimator, analysis, shared), estimator, given.intervals)
 
 
 def _share(estimator: tk.TMLE, analysis: tk.Analysis, shared: list[Fits]) -> Fits:
@@ -173,8 +172,8 @@ def _share(estimator: tk.TMLE, analysis: tk.Analysis, shared: list[Fits]) -> Fit
     for fits in shared:
         if fits.analysis.roles == analysis.roles and fits.estimator.shares_nuisance_with(estimator):
             return fits
-    # "single" refuses some estimands before fitting, which must not fail the others that share these fits.
-    shared.append(Fits(estimator.replace(fluctuation="weighted"), analysis))
+    # A form or a method may refuse a design before fitting, which must not fail the others that share these fits.
+    shared.append(Fits(estimator.replace(fluctuation="weighted", method="tmle"), analysis))
     return shared[-1]
 
 

@@ -113,8 +113,7 @@ class Job:
         return self.scenario.generator(self.seed, size, replicate, stream)
 
     def _solve(self, nuisance: tk.Nuisance, bound: Solved) -> Answer:
-        result = bound.estimator.target(nuisance, bound.solver) if bound.solver else bound.estimator.target(nuisance)
-        found = self._read(result)
+        found = self._read(bound.estimator.target(nuisance))
         if not bound.intervals:
             found = [(numbers[0], nan, nan, nan, nan, *numbers[5:]) for numbers in found]
         return Answer(found, {})

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import pydantic
 
 import tmlekit as tk
-from tmlekit_simulations.baselines import BASELINES
+from tmlekit_simulations.baselines import BASELINES, OnSameFits
 from tmlekit_simulations.estimators import WithModels, model_grid
 from tmlekit_simulations.scenario import Scenario, Specification, get_scenario, grid
 from tmlekit_simulations.study import Study
@@ -124,16 +124,16 @@ def _estimators(label: str, entry: dict[str, Any], defaults: dict[str, Any]) -> 
     _check_keys(entry)
     options = defaults | entry
     keys = EstimatorKeys(**{key: options.pop(key) for key in EstimatorKeys.model_fields if key in options})
-    method, methods = keys.method, ["tmle", *BASELINES]
-    if isinstance(method, str) and method not in methods:
-        raise tk.OptionError(f"There is no `method` {method!r}. {tk.did_you_mean(method, methods)}")
-    if "method" not in defaults | entry and label.casefold() in BASELINES:
-        raise tk.OptionError(f'This would be a TMLE under a baseline\'s name. Add method = "{label.casefold()}".')
-    if method == "tmle":
-        estimator: Any = tk.TMLE(**options)
-    elif isinstance(method, str) and method != "unadjusted":
-        intervals: dict[str, Any] = {} if keys.intervals is None else {"intervals": keys.intervals}
-        estimator = BASELINES[method](tk.TMLE(**options), **intervals)
+    method = keys.method
+    methods = {entry.name for entry in tk.get_registry().entries("method")} | BASELINES.keys()
+    if isinstance(method, str) and ":" not in method and method not in methods:
+        raise tk.OptionError(f"There is no `method` {method!r}. {tk.did_you_mean(method, sorted(methods))}")
+    if "method" not in defaults | entry and label.casefold() in methods - {"tmle"}:
+        raise tk.OptionError(f'This would be a TMLE under another method\'s name. Add method = "{label.casefold()}".')
+    if isinstance(method, str | dict) and method != "unadjusted":
+        estimator: Any = tk.TMLE(method=method, **options)
+        if keys.intervals is False:
+            estimator = OnSameFits(estimator, intervals=False)
     elif unused := entry.keys() & options.keys():
         raise tk.OptionError(f"This `method` takes no options, so {min(unused)!r} would be ignored.")
     else:
