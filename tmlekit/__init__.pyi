@@ -29,6 +29,7 @@ from .data.long import widen as widen
 from .data.outcome import Outcome as Outcome
 from .data.sample import Endpoint as Endpoint
 from .data.sample import Sample as Sample
+from .data.time_to_event import TimeToEvent as TimeToEvent
 from .data.treatment import Treatment as Treatment
 from .engine.fluctuate import Fluctuation as Fluctuation
 from .engine.fluctuate import fluctuate as fluctuate
@@ -62,12 +63,13 @@ from .estimands.policies import Policy as Policy
 from .estimands.policies import Shift as Shift
 from .estimands.policies import Static as Static
 from .estimands.policies import Stochastic as Stochastic
+from .estimands.restricted import RestrictedMean as RestrictedMean
+from .estimands.restricted import TimeLost as TimeLost
 from .estimands.standard import Difference as Difference
 from .estimands.standard import Function as Function
 from .estimands.standard import Mean as Mean
 from .estimands.standard import OddsRatio as OddsRatio
 from .estimands.standard import Ratio as Ratio
-from .estimands.standard import RestrictedMean as RestrictedMean
 from .estimands.subgroups import Subgroups as Subgroups
 from .estimator import TMLE as TMLE
 from .estimator import Targeting as Targeting

@@ -72,6 +72,13 @@ class RestrictedMeanDifference(AgainstReference):
         return tk.Difference(tk.RestrictedMean(tk.Static(level)), tk.RestrictedMean(tk.Static(reference))).plan(planner)
 
 
+class TimeLostDifference(AgainstReference):
+    """The difference in mean time lost to the event, up to each horizon: the area between the curves of risk."""
+
+    def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
+        return tk.Difference(tk.TimeLost(tk.Static(level)), tk.TimeLost(tk.Static(reference))).plan(planner)
+
+
 class MeanOfEachArm(tk.Options):
     """The mean outcome, or the risk, if everybody were given each level in turn."""
 
@@ -103,5 +110,6 @@ ESTIMANDS: tk.Factories = {
     "or": MarginalOddsRatio,
     "mean": MeanOfEachArm,
     "rmst": RestrictedMeanDifference,
+    "time_lost": TimeLostDifference,
     "incremental": tk.Incremental,
 }

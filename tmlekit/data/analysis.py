@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -10,6 +10,7 @@ from tmlekit._base.errors import OptionError
 from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.outcome import OutcomeKind
 from tmlekit.data.roles import Roles, as_list, assign_roles
+from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
 
@@ -17,8 +18,8 @@ from tmlekit.plugin.options import Options
 class Analysis(Options):
     """The arguments of ``TMLE.fit``. Over time, each role takes a list with an entry per step."""
 
-    outcome: Names
-    """A column; or a list of 0/1 columns for survival. A missing outcome counts as not observed."""
+    outcome: Annotated[Names, pydantic.BeforeValidator(TimeToEvent.if_meant)]
+    """A column, a ``tk.TimeToEvent``, or a 0/1 column for each step. A missing outcome counts as not observed."""
     treatment: Names
     """A column or a list. A lone treatment with a list of outcomes is given once, at the start."""
     covariates: Names

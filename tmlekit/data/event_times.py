@@ -14,6 +14,7 @@ from tmlekit.data.time_to_event import DAYS_IN, TimeToEvent
 
 LOST, EVENT, COMPETING = 0, 1, 2
 MOST_STATUSES = 20
+LAST_ROWS = 10
 KEPT_BITS = 40  # of a time, so that 0.1 + 0.2 ties with 0.3
 
 
@@ -31,8 +32,23 @@ class EventTimes:
     competing: tuple[Any, ...]
     """The statuses that compete."""
 
-    def at_risk(self, times: Floats, among: Mask) -> Indices:
+    def named(self, time: float) -> str:
+        """Such as "5 years", or "time 5"."""
+        if self.unit is None:
+            return f"time {time:g}"
+        return f"{time:g} {self.unit.removesuffix('s') if time == 1 else self.unit}"
+
+    def runs_out_by_events(self, among: Mask, time: float) -> bool:
+        """Whether few of some rows reach a time only because of events: none of the last to leave was lost."""
+        exits, endings = self.exit[among], self.ending[among]
+        if np.count_nonzero(exits >= time) >= LAST_ROWS:
+            return False
+        last = exits >= np.sort(exits)[-LAST_ROWS:][0]
+        return not (last & (endings == LOST)).any()
+
+    def at_risk(self, times: Any, among: Mask) -> Indices:
         """How many of some rows are at risk at each of these times."""
+        times = without_rounding_errors(times)
         left = np.searchsorted(np.sort(self.exit[among]), times)
         if self.entry is None:
             return np.asarray(np.count_nonzero(among) - left)

@@ -9,6 +9,7 @@ from typing import Any
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.arguments import is_list
+from tmlekit.data.time_to_event import TimeToEvent
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Roles:
     cluster: Name | None = None
     fold: Name | None = None
     strata: Name | None = None
+    time_to_event: TimeToEvent | None = None  # there is then one step, whose outcome is the column of times
 
     @property
     def treatments(self) -> list[Name]:
@@ -46,6 +48,8 @@ class Roles:
         roles = {"a covariate": self.all_covariates, "the treatment": self.treatments}
         for role, field in (("the outcome", "outcome"), ("observed", "observed"), ("a competing event", "competing")):
             roles[role] = [name for step in self.steps if (name := getattr(step, field)) is not None]
+        if self.time_to_event is not None:
+            roles["the outcome"] = self.time_to_event.columns
         return roles
 
     @property
@@ -75,9 +79,13 @@ def assign_roles(
     **design: Name,
 ) -> Roles:
     """Line the arguments of ``fit`` up by step. A lone treatment comes first; a lone outcome, last."""
+    time_to_event = outcome if isinstance(outcome, TimeToEvent) else None
+    if time_to_event is not None:
+        _refuse_steps(treatment, time_varying=time_varying, observed=observed, competing=competing, attended=attended)
+        outcome = [time_to_event.time]
     outcomes, treatments = as_list(outcome), as_list(treatment)
     count = max(len(outcomes), len(treatments), len(as_list(observed)))
-    survival = len(outcomes) > 1 or competing is not None
+    survival = len(outcomes) > 1 or competing is not None or time_to_event is not None
     if not outcomes or not treatments or treatments[0] is None or None in outcomes:
         raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
     if covariates is None:
@@ -109,7 +117,9 @@ def assign_roles(
         if came is not None:
             steps.append(StepRoles((), None, came, None, None, interim=True))
         steps.append(StepRoles(*names))
-    roles = Roles(tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, **design)
+    roles = Roles(
+        tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, time_to_event=time_to_event, **design
+    )
     _refuse_double_roles(roles)
     return roles
 
@@ -118,6 +128,17 @@ def as_list(value: Any) -> list[Name]:
     if isinstance(value, set | frozenset):
         raise OptionError("Give columns as a list: a set has no order.")
     return [] if value is None else list(value) if is_list(value) else [value]
+
+
+def _refuse_steps(treatment: Any, **by_step: Any) -> None:
+    given = [f"`{argument}`" for argument, names in by_step.items() if names is not None]
+    if len(as_list(treatment)) > 1:
+        given.append("a list of treatments")
+    if given:
+        raise OptionError(
+            f"tk.TimeToEvent cannot be combined with {given[0]}: it has one treatment, given at time zero, and its "
+            "status says who was lost and who had a competing event. For visits, use tk.widen with a grid."
+        )
 
 
 def _refuse_double_roles(roles: Roles) -> None:

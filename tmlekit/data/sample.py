@@ -12,6 +12,7 @@ from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.covariates import encode_covariate, read_covariate
 from tmlekit.data.design import BASELINE, Design, Encoded, encode_matrix
+from tmlekit.data.event_times import EVENT, LOST, EventTimes, read_event_times
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
@@ -29,6 +30,8 @@ class Endpoint:
     """The step at whose end it is known, from 0."""
     horizon: float
     """That moment, as the user counts time."""
+    is_time_lost: bool = False
+    """If so, it is not whether there was an event, but the share of the horizon that comes after one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,7 @@ class Sample:
     carrying: Floats | None = None  # with sites, a factor for each row's first density ratio: see carrying_weights
     imputed: tuple[tuple[Name, int], ...] = ()  # how many values of each column were drawn by the imputer
     splits_clusters: bool = False  # the models have an effect for each cluster, so every fold needs rows of each
+    times: EventTimes | None = None  # of a time to an event, whose step has only the events seen by the last horizon
 
     @property
     def size(self) -> int:
@@ -65,6 +69,8 @@ class Sample:
     @property
     def lost(self) -> int:
         """How many rows have a missing outcome or were lost to follow-up."""
+        if self.times is not None:
+            return int(self.times.ended_by(self.endpoints[-1].horizon, LOST).sum())
         return sum(int((~step.observed).sum()) for step in self.steps)
 
 
@@ -74,7 +80,7 @@ def read_sample(
     """Check and encode a table. A covariate in ``by_level`` keeps an indicator per level, unless listed as a site."""
     roles = analysis.roles
     table.require([*roles.columns, *extra_columns])
-    steps = follow(table, roles)
+    steps, endpoints, event_times = _follow_up(table, analysis)
     if roles.survival:
         is_binary = analysis.outcome_kind in (None, "binary") and analysis.outcome_bounds in (None, (0, 1))
         if analysis.event is not None or not is_binary:
@@ -119,13 +125,28 @@ def read_sample(
         analysis.event,
         analysis.history,
         strata,
-        tuple(Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None),
+        endpoints,
+        times=event_times,
     )
     sample, encoded = _with_sites(sample, encoded, analysis, by_level)
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)
     oldest = _oldest_steps(roles, analysis.history)
     return sample, Design(encode_matrix(encoded, at_risk), variables_in_order, times, at_risk, extras, oldest)
+
+
+def _follow_up(table: Table, analysis: Analysis) -> tuple[list[FollowUp], tuple[Endpoint, ...], EventTimes | None]:
+    """The steps and the endpoints. The last endpoint is always the outcome itself, at the last horizon."""
+    roles, outcome = analysis.roles, analysis.roles.time_to_event
+    if outcome is None:
+        endpoints = [Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None]
+        return follow(table, roles), tuple(endpoints), None
+    if analysis.event is not None:
+        raise OptionError("For a time to an event, give `event` to tk.TimeToEvent and not to fit.")
+    times, everybody = read_event_times(table, outcome), np.ones(len(table.rows), dtype=bool)
+    step = FollowUp(table.rows, everybody, ~everybody, times.ended_by(outcome.horizons[-1], EVENT).astype(float))
+    endpoints = [Endpoint(0, horizon, is_time_lost) for is_time_lost in (True, False) for horizon in outcome.horizons]
+    return [step], tuple(endpoints), times
 
 
 def _with_sites(

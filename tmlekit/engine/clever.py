@@ -13,7 +13,7 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit.data.sample import Sample
-from tmlekit.engine.nuisance import Predictions
+from tmlekit.engine.nuisance import Predictions, Selection
 from tmlekit.engine.tracks import Stage, Track
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.plan import MeanKey, Plan, Population
@@ -34,7 +34,9 @@ def lay_tracks(
 ) -> list[Track]:
     """A track for each mean of the plan, under these sampling weights."""
     everybody = np.ones(sample.size)
-    measures = [_measure(population, everybody, weights) for population in plan.populations]
+    if (selection := predictions.selection) is not None:
+        weights = selection.weights if weights is None else weights * selection.weights
+    measures = [_measure(population, everybody, weights, selection) for population in plan.populations]
     by_arm: dict[tuple[int, int], list[Stage]] = {}
     tracks = []
     for key in plan.means:
@@ -50,7 +52,9 @@ def lay_tracks(
     return tracks
 
 
-def _measure(population: Population, everybody: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
+def _measure(
+    population: Population, everybody: Floats, weights: Floats | None, selection: Selection | None
+) -> tuple[Floats, Floats, Floats]:
     """Each row's weight h before the first step, its share in the population's mean, and its sampling weight."""
     start = everybody if population.subgroup is None else population.subgroup.astype(float)
     members = everybody if population.mask is None else population.mask.astype(float)
@@ -60,6 +64,8 @@ def _measure(population: Population, everybody: Floats, weights: Floats | None) 
         start = start * population.weights / unit
         term = 0.0 if population.propensity_term is None else population.propensity_term
         members = members * (population.weights + term) / unit
+    if selection is not None:
+        members = members * (1 + selection.terms)
     if weights is None and population.mask is None and population.weights is None:
         return start, members, everybody
     weights = everybody if weights is None else weights

@@ -8,6 +8,7 @@ from tmlekit._base.workers import Workers
 from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
 from tmlekit.engine import fitted_policies
+from tmlekit.engine.hazards.cohort import count_hazards, fit_time_to_event
 from tmlekit.engine.models import Learners, Models
 from tmlekit.engine.nuisance import Fit, Predictions
 from tmlekit.engine.outcome_models import PseudoOutcomes, fit_outcome, predict_outcome, regressions
@@ -30,6 +31,8 @@ def fit_models(
 ) -> Fit:
     """Cross-fit the models of every step, from the last to the first, in one split into folds."""
     models = Models(sample, design, learners, weights, seed, workers, keep_models, Predictions(folds))
+    if sample.times is not None:
+        models = fit_time_to_event(models, plan)
     by_step: list[list[Assignment]] = []
     pseudo_outcomes: PseudoOutcomes = {}
     for step in reversed(range(len(sample.steps))):
@@ -46,7 +49,7 @@ def count_models(sample: Sample, plan: Plan) -> int:
     per_treatment = len(plan.policies) if sample.treatment.levels is None else 1
     outcomes = sum(len(list(regressions(sample, plan, step))) for step in range(len(sample.steps)))
     losses = sum(not step.observed.all() for step in sample.steps)
-    return outcomes + losses + per_treatment * len(sample.roles.treatments)
+    return count_hazards(sample) + outcomes + losses + per_treatment * len(sample.roles.treatments)
 
 
 def _fit_step(models: Models, plan: Plan, step: int, later: PseudoOutcomes) -> tuple[list[Assignment], PseudoOutcomes]:

@@ -16,10 +16,10 @@ from tmlekit.data.sample import Sample
 from tmlekit.data.treatment import Treatment
 from tmlekit.engine.nuisance import Predictions
 from tmlekit.estimands.assignment import Assignment
-from tmlekit.learning.contract import FoldedTask, Learner, TargetKind, Task
+from tmlekit.learning.contract import FoldedTask, Learner, Rate, TargetKind, Task
 from tmlekit.learning.crossfit import CrossFit, cross_fit
 
-Modelled = Outcome | Treatment | Literal["observed"]
+Modelled = Outcome | Treatment | Literal["observed"] | Rate
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Learners:
     observation: Learner
 
     def of(self, modelled: Modelled) -> Learner:
-        if isinstance(modelled, Outcome):
+        if isinstance(modelled, Outcome) or modelled == "event rate":
             return self.outcome
         return self.propensity if isinstance(modelled, Treatment) else self.observation
 

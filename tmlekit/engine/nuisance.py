@@ -17,6 +17,18 @@ from tmlekit.learning.contract import LearnerReport, Predictor
 
 
 @dataclass(frozen=True, eq=False)
+class Selection:
+    """What makes the rows that survived to a late entry stand for everybody. Arrays have shape (rows,)."""
+
+    weights: Floats
+    """1 over the chance of being event-free at entry. They multiply the sampling weights."""
+    terms: Floats
+    """The first-order correction of each weight, as a share of it, since that chance is estimated."""
+    cap: float
+    """No weight is above this."""
+
+
+@dataclass(frozen=True, eq=False)
 class Predictions:
     """Held-out predictions from one split into folds. Arrays have shape (branches, rows at risk) unless noted."""
 
@@ -32,6 +44,10 @@ class Predictions:
     """By (policy, endpoint, step), the outcome regression Q."""
     endpoint_values: dict[int, Floats] = field(default_factory=dict)
     """By endpoint, if the models had to work it out: its value for each row at risk at its step."""
+    under_observation: dict[int, Floats] = field(default_factory=dict)
+    """By policy, for a time to an event: the chance of being under observation at the last horizon, if event-free."""
+    selection: Selection | None = None
+    """Set if some rows entered late."""
     reports: dict[str, LearnerReport] = field(default_factory=dict)
     """By model, what it wants the analyst to see."""
     models: dict[str, list[Predictor]] = field(default_factory=dict)

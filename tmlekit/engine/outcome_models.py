@@ -29,6 +29,8 @@ class Regression(NamedTuple):
 
 def regressions(sample: Sample, plan: Plan, step: int) -> Iterator[Regression]:
     """Policies share a regression unless a later treatment has already set them apart."""
+    if sample.times is not None:
+        return  # the hazards have given every prediction
     sharing: dict[tuple[int, int | None], list[int]] = defaultdict(list)
     for policy, endpoint in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
         if (last := sample.endpoints[endpoint].step) >= step:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tmlekit._base.arrays import Mask
 from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.event_times import EventTimes, without_rounding_errors
 from tmlekit.data.sample import Sample
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.plan import Plan
@@ -39,7 +40,24 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                     f"All rows{among} that follow the policy {name!r} lie in one cluster of {sample.roles.cluster!r}, "
                     "so the variance of its mean cannot be estimated. That needs at least 2 clusters."
                 )
+            if sample.times is not None:
+                _require_follow_up(f"{name!r}{among}", following, sample, sample.times)
             following = following[step.continues]
+
+
+def _require_follow_up(name: str, following: Mask, sample: Sample, times: EventTimes) -> None:
+    """Each arm has its own hazards, so each that a policy gives must reach the last horizon."""
+    horizon, levels = sample.endpoints[-1].horizon, sample.treatment.levels
+    arms = np.zeros(sample.size) if levels is None else np.asarray(sample.received[0])
+    for code in np.flatnonzero(np.bincount(arms[following].astype(np.intp))):
+        among = following & (arms == code)
+        end = times.exit[among].max()
+        if end < without_rounding_errors(horizon) and not times.runs_out_by_events(among, horizon):
+            arm = "" if levels is None else f" in the arm {sample.roles.treatments[0]} = {levels[code]!r}"
+            raise DataError(
+                f"The horizon {horizon:g} is beyond the follow-up{arm}, which ends at {times.named(end)} for the "
+                f"policy {name}. Its risk there would be pure extrapolation: choose an earlier horizon."
+            )
 
 
 def _gives_several_levels(assignment: Assignment) -> bool:

@@ -88,6 +88,8 @@ class Plan:
     """The version of each registered estimand that was used."""
     sources: tuple[Policy, ...] = ()
     """The policies themselves. A saved plan does not hold them."""
+    time_lost: tuple[int, ...] = ()
+    """The endpoints that are shares of time lost. Any others are the outcome itself."""
 
     @property
     def families(self) -> list[str]:

@@ -64,6 +64,7 @@ class Requests:
     populations: dict[Hashable, Population] = field(default_factory=dict)
     means: dict[MeanKey, int] = field(default_factory=dict)
     plugins: dict[str, str] = field(default_factory=dict)
+    times: dict[tuple[str, int], Formula] = field(default_factory=dict)  # shown in place of a mean share of time lost
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,8 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
     by_label: dict[str, list[Quantity]] = {}
     for label, estimand in estimands.items():
         for position, endpoint in enumerate(sample.endpoints):
+            if endpoint.is_time_lost:
+                continue
             planned = Planner(sample, table, requests, position).plan(estimand)
             for quantity in _quantities(label, endpoint.horizon, planned):
                 by_label.setdefault(quantity.label, []).append(quantity)
@@ -39,12 +41,23 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
         for policy, name in zip(requests.policies, names, strict=True)
     )
     populations, sources = tuple(requests.populations.values()), tuple(requests.policies)
-    plan = Plan(names, assignments, populations, tuple(requests.means), (), requests.plugins, sources)
+    time_lost = tuple(position for position, endpoint in enumerate(sample.endpoints) if endpoint.is_time_lost)
+    plan = Plan(names, assignments, populations, tuple(requests.means), (), requests.plugins, sources, time_lost)
     shown = {quantity.formula.mean for quantity in quantities}
     for index, key in enumerate(plan.means):
-        if index not in shown and populations[key.population].basis is None:
+        if index not in shown and populations[key.population].basis is None and key.endpoint not in time_lost:
             horizon = sample.endpoints[key.endpoint].horizon
             quantities.append(Quantity(plan.mean_label(key), horizon, Formula("mean", mean=index), requested=False))
+    formulas = {
+        quantity.formula
+        for quantity in quantities
+        if len(quantity.formula.parts) == 1 and quantity.formula.coefficients
+    }
+    for (measure, index), formula in requests.times.items():
+        if formula not in formulas:
+            key = plan.means[index]
+            label = measure + plan.mean_label(key).removeprefix("mean")
+            quantities.append(Quantity(label, sample.endpoints[key.endpoint].horizon, formula, requested=False))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
     require_followers(plan, sample)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import numpy as np
-
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.outcome import Outcome
@@ -36,28 +34,6 @@ class Mean:
         for name, value in (self.subgroup or {}).items():
             planner = planner.within(f"{name}={value}", planner.baseline(name).isin([value]).to_numpy(dtype=bool))
         return planner.mean(self.policy, treated_with=self.treated_with)
-
-
-@dataclass(frozen=True)
-class RestrictedMean:
-    """Mean time free of the event up to each horizon h: the sum over t <= h of (time t - time t-1) (1 - risk t-1)."""
-
-    policy: Any
-    """Such as ``tk.Static(1)``."""
-    _: KW_ONLY
-    times: Sequence[float] | None = None
-    """When each step ends; 1, 2, 3, ... by default."""
-
-    def plan(self, planner: Planner) -> Formula:
-        count, reached = len(planner.sample.endpoints), planner.endpoint + 1
-        if not planner.sample.roles.survival:
-            raise OptionError("A restricted mean survival time needs a list of outcomes, one for each step.")
-        lengths = np.diff([0, *(range(1, count + 1) if self.times is None else self.times)]).astype(float)
-        if len(lengths) != count or not (lengths > 0).all():
-            raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
-        risks = tuple(planner.at(endpoint).mean(self.policy) for endpoint in range(reached))
-        coefficients = (*(-lengths[1:reached]).tolist(), 0.0)
-        return Formula("sum", risks, coefficients=coefficients, constant=float(lengths[:reached].sum()))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track, effective_size
 from tmlekit.inference.estimates import Inference, Targeted
+from tmlekit.inference.follow_up import follow_up_problems
 from tmlekit.inference.positivity import positivity_problems
 from tmlekit.inference.units import Units
 
@@ -43,7 +44,12 @@ def cautions(
         reports = fit.predictions.reports
         messages += [f"In the {name} model: {text}" for name, report in reports.items() for text in report.warnings]
     positivity = map(PositivityWarning, positivity_problems(nuisance.fits[0], tracks))
-    return [*nuisance.warnings, *positivity, *map(TmlekitWarning, dict.fromkeys(messages))]
+    return [
+        *nuisance.warnings,
+        *positivity,
+        *follow_up_problems(nuisance.fits[0], tracks),
+        *map(TmlekitWarning, dict.fromkeys(messages)),
+    ]
 
 
 def last_tracks(inference: Inference) -> dict[str, Track]:

@@ -67,10 +67,10 @@ def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
 def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
     """The means, with each risk curve replaced by the nearest that never falls: no farther from the truth."""
     values = np.array([mean.value for mean in means])
-    curves: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+    curves: dict[tuple[int, int, bool], dict[int, int]] = defaultdict(dict)
     for index, key in enumerate(plan.means):
         if plan.populations[key.population].basis is None:
-            curves[key.arm][key.endpoint] = index
+            curves[*key.arm, key.endpoint in plan.time_lost][key.endpoint] = index
     for by_endpoint in curves.values():
         curve = [by_endpoint[endpoint] for endpoint in sorted(by_endpoint)]
         if len(curve) > 1 and (np.diff(values[curve]) < 0).any():

@@ -17,6 +17,8 @@ from tmlekit.data.outcome import Outcome
 from tmlekit.data.treatment import Treatment
 
 TargetKind = Literal["continuous", "binary", "fractional", "categorical"]
+# For a time to an event: a fractional target, with weights, whose odds are a row's relative rate.
+Rate = Literal["event rate", "observation rate"]
 ALL_KINDS: frozenset[TargetKind] = frozenset(get_args(TargetKind))
 
 
@@ -56,7 +58,7 @@ class Task:
     classes: int = 0  # set if categorical; a class may be absent from the rows
     step: int = 0  # the time step, from 0
     workers: Workers = field(default_factory=Workers)
-    models: Outcome | Treatment | Literal["observed"] | None = None  # what the target stands for
+    models: Outcome | Treatment | Literal["observed"] | Rate | None = None  # what the target stands for
     is_pseudo_outcome: bool = False  # predictions made after a later treatment, which are smoother than an outcome
 
     @property

@@ -100,7 +100,7 @@ class Known(tk.Options):
         options = [given.values() if isinstance(given, dict) else [given] for given in (self.propensity, self.observed)]
         columns = [chance for chances in options for chance in chances if isinstance(chance, str)]
         inner = tk.Supports.of(self.otherwise)
-        kinds = tk.ALL_KINDS - {"continuous", "fractional"}
+        kinds = tk.ALL_KINDS - {"continuous"}
         return replace(inner, kinds=kinds, extra_columns=(*inner.extra_columns, *columns))
 
     def fit(self, task: tk.Task) -> tk.Predictor:
@@ -111,7 +111,13 @@ class Known(tk.Options):
         if task.models == "observed" and self.observed is not None:
             stays = ByReceivedArm.of(self.observed, task.features) if isinstance(self.observed, dict) else self.observed
             return [_checked(GivenChances([None, stays]), task, ["lost", "observed"])] * folded.count
-        if task.models == "observed" or (isinstance(task.models, tk.Treatment) and self.propensity is None):
+        if task.models == "observation rate" and self.observed is not None:
+            raise tk.OptionError(
+                "One known chance of being `observed` cannot describe a time to an event. Leave it out."
+            )
+        if task.models in ("observed", "observation rate") or (
+            isinstance(task.models, tk.Treatment) and self.propensity is None
+        ):
             return tk.cross_fit(self.otherwise, folded).predictors
         if not isinstance(task.models, tk.Treatment):
             raise tk.OptionError("`known` holds propensities. For an outcome, use `predictions`.")
@@ -169,6 +175,8 @@ class Predictions(tk.Options):
         return replace(EVERYTHING, kinds=tk.ALL_KINDS - {"categorical"}, extra_columns=tuple(self.columns.values()))
 
     def fit(self, task: tk.Task) -> tk.Predictor:
+        if task.models == "event rate":
+            raise tk.OptionError("`predictions` holds one mean for each arm, but a time to an event needs its hazards.")
         if not isinstance(task.models, tk.Outcome):
             raise tk.OptionError("`predictions` holds outcomes. For propensities, use `known`.")
         return GivenMeans(ByReceivedArm.of(self.columns, task.features), task.models)

@@ -9,7 +9,7 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios import over_time, point, published
+from tmlekit_simulations.scenarios import over_time, point, published, time_to_event
 
 
 def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
@@ -39,5 +39,11 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     over_time.feedback,
     over_time.survival,
     over_time.competing_risks,
+    time_to_event.informative_loss,
+    time_to_event.competing_events,
+    time_to_event.crossing_hazards,
+    time_to_event.rare_events,
+    time_to_event.delayed_entry,
+    time_to_event.yearly_visits,
 ]
 FACTORIES = {factory.__name__: _with_checked_parameters(factory) for factory in _BUILT_IN}

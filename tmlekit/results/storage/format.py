@@ -11,13 +11,15 @@ from typing import Any
 import pandas as pd
 
 from tmlekit._base.errors import PositivityWarning, TmlekitWarning
+from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.roles import Roles, StepRoles
 from tmlekit.data.sample import Endpoint, Sample
+from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import Treatment
 from tmlekit.engine.clever import lay_tracks
-from tmlekit.engine.nuisance import CovariateSummaries, Fit, Nuisance, Predictions
+from tmlekit.engine.nuisance import CovariateSummaries, Fit, Nuisance, Predictions, Selection
 from tmlekit.engine.recursion import MeanEstimate
 from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
@@ -48,6 +50,17 @@ COLUMNS = entry(
     cluster=NAME,
     fold=NAME,
     strata=NAME,
+    time_to_event=entry(
+        TimeToEvent,
+        time=NAME,
+        status=NAME,
+        horizons=many(),
+        event=NAMES,
+        censored=NAMES,
+        entry=NAME,
+        origin=Layout(str),
+        unit=PLAIN,
+    ),
 )
 SAMPLE = entry(
     Sample,
@@ -55,7 +68,8 @@ SAMPLE = entry(
     outcome=entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN),
     treatment=entry(Treatment, levels=NAMES, has_reference=PLAIN, is_yes_no=PLAIN),
     follow_up=("steps", many(entry(FollowUp, rows=PLAIN, observed=PLAIN, continues=PLAIN, outcome=PLAIN))),
-    endpoints=many(entry(Endpoint, step=PLAIN, horizon=PLAIN)),
+    endpoints=many(entry(Endpoint, step=PLAIN, horizon=PLAIN, is_time_lost=PLAIN)),
+    times=entry(EventTimes, exit=PLAIN, ending=PLAIN, entry=PLAIN, unit=PLAIN, competing=NAMES),
     received=many(),
     weights=PLAIN,
     clusters=PLAIN,
@@ -110,6 +124,7 @@ QUESTION = entry(
     populations=many(POPULATION),
     means=many(Layout(list, lambda stored: MeanKey(*stored))),
     quantities=many(QUANTITY),
+    time_lost=many(),
 )
 
 PREDICTIONS = entry(
@@ -120,6 +135,8 @@ PREDICTIONS = entry(
     observation=keyed(many()),
     outcomes=keyed(many()),
     endpoint_values=keyed(),
+    under_observation=keyed(),
+    selection=entry(Selection, weights=PLAIN, terms=PLAIN, cap=PLAIN),
     reports=keyed(item=entry(LearnerReport, candidates=many(), warnings=many())),
 )
 FIT = entry(

@@ -1,0 +1,208 @@
+"""Fits the hazards of a cohort, and gives the engine an outcome and an outcome regression for each endpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.errors import OptionError
+from tmlekit.data.event_times import COMPETING, EVENT, LOST, without_rounding_errors
+from tmlekit.data.features import Features
+from tmlekit.data.sample import Sample
+from tmlekit.engine.clever import auto_bound
+from tmlekit.engine.hazards.cells import Cells
+from tmlekit.engine.hazards.curves import Arm, Block, Curves, Hazards
+from tmlekit.engine.hazards.model import FEWEST_ENDINGS, Hazard, count_fits, fit_hazard
+from tmlekit.engine.hazards.risk_sets import RiskSets
+from tmlekit.engine.models import Modelled, Models
+from tmlekit.engine.nuisance import Selection
+from tmlekit.estimands.assignment import Assignment, OfPropensity
+from tmlekit.estimands.plan import Plan
+
+BLOCK_ROWS = 1 << 13  # worked on at once, so that arrays of cells x rows stay small
+ROUNDING = 1e-11
+
+
+def fit_time_to_event(models: Models, plan: Plan) -> Models:
+    """Fill in every prediction but the propensity, and give the models with the weights to fit that under."""
+    for name, (assignment,) in zip(plan.policies, plan.assignments, strict=True):
+        if assignment.pending is not None and not isinstance(assignment.pending, OfPropensity):
+            raise OptionError(f"The policy {name!r} is learned from the data, which a time to an event does not allow.")
+    cohort = _Cohort(models, [by_step[0] for by_step in plan.assignments])
+    hazards, survival = cohort.fit_hazards()
+    endpoints = sorted({key.endpoint for key in plan.means})
+    predicted, outcomes, watch, entry_terms = cohort.integrate(hazards, survival, endpoints)
+
+    predictions = models.predictions
+    predictions.endpoint_values.update(zip(endpoints, outcomes, strict=True))
+    for policy, endpoint in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
+        predictions.outcomes[policy, endpoint, 0] = cohort.at_branches(predicted[endpoints.index(endpoint)], policy)
+    for policy in range(len(plan.policies)):
+        predictions.under_observation[policy] = cohort.at_branches(watch, policy)
+    if survival is None:
+        return models
+    selection = Selection(1 / survival, entry_terms, 1 / cohort.floor)
+    return replace(models, weights=cohort.weights / survival, predictions=replace(predictions, selection=selection))
+
+
+def count_hazards(sample: Sample) -> int:
+    """About how many learners the hazards need, for showing progress."""
+    if sample.times is None:
+        return 0
+    counts = [*np.bincount(sample.times.ending).tolist(), 0 if sample.times.entry is None else sample.size]
+    return sum(count_fits(count) for count in counts if count >= FEWEST_ENDINGS)
+
+
+class _Cohort:
+    """The table in ticks, and the treatments under which its rows are predicted."""
+
+    def __init__(self, models: Models, assignments: Sequence[Assignment]) -> None:
+        sample = models.sample
+        assert sample.times is not None and sample.received[0] is not None
+        self.models, self.assignments, self.ending = models, assignments, sample.times.ending
+        self.weights = np.ones(sample.size) if models.weights is None else models.weights
+        self.floor = auto_bound(sample.size, following=1, step=0)
+
+        # Tick 0 is the moment before anything happens, so that an event at time 0 has a tick of its own.
+        entry = np.zeros(sample.size) if sample.times.entry is None else sample.times.entry
+        horizons = without_rounding_errors([endpoint.horizon for endpoint in sample.endpoints])
+        is_late = entry > 0
+        times, ticks = np.unique(np.concatenate([sample.times.exit, horizons, entry[is_late]]), return_inverse=True)
+        self.times, self.entry = np.append(0.0, times), np.zeros(sample.size, dtype=np.intp)
+        self.exit, self.horizons, self.entry[is_late] = np.split(ticks + 1, [sample.size, sample.size + len(horizons)])
+        self.reach = int(max(self.horizons.max(), self.entry.max()))
+
+        # Each level has its own baselines. A dose has one, and is predicted as it was and as each policy changes it.
+        self.is_dose = sample.treatment.levels is None
+        if sample.treatment.levels is None:
+            self.treatments = np.array([sample.received[0], *(own.values[-1] for own in assignments)])
+            self.own, self.arms = np.zeros(sample.size, dtype=np.intp), 1
+        else:
+            self.own, self.arms = sample.received[0].astype(np.intp), len(sample.treatment.levels)
+            self.treatments = np.broadcast_to(np.arange(float(self.arms))[:, None], (self.arms, sample.size))
+
+    @cached_property
+    def features(self) -> Features:
+        return self.models.design.features(0, with_treatment=True)
+
+    def fit_hazards(self) -> tuple[Hazards, Floats | None]:
+        """The hazards; and if any row entered late, each row's chance of having been event-free at its entry."""
+        ending, first, always = self.ending, self.entry + 1, range(len(self.times))
+        event = self._fit("event", "event rate", self._sets(first, self.exit, ending == EVENT), always)
+        # Within a tick the event comes first, then competing events, then losses.
+        at_risk = self._sets(first, self.exit - (ending == EVENT), ending == COMPETING)
+        competing = self._fit("competing event", "event rate", at_risk, always)
+        # Later losses are mostly the study's end, which would hide who is lost before it.
+        at_risk = self._sets(first, self.exit - (ending != LOST), ending == LOST)
+        loss = self._fit("loss", "observation rate", at_risk, range(self.reach))
+        if not self.entry.any():
+            return Hazards(event, competing, loss, None), None
+
+        survival = np.ones(len(ending))
+        for arm in range(self.arms):
+            rows = np.flatnonzero(self.own == arm)
+            for hazard in (event, competing):
+                survival[rows] *= np.exp(
+                    -np.vecdot(hazard.accrued(arm, self.entry[rows]), hazard.rates(arm, arm, rows).T)
+                )
+        survival = np.maximum(survival, self.floor)
+        # With these weights the rows stand also for those who had an event before they could enter.
+        waiting = self._sets(np.zeros_like(self.entry), self.entry, np.ones(len(ending), dtype=bool))
+        entry = self._fit("entry", "observation rate", replace(waiting, weights=self.weights / survival), always)
+        return Hazards(event, competing, loss, entry), survival
+
+    def integrate(
+        self, hazards: Hazards, survival: Floats | None, endpoints: Sequence[int]
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Work through the rows in blocks, under each treatment.
+
+        Returns
+        -------
+        predicted
+            Shape (endpoints, treatments, rows).
+        outcomes
+            Shape (endpoints, rows): the unbiased ones.
+        watch
+            Shape (treatments, rows): the chance of being under observation at the last horizon.
+        entry_terms
+            Shape (rows,): the correction of each row's weight for delayed entry, as a share of it.
+        """
+        predicted, watch = np.empty((len(endpoints), *self.treatments.shape)), np.empty(self.treatments.shape)
+        outcomes, entry_terms = np.empty((len(endpoints), len(self.own))), np.zeros(len(self.own))
+        arms = [self._arm(index, hazards) for index in range(self.arms)]
+
+        def fill(job: tuple[int, Indices]) -> None:
+            treatment, rows = job
+            block = Block(arms[0 if self.is_dose else treatment], treatment, rows)
+            expected = self._at_endpoints(block.predicted, block.arm.cells, endpoints)
+            predicted[:, treatment, rows] = _tidy(expected).clip(0, 1)
+            watch[treatment, rows] = block.watch[block.arm.cells.holding(self.horizons.max())]
+            if self.own[rows[0]] != treatment:
+                return
+            weights = 1 / np.maximum(block.watch, np.maximum(self.floor * block.arm.typical_watch, 1e-12))
+            if survival is not None:
+                weights *= survival[rows]  # the engine divides the whole row by it
+            correction = block.correction(self.entry[rows], self.exit[rows], self.ending[rows], weights)
+            outcomes[:, rows] = _tidy(expected + self._at_endpoints(correction, block.arm.cells, endpoints))
+            if survival is not None:
+                entry_terms[rows] = block.entry_correction(correction, self.floor)
+
+        jobs = [
+            (treatment, rows[start : start + BLOCK_ROWS])
+            for treatment in range(len(self.treatments))
+            for rows in (np.flatnonzero(self.own == treatment), np.flatnonzero(self.own != treatment))
+            for start in range(0, len(rows), BLOCK_ROWS)
+        ]
+        self.models.workers.map(fill, jobs)
+        return predicted, outcomes, watch, entry_terms
+
+    def at_branches(self, by_treatment: Floats, policy: int) -> Floats:
+        """From values of shape (treatments, rows), those at a policy's branches."""
+        values = self.assignments[policy].values
+        if self.is_dose:
+            return by_treatment[[0, policy + 1][-len(values) :]]
+        if len(values) == 1 and values.min() == values.max():
+            return by_treatment[int(values[0, 0]), None]
+        return np.take_along_axis(by_treatment, values.astype(np.intp), axis=0)
+
+    def _sets(self, first: Indices, last: Indices, ends: Mask) -> RiskSets:
+        rows = self.models.sample.steps[0].rows
+        return RiskSets(rows, self.own, first, last, ends, self.weights, self.arms, range(len(self.times)))
+
+    def _fit(self, name: str, modelled: Modelled, sets: RiskSets, ticks: range) -> Hazard:
+        def learn(period: int, rows: Indices, target: Floats, weights: Floats) -> Floats:
+            if len(rows) == 0 or self.features.matrix.shape[1] == self.arms - 1:
+                return np.full(self.treatments.shape, 0.5)  # too few endings, or no covariates: the baselines alone
+            spread = np.zeros((2, len(self.own)))
+            spread[:, rows] = target, weights
+            label = f"{name}, period {period}" if period else name
+            model = replace(self.models, weights=spread[1]).fit(
+                label, 0, modelled, self.features, spread[:1], "fractional"
+            )
+            return np.array(model.predict_by_fold(self.features, self.models.predictions.folds, self.treatments))
+
+        return fit_hazard(sets.within(ticks), self.reach, self.own, learn)
+
+    def _arm(self, index: int, hazards: Hazards) -> Arm:
+        own = (self.own == index) & (self.weights > 0)
+        changes = [period.ticks.start - 1 for hazard in hazards[:2] for period in hazard.periods[1:]]
+        baselines = hazards.event.baseline[index], hazards.competing.baseline[index]
+        cells = Cells.cut(self.entry[own], self.exit[own], [*self.horizons, *changes], self.times, *baselines)
+        return Arm(index, hazards, cells)
+
+    def _at_endpoints(self, curves: Curves, cells: Cells, endpoints: Sequence[int]) -> Floats:
+        """Shape (endpoints, rows). Time lost is a share of its horizon, so that every endpoint lies in [0, 1]."""
+        values = []
+        for position in endpoints:
+            endpoint, cell = self.models.sample.endpoints[position], cells.holding(self.horizons[position])
+            values.append(curves.time_lost[cell] / endpoint.horizon if endpoint.is_time_lost else curves.risk[cell])
+        return np.array(values)
+
+
+def _tidy(values: Floats) -> Floats:
+    """Exactly 1 where that is meant, so that an arm in which everybody has had the event is seen as one."""
+    return np.where(np.abs(values - 1) < ROUNDING, 1.0, values)

@@ -1,0 +1,149 @@
+"""One hazard: a baseline for each arm at every tick, times a relative rate for each row that a learner predicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logit
+
+from tmlekit._base.arrays import Floats, Indices
+from tmlekit.engine.hazards.risk_sets import RiskSets
+
+FEWEST_ENDINGS = 10  # with fewer, covariates are left out of the hazard
+ENDINGS_PER_FIT = 2_000
+ENDINGS_PER_SLOPE = 100
+MOST_PERIODS = 3  # of each kind
+SLOPE_PRECISION = 4.0  # a prior with a standard deviation of 0.5 keeps a slope near 1 unless the data say otherwise
+LARGEST_LOG_RATE = 6.0
+
+# Given a period's number (0 if it is the only one), some rows, a fractional target and weights: the held-out
+# predictions for every row of the table under each treatment, shape (treatments, rows).
+Learn = Callable[[int, Indices, Floats, Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """A range of ticks over which a row's relative rate is exp(slope (score - its arm's centre))."""
+
+    ticks: range
+    scores: Floats
+    """The learner's log rates, shape (treatments, rows)."""
+    centres: Floats
+    """Shape (arms,)."""
+    slope: float
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard:
+    """A row gets through a tick with the chance exp(-baseline x relative rate)."""
+
+    baseline: Floats
+    """Shape (arms, ticks)."""
+    periods: tuple[Period, ...]
+
+    @cached_property
+    def cumulative(self) -> Floats:
+        """The baseline summed through each tick."""
+        return self.baseline.cumsum(axis=1)
+
+    def rates(self, treatment: int, arm: int, rows: Indices) -> Floats:
+        """Relative rates under one of the treatments that were predicted. Shape (periods, rows)."""
+        return np.array([_rates(p.scores[treatment, rows] - p.centres[arm], p.slope) for p in self.periods])
+
+    def period_of(self, ticks: Indices) -> Indices:
+        """The period in which each tick lies."""
+        return np.searchsorted([period.ticks.start for period in self.periods], ticks, side="right") - 1
+
+    def accrued(self, arm: int, ticks: Indices) -> Floats:
+        """How much of the baseline each period has contributed by each of these ticks. Shape (ticks, periods)."""
+        starts = [period.ticks.start for period in self.periods]
+        before = np.array([self.cumulative[arm, start - 1] if start else 0.0 for start in starts])
+        return np.asarray(np.clip(self.cumulative[arm, ticks, None], before, [*before[1:], np.inf]) - before)
+
+
+def count_fits(endings: int) -> int:
+    """In how many periods the learner is fitted."""
+    return min(max(endings // ENDINGS_PER_FIT, 1), MOST_PERIODS)
+
+
+def fit_hazard(sets: RiskSets, reach: int, own: Indices, learn: Learn) -> Hazard:
+    """Fit a hazard as far as the tick ``reach``.
+
+    The learner is fitted once, or in up to three periods if endings abound. It judges each row against its arm as a
+    whole, which flattens strong effects, and it cannot see effects that wane within its period. A slope for each of up
+    to three shorter periods mends both.
+
+    Parameters
+    ----------
+    sets
+        Who is at risk, from tick 0.
+    reach
+        The last tick that is needed.
+    own
+        Each row's actual treatment, as a position among those that ``learn`` predicts under.
+    learn
+        Cross-fits the learner.
+    """
+    baseline, periods = np.zeros((sets.arms, reach + 1)), []
+    fits = sets.split(count_fits(int(sets.ends.sum())))
+    for number, fit in enumerate(fits, start=1):
+        if fit.ticks.start > reach:
+            break
+        scores = _log_rates(fit, number if len(fits) > 1 else 0, learn)
+        for part in fit.split(min(int(fit.ends.sum()) // ENDINGS_PER_SLOPE, MOST_PERIODS)):
+            if part.ticks.start > reach:
+                break
+            held_out = scores[own[part.rows], part.rows]
+            sizes = np.bincount(part.arm, part.weights, minlength=sets.arms)
+            centres = np.bincount(part.arm, part.weights * held_out, minlength=sets.arms) / np.where(sizes, sizes, 1)
+            centred = held_out - centres[part.arm]
+            slope = _slope(part, centred)
+            periods.append(Period(part.ticks, scores, centres, slope))
+            needed = baseline[:, part.ticks.start : part.ticks.stop]
+            needed[:] = part.baseline(_rates(centred, slope))[:, : needed.shape[1]]
+    return Hazard(baseline, tuple(periods))
+
+
+def _log_rates(sets: RiskSets, number: int, learn: Learn) -> Floats:
+    """For d endings in an exposure t, the target d / (d + t) with the weight d + t has the rate as its odds."""
+    observed, expected = sets.exposures()
+    usable = np.flatnonzero(expected > 0)
+    if observed.sum() < FEWEST_ENDINGS:
+        usable = usable[:0]
+    observed, expected = observed[usable], expected[usable]
+    # With a mean exposure of one, the task is as noisy as a binary one, which is what learners are tuned for.
+    total = observed + expected * len(usable) / (expected.sum() or 1)
+    chances = learn(number, sets.rows[usable], observed / total, sets.weights[usable] * total)
+    return np.asarray(logit(chances.clip(1e-9, 1 - 1e-9)))
+
+
+def _rates(centred: Floats, slope: float) -> Floats:
+    return np.asarray(np.exp((slope * centred).clip(-LARGEST_LOG_RATE, LARGEST_LOG_RATE)))
+
+
+def _slope(sets: RiskSets, scores: Floats) -> float:
+    """Cox's regression on the held-out scores, by Newton's method. Tied endings count as half gone, as in Efron's."""
+    if np.abs(scores).max(initial=0) < 1e-9:
+        return 1.0
+    scores = scores.clip(-LARGEST_LOG_RATE, LARGEST_LOG_RATE)
+    contested = np.flatnonzero(sets.is_contested)
+    endings = sets.ending(sets.weights).take(contested)
+    observed = sets.ending(sets.weights * scores).take(contested).sum()
+
+    def among_exposed(values: Floats) -> Floats:
+        return sets.at_risk(values).take(contested) - sets.ending(values).take(contested) / 2
+
+    slope = 1.0
+    for _ in range(20):
+        weighted = sets.weights * _rates(scores, slope)
+        total = among_exposed(weighted)
+        mean = among_exposed(weighted * scores) / total
+        variance = among_exposed(weighted * scores**2) / total - mean**2
+        step = (observed - endings @ mean - SLOPE_PRECISION * (slope - 1)) / (endings @ variance + SLOPE_PRECISION)
+        slope += float(np.clip(step, -0.5, 0.5))
+        if abs(step) < 0.01:
+            break
+    return slope

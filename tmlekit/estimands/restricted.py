@@ -1,0 +1,71 @@
+"""Areas under and over the curve of risk: the time lost to an event, and the time free of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tmlekit._base.arrays import Name
+from tmlekit._base.errors import OptionError
+from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.planner import Planner
+from tmlekit.estimands.standard import Mean
+
+
+@dataclass(frozen=True)
+class _Area:
+    policy: Any
+    """Such as ``tk.Static(1)``."""
+    _: KW_ONLY
+    times: Sequence[float] | None = None
+    """For a list of outcomes, when each step ends; 1, 2, 3, ... by default. An event counts at the end of its step."""
+    treated_with: Any = None
+    """Only among those who received this level."""
+    subgroup: Mapping[Name, Any] | None = None
+    """Only among those with these values of baseline covariates."""
+
+    is_lost: ClassVar[bool]
+
+    def plan(self, planner: Planner) -> Formula:
+        sample = planner.sample
+        if not sample.roles.survival:
+            raise OptionError("A restricted mean, or the time lost, needs a list of outcomes or tk.TimeToEvent.")
+        mean = Mean(self.policy, treated_with=self.treated_with, subgroup=self.subgroup)
+        if sample.times is None:
+            return self._in_steps(planner, mean)
+        if self.times is not None:
+            raise OptionError("A time to an event has its own unit, so leave out `times`.")
+        endpoint = sample.endpoints[planner.endpoint]
+        share = mean.plan(planner.at(sample.endpoints.index(replace(endpoint, is_time_lost=True))))
+        formula = self._of([share], [endpoint.horizon], endpoint.horizon)
+        planner.requests.times["time_lost" if self.is_lost else "rmst", share.mean] = formula
+        return formula
+
+    def _in_steps(self, planner: Planner, mean: Mean) -> Formula:
+        """The time lost is the sum over steps t <= h of (time t - time t-1) x the risk by t-1."""
+        count, reached = len(planner.sample.endpoints), planner.endpoint + 1
+        lengths = np.diff([0, *(range(1, count + 1) if self.times is None else self.times)]).astype(float)
+        if len(lengths) != count or not (lengths > 0).all():
+            raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
+        risks = [mean.plan(planner.at(endpoint)) for endpoint in range(reached)]
+        return self._of(risks, [*lengths[1:reached].tolist(), 0.0], float(lengths[:reached].sum()))
+
+    def _of(self, means: list[Formula], lengths: list[float], horizon: float) -> Formula:
+        if self.is_lost:
+            return Formula("sum", tuple(means), coefficients=tuple(lengths))
+        return Formula("sum", tuple(means), coefficients=tuple(-length for length in lengths), constant=horizon)
+
+
+class TimeLost(_Area):
+    """The mean time lost to the event up to each horizon h: the integral of the risk from 0 to h."""
+
+    is_lost = True
+
+
+class RestrictedMean(_Area):
+    """The mean time free of the event up to each horizon h, which is h less the time lost."""
+
+    is_lost = False
