@@ -120,7 +120,7 @@ class TMLE(Targeting):
             replace(needs, extra_columns=(*needs.extra_columns, *for_variance)),
             describe({name: getattr(self, name) for name in NUISANCE_OPTIONS} | by_option | {"imputer": imputer}),
             plugins_in(list(by_role.values())),
-            {role: description_of(learner, role) for role, learner in by_role.items()},
+            {role: description_of(learner, role) for role, learner in (by_role | {"shift": propensity}).items()},
         )
 
     @pydantic.model_validator(mode="after")

@@ -72,6 +72,23 @@ class Leaky(Learner):
         return [self.fit(folded.task)] * folded.count
 
 
+class Weighing(Learner):
+    """Gives the weights that a GLM implies, with one thing done to them."""
+
+    def fit(self, task):
+        fitted = GLM.fit(task)
+
+        def weights(features):
+            chances = fitted.predict(features)
+            if task.is_shift:
+                return chances / (1 - chances)
+            if task.models == "observed":
+                return 1 / chances
+            return 1 / (chances if task.classes else np.column_stack([1 - chances, chances]))
+
+        return SimpleNamespace(predict_weights=lambda features: self.after(weights(features)))
+
+
 def locked(component):
     component.lock = threading.Lock()
     return component
@@ -136,6 +153,9 @@ BROKEN = [
     ("outcome_learner", "leaves_its_inputs_alone", Learner(centre_in_place)),
     ("outcome_learner", "leaves_its_inputs_alone", Learner(add_to_frame)),
     ("outcome_learner", "leaves_itself_alone", Stateful()),
+    ("propensity_learner", "weights_balance_each_group", Weighing(after=lambda w: w / 2)),
+    ("propensity_learner", "weights_balance_each_group", Weighing(after=lambda w: 0 * w + 2)),
+    ("propensity_learner", "weights_follow_a_shift", Weighing(after=lambda w: 1 / w)),
     ("outcome_learner", "keeps_folds_apart", Leaky()),
     ("outcome_learner", "can_be_sent_to_a_worker", locked(Learner())),
     ("link", "maps_invert", link(scaled=False)),
@@ -181,7 +201,13 @@ def test_no_check_lacks_a_broken_plugin():
 
 @pytest.mark.parametrize(
     ("kind", "sound"),
-    [("outcome_learner", Learner()), ("propensity_learner", Learner()), ("link", link()), ("variance", variance())],
+    [
+        ("outcome_learner", Learner()),
+        ("propensity_learner", Learner()),
+        ("propensity_learner", Weighing()),
+        ("link", link()),
+        ("variance", variance()),
+    ],
 )
 def test_the_same_plugins_pass_when_they_are_not_broken(kind, sound):
     assert [case.problem() for case in testing.cases(kind, sound)] == [None] * len(testing.CHECKS[kind])

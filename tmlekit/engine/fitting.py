@@ -12,7 +12,7 @@ from tmlekit.engine.hazards.cohort import count_hazards, fit_time_to_event
 from tmlekit.engine.models import Learners, Models
 from tmlekit.engine.nuisance import Fit, Predictions
 from tmlekit.engine.outcome_models import PseudoOutcomes, fit_outcome, predict_outcome, regressions
-from tmlekit.engine.treatment_models import fit_observation, fit_propensity, treatment_ratio
+from tmlekit.engine.treatment_models import fit_observation, fit_propensity, treatment_ratios
 from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.plan import Plan
 
@@ -46,7 +46,8 @@ def fit_models(
 
 def count_models(sample: Sample, plan: Plan) -> int:
     """About how many models one split needs, for showing progress."""
-    per_treatment = len(plan.policies) if sample.treatment.levels is None else 1
+    kinds = [by_step[0].kind for by_step in plan.assignments]
+    per_treatment = kinds.count("modified") + 2 * ("dose" in kinds) if sample.treatment.levels is None else 1
     outcomes = sum(len(list(regressions(sample, plan, step))) for step in range(len(sample.steps)))
     losses = sum(not step.observed.all() for step in sample.steps)
     return count_hazards(sample) + outcomes + losses + per_treatment * len(sample.roles.treatments)
@@ -76,7 +77,6 @@ def _fit_step(models: Models, plan: Plan, step: int, later: PseudoOutcomes) -> t
                     models, assignments[policy], policy, name, model, features
                 )
 
-    for policy, assignment in enumerate(assignments):
-        ratio = treatment_ratio(models, assignment, plan.policies[policy], step, features)
+    for policy, ratio in enumerate(treatment_ratios(models, propensity, assignments, plan.policies, step, features)):
         models.predictions.treatment_ratios[policy, step] = ratio
     return assignments, pseudo_outcomes

@@ -1,11 +1,12 @@
 """The models of treatment and of staying observed, and the density ratio that each policy gets from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit.data.features import Features
+from tmlekit.engine.dose_model import DoseModel
 from tmlekit.engine.models import Models
 from tmlekit.estimands.assignment import CERTAIN, Assignment
 from tmlekit.estimands.plan import Plan
@@ -46,13 +47,36 @@ def fit_observation(models: Models, assignments: Sequence[Assignment], step: int
         models.predictions.observation[policy, step] = np.maximum(chances, SMALLEST_PROBABILITY)
 
 
-def treatment_ratio(models: Models, assignment: Assignment, name: str, step: int, features: Features) -> Floats:
-    """The policy's chance or density of each branch over the natural one, shape (branches, rows at risk)."""
-    if assignment.kind == "natural":
-        return CERTAIN
-    if models.sample.treatment.levels is not None:
-        return discrete_ratio(assignment, models.predictions.propensities[step])
-    return _dose_ratio(models, assignment.values, name, step, features)
+def treatment_ratios(
+    models: Models,
+    propensity: CrossFit | None,
+    assignments: Sequence[Assignment],
+    names: Sequence[str],
+    step: int,
+    features: Features,
+) -> Iterator[Floats]:
+    """For each policy, its chance or density of each branch over the natural one, shape (branches, rows at risk)."""
+    chances = None if propensity is None else _chances_behind_weights(models, propensity, step)
+    doses = DoseModel.fit(models, step) if any(assignment.kind == "dose" for assignment in assignments) else None
+    for assignment, name in zip(assignments, names, strict=True):
+        if assignment.kind == "natural":
+            yield CERTAIN
+        elif chances is not None:
+            yield discrete_ratio(assignment, chances)
+        elif doses is not None and assignment.kind == "dose":
+            # A dose within the window counts as the one that is given.
+            window = assignment.follows
+            yield np.array([window, np.ones_like(window)]) / np.maximum(doses.chance_of(window), SMALLEST_PROBABILITY)
+        else:
+            yield _shift_ratio(models, assignment.values, name, step, features)
+
+
+def _chances_behind_weights(models: Models, propensity: CrossFit, step: int) -> Floats:
+    """g; or, from a learner that gives weights, their reciprocals, which need not sum to 1 over the levels."""
+    if not propensity.gives_weights:
+        return models.predictions.propensities[step]
+    features = models.design.features(step, with_treatment=False)
+    return 1 / propensity.weights_by_fold(features, models.folds_of(features)).T
 
 
 def discrete_ratio(assignment: Assignment, propensities: Floats) -> Floats:
@@ -65,7 +89,7 @@ def discrete_ratio(assignment: Assignment, propensities: Floats) -> Floats:
     return reached / natural
 
 
-def _dose_ratio(models: Models, doses: Floats, name: str, step: int, features: Features) -> Floats:
+def _shift_ratio(models: Models, doses: Floats, name: str, step: int, features: Features) -> Floats:
     """The odds that a row is a shifted copy and not a natural one equal the density ratio."""
     size = len(features)
     if (doses[0] == doses[1]).all():

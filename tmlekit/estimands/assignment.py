@@ -54,12 +54,12 @@ RuleLearner = Callable[[FittedModels], tuple[Floats, LearnerReport]]
 class Assignment:
     """A policy at one step. Its *branches* are the treatments at which the outcome regression is needed.
 
-    A rule has one branch, a random policy has one for each level, and a modified policy has two: the treatment that
-    was received, with probability 0, and the one that is given in its place.
+    A rule has one branch, a random policy has one for each level, and a modified policy or a dose has two: the
+    treatment that was received, with probability 0, and the one that is given in its place.
     """
 
-    kind: Literal["natural", "set", "modified"]
-    """Whether treatment is left alone, set without regard to its natural value, or made from that value."""
+    kind: Literal["natural", "set", "modified", "dose"]
+    """Whether treatment is left alone, set to a level, made from its natural value, or set to a dose."""
     values: Floats
     """Shape (branches, rows at risk): doses, or positions in the levels."""
     probabilities: Floats

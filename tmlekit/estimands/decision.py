@@ -12,6 +12,7 @@ from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import DataError, OptionError, TmlekitError, listing
 from tmlekit.data.treatment import Treatment, require_reference
 from tmlekit.estimands.assignment import CERTAIN, Assignment, OfPropensity, RuleLearner
+from tmlekit.estimands.dose_window import window_around
 
 PILE = 10  # this many rows sent to a fixed dose are no accident
 
@@ -59,6 +60,28 @@ class Decision:
             values = np.broadcast_to(self.treatment.code(level), (1, len(self.received)))
         received = values == self.received
         return Assignment("set", values, CERTAIN, received, received[0])
+
+    def give_dose(self, dose: float) -> Assignment:
+        """Give everybody one dose. The rows whose own dose was near it count as its followers.
+
+        Parameters
+        ----------
+        dose
+            In the treatment's own units.
+        """
+        actual = self.received
+        if self.treatment.levels is not None:
+            return self.give(dose)
+        if self.count > 1:
+            raise OptionError(f"The policy {self.name!r} needs one treatment. For doses over time, use tk.Shift.")
+        if (window := window_around(dose, actual)) is None:
+            low, high = np.quantile(actual, [0.1, 0.9])
+            raise DataError(
+                f"Too few rows have doses close to {dose:g} on both sides, so its mean would be an extrapolation. "
+                f"Four in five doses lie between {low:g} and {high:g}; tk.DoseResponse() chooses supported ones."
+            )
+        values, received = np.array([actual, np.full(len(actual), dose)]), np.array([window, np.zeros_like(window)])
+        return Assignment("dose", values, np.array([[0.0], [1.0]]), received, window)
 
     def draw(self, chances: Any) -> Assignment:
         """Draw each row's level at random.

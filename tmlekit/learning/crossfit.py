@@ -88,18 +88,26 @@ class CrossFit:
         """Each row of the task, predicted by the fold that held it out."""
         return self.predict_by_fold(self.folded.task.features, self.folded.fold)[0]
 
-    def held_out_weights(self) -> Floats | None:
-        """Each row's weights from the fold that held it out, if the learner gives weights in place of probabilities."""
+    @property
+    def gives_weights(self) -> bool:
+        """Whether the learner gave weights in place of probabilities."""
+        return all(isinstance(predictor, DirectWeights) for predictor in self.predictors)
+
+    def weights_by_fold(self, features: Features, fold: Indices) -> Floats:
+        """Each row's weights from its own fold, if it ``gives_weights``.
+
+        Parameters
+        ----------
+        features
+            The rows.
+        fold
+            Shape (rows,): the fold that holds each out.
+        """
         direct = [predictor for predictor in self.predictors if isinstance(predictor, DirectWeights)]
-        if len(direct) < self.folded.count:
-            return None
-        features = self.folded.task.features
-        by_fold = [np.arange(len(features))] if self.folded.count == 1 else self.folded.held_out
+        rows = {index: np.flatnonzero(fold == index) for index in np.unique(fold)}
         with _blame(self.learner, "predict"):
-            parts = [
-                p.predict_weights(features.take(rows)) for p, rows in zip(direct, by_fold, strict=True) if len(rows)
-            ]
-        return np.concatenate(parts)[np.concatenate(by_fold).argsort()]
+            parts = [direct[index].predict_weights(features.take(own)) for index, own in rows.items()]
+        return np.concatenate(parts)[np.concatenate(list(rows.values())).argsort()]
 
     def predict_by_fold(self, features: Features, fold: Indices, treatments: Floats | None = None) -> list[Floats]:
         """Each row, predicted by its own fold: as it is, or once under each row of ``treatments``."""

@@ -10,14 +10,14 @@ from typing import Any
 
 from tmlekit._base.errors import OptionError
 from tmlekit.plugin.registry import Kind, get_registry
-from tmlekit.testing import commands, imputers, learners, links, scenarios, variances
+from tmlekit.testing import commands, imputers, learners, links, scenarios, variances, weights
 from tmlekit.testing.case import Case, Check, ConformanceError, Subject
 
 __all__ = ["Case", "ConformanceError", "cases", "cases_of", "check"]
 
 CHECKS: dict[Kind, Sequence[Check]] = {
     "outcome_learner": learners.CHECKS,
-    "propensity_learner": learners.CHECKS,
+    "propensity_learner": (*learners.CHECKS, *weights.CHECKS),
     "imputer": imputers.CHECKS,
     "link": links.CHECKS,
     "variance": variances.CHECKS,

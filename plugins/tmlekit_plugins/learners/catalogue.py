@@ -20,6 +20,7 @@ from tmlekit_plugins.learners import (
     wrappers,
 )
 from tmlekit_plugins.learners.adaptive_basis.learner import AdaptiveBasis
+from tmlekit_plugins.learners.balancing.learner import Balancing
 
 EITHER_MODEL: tk.Factories = {
     "mean": mean.Mean,
@@ -49,4 +50,5 @@ PROPENSITY_LEARNERS: tk.Factories = {
     **EITHER_MODEL,
     "super_learner": stack.PropensitySuperLearner,
     "known": known.Known,
+    "balancing": Balancing,
 }

@@ -39,9 +39,12 @@ class SuperLearner(TunedLearner):
     """The share of risk, times sqrt(rows), given up for more equal weights, which depend less on the folds."""
 
     @property
-    def description(self) -> str:
+    def description(self) -> str | dict[str, str]:
+        return self._in_words(self.library)
+
+    def _in_words(self, library: Sequence[tk.Learner]) -> str:
         how = "the best, by cross-validation, of" if self.method == "best" else "a Super Learner of"
-        return f"{how} {tk.in_words([tk.description_of(candidate) for candidate in self.library])}"
+        return f"{how} {tk.in_words([tk.description_of(candidate) for candidate in library])}"
 
     @property
     def supports(self) -> tk.Supports:
@@ -56,8 +59,12 @@ class SuperLearner(TunedLearner):
             return folded.task.workers.map(lambda fold: tk.fit_task(self, folded.training(fold)), range(folded.count))
         return self._stack(folded)
 
+    def _library_for(self, task: tk.Task) -> Sequence[tk.Learner]:
+        return self.library
+
     def _stack(self, folded: tk.FoldedTask) -> list[Mixture]:
-        library = [candidate for learner in self.library for candidate in getattr(learner, "candidates", [learner])]
+        listed = self._library_for(folded.task)
+        library = [candidate for learner in listed for candidate in getattr(learner, "candidates", [learner])]
         names = _numbered([tk.name_of(learner) for learner in library])
         # Side by side, one candidate's folds fill the cores while another prepares its data.
         attempts = workers_for_nesting(folded.task).map(lambda learner: _attempt(learner, folded), library)
@@ -94,11 +101,29 @@ class PropensitySuperLearner(SuperLearner):
         min_length=1,
         validate_default=True,
     )
+    shift_library: tuple[tk.AnyLearner, ...] = ()
+    """Candidates for the weights of a shift, if they differ. With the default library, trees added to ``balancing``."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
     def _steady_the_default(cls, options: Any) -> Any:
-        return {"slack": 0.2, **options} if isinstance(options, dict) and "library" not in options else options
+        if not isinstance(options, dict) or "library" in options:
+            return options
+        # A classifier's noise does not shrink with the shift, and would swamp a ratio near 1.
+        return {"slack": 0.2, "shift_library": [{"name": "lightgbm", "start": "balancing"}], **options}
+
+    @property
+    def description(self) -> dict[str, str]:
+        usual = self._in_words(self.library)
+        shifts = self._in_words(self.shift_library) if self.shift_library else usual
+        return {"": usual, "treatment": usual, "observed": usual, "shift": shifts}
+
+    @property
+    def supports(self) -> tk.Supports:
+        return replace(tk.Supports.of(*self.library, *self.shift_library), kinds=super().supports.kinds)
+
+    def _library_for(self, task: tk.Task) -> Sequence[tk.Learner]:
+        return self.shift_library if task.is_shift and self.shift_library else self.library
 
     @property
     def pools_steps(self) -> bool:

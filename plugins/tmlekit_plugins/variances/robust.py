@@ -9,7 +9,7 @@ import numpy as np
 import tmlekit as tk
 from tmlekit_plugins.variances.influence import Influence
 
-KINDS = ("natural", "modified", "set")
+KINDS = ("natural", "modified", "dose", "set")
 
 
 class Robust(tk.Options):
@@ -76,7 +76,7 @@ def _excess(one: Step, other: Step) -> float:
     # The second's weight must be known wherever the first leads. That of a set treatment always is: 0 off its branches.
     one, other = sorted((one, other), key=lambda step: KINDS.index(step.assignment.kind))
     given, also_given = one.assignment.values, other.assignment.values
-    if one.assignment.kind == other.assignment.kind == "modified" and not np.array_equal(given, also_given):
+    if {one.assignment.kind, other.assignment.kind} <= {"modified", "dose"} and not np.array_equal(given, also_given):
         return 0.0
     agree = given[:, None] == also_given[None]  # (branches, the other's branches, rows at risk)
     theirs = (agree * other.clever * other.spread).sum(axis=1) / agree.sum(axis=1).clip(1)

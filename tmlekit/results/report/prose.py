@@ -154,8 +154,14 @@ def _models(result: Record) -> Iterator[str]:
     yield f"The outcome was modelled by {described['outcome']}."
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
-        same = described["treatment"] == described["outcome"]
-        yield f"The {what} was modelled in the same way." if same else f"The {what} came from {described['treatment']}."
+        source = described["treatment"] if sample.treatment.levels else described.get("shift", described["treatment"])
+        same = source == described["outcome"]
+        yield f"The {what} was modelled in the same way." if same else f"The {what} came from {source}."
+    if "dose" in {assignments[0].kind for assignments in result.inference.plan.assignments}:
+        yield (
+            "For each fixed dose, the rows with the nearest doses were weighted by the inverse of their chance of such "
+            f"a dose, from models of its mean and spread by {described['treatment']}."
+        )
     if predictions.observation:
         yield f"The chance of staying observed came from {described['observed']}."
     folds, repeats = predictions.folds.max() + 1, result.nuisance.splits

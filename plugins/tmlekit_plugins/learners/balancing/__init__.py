@@ -1,0 +1,1 @@
+"""Weights that balance the covariates: a Riesz regression."""

@@ -1,0 +1,77 @@
+"""The distribution of a dose given the history, for the chance of a dose within any window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Mask
+from tmlekit.engine.models import Models
+from tmlekit.learning.contract import Supports
+
+LEAST_SPREAD = 0.2  # as a share of the mean one
+QUANTILES = 512  # at which the residuals' distribution is kept
+
+
+@dataclass(frozen=True, eq=False)
+class DoseModel:
+    """dose = mean(history) + spread(history) x a residual of any distribution. Arrays have shape (rows at risk,)."""
+
+    received: Floats
+    mean: Floats
+    spread: Floats
+    weights: Floats
+    residuals: Floats  # evenly spaced quantiles
+
+    @staticmethod
+    def fit(models: Models, step: int) -> "DoseModel":
+        received = np.asarray(models.sample.received[step])
+        mean = _held_out_mean(models, "dose", step, received)
+        distances = np.abs(received - mean)
+        spread = _held_out_mean(models, "spread of the dose", step, distances)
+        spread = np.maximum(spread, LEAST_SPREAD * distances.mean() or 1.0)
+        weights = np.ones(len(received)) if models.weights is None else models.weights[models.sample.steps[step].rows]
+        shares = np.linspace(0, 1, QUANTILES)
+        residuals = np.quantile((received - mean) / spread, shares, weights=weights, method="inverted_cdf")
+        return DoseModel(received, mean, spread, weights, residuals)
+
+    def chance_of(self, window: Mask) -> Floats:
+        """Each row's chance of a dose like those of the rows in the window, which are neighbours in dose."""
+        if window.all():
+            return np.ones(len(window))
+        inside = self.received[window]
+        lowest, highest = inside.min(), inside.max()
+        # The window ends halfway to the next doses, which gives a heap on one dose some width.
+        low = (lowest + self.received.max(where=self.received < lowest, initial=-np.inf)) / 2
+        high = (highest + self.received.min(where=self.received > highest, initial=np.inf)) / 2
+        return _calibrated(self._chance_below(high) - self._chance_below(low), window, self.weights)
+
+    def _chance_below(self, dose: float) -> Floats:
+        return np.asarray(np.interp((dose - self.mean) / self.spread, self.residuals, np.linspace(0, 1, QUANTILES)))
+
+
+def _held_out_mean(models: Models, name: str, step: int, values: Floats) -> Floats:
+    """The propensity learner's regression of these values on the history. A classifier gets them scaled to [0, 1]."""
+    features, low, width = models.design.features(step, with_treatment=False), values.min(), np.ptp(values) or 1.0
+    if "continuous" in Supports.of(models.learners.propensity).kinds:
+        model, low, width = models.fit(name, step, models.sample.treatment, features, values[None], "continuous"), 0, 1
+    else:
+        model = models.fit(name, step, models.sample.treatment, features, (values[None] - low) / width, "fractional")
+    mean: Floats = low + width * model.predict_by_fold(features, models.folds_of(features))[0]
+    return mean
+
+
+def _calibrated(chances: Floats, window: Mask, weights: Floats) -> Floats:
+    """The rising function of the chances that best matches who is in the window.
+
+    It mends what mean and spread miss, such as a heap at zero, and makes the window's weights sum to the whole table's.
+    """
+    from scipy.optimize import isotonic_regression
+
+    counted = weights > 0
+    points, ties = np.unique(chances[counted], return_inverse=True)
+    sizes, hits = np.bincount(ties, weights[counted]), np.bincount(ties, (weights * window)[counted])
+    # Rows below the first one in the window are pooled with it, or none would stand for them.
+    first = int(hits.nonzero()[0][0]) if hits.any() else 0
+    sizes[first] += sizes[:first].sum()
+    fitted = isotonic_regression(hits[first:] / sizes[first:], weights=sizes[first:]).x
+    return np.asarray(np.interp(chances, points[first:], fitted))
