@@ -125,24 +125,23 @@ def _rates(centred: Floats, slope: float) -> Floats:
 
 
 def _slope(sets: RiskSets, scores: Floats) -> float:
-    """Cox's regression on the held-out scores, by Newton's method. Tied endings count as half gone, as in Efron's."""
+    """Cox's regression on the held-out scores, by Newton's method. A tick's tied endings are spread through it."""
     if np.abs(scores).max(initial=0) < 1e-9:
         return 1.0
     scores = scores.clip(-LARGEST_LOG_RATE, LARGEST_LOG_RATE)
     contested = np.flatnonzero(sets.is_contested)
     endings = sets.ending(sets.weights).take(contested)
     observed = sets.ending(sets.weights * scores).take(contested).sum()
-
-    def among_exposed(values: Floats) -> Floats:
-        return sets.at_risk(values).take(contested) - sets.ending(values).take(contested) / 2
-
     slope = 1.0
     for _ in range(20):
-        weighted = sets.weights * _rates(scores, slope)
-        total = among_exposed(weighted)
-        mean = among_exposed(weighted * scores) / total
-        variance = among_exposed(weighted * scores**2) / total - mean**2
-        step = (observed - endings @ mean - SLOPE_PRECISION * (slope - 1)) / (endings @ variance + SLOPE_PRECISION)
+        rates = _rates(scores, slope)
+        unspent = sets.unspent(rates, sets.baseline(rates)) if sets.has_ties else 0.5
+        total, first, second = (
+            (sets.at_risk(values) - sets.ending(values * unspent)).take(contested)
+            for values in (sets.weights * rates * scores**power for power in range(3))
+        )
+        score = observed - endings @ (first / total) - SLOPE_PRECISION * (slope - 1)
+        step = score / (endings @ (second / total - (first / total) ** 2) + SLOPE_PRECISION)
         slope += float(np.clip(step, -0.5, 0.5))
         if abs(step) < 0.01:
             break

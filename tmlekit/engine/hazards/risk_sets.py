@@ -11,6 +11,7 @@ import numpy as np
 from tmlekit._base.arrays import Floats, Indices, Mask
 
 CERTAIN_HAZARD = 1e4  # stands for the infinite hazard of a tick that empties the risk set
+ROUNDS_FOR_TIES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,11 @@ class RiskSets:
         ending = self.ending(ones)
         return (ending > 0) & (ending < self.at_risk(ones))
 
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether two rows of one arm have the ending at one tick."""
+        return bool(self.ending(np.ones(len(self.rows))).max(initial=0) > 1)
+
     def exposures(self) -> tuple[Floats, Floats]:
         """Each row's number of endings at contested ticks, and the number expected of it if its arm were all alike.
 
@@ -84,12 +90,19 @@ class RiskSets:
 
         This is the estimator of Kalbfleisch and Prentice, which is Kaplan and Meier's if all rates are 1.
         """
-        ending, ending_rates = self.ending(self.weights), self.ending(self.weights * rates)
-        hazard = np.where(ending > 0, CERTAIN_HAZARD, 0.0)
-        at = self.is_contested
-        share = ending_rates[at] / self.at_risk(self.weights * rates)[at]
-        hazard[at] = -np.log1p(-np.minimum(share, 1 - 1e-12)) * ending[at] / ending_rates[at]
+        weighted, at = self.weights * rates, self.is_contested
+        ending, ending_rates = self.ending(self.weights), self.ending(weighted)[at]
+        hazard, at_risk = np.where(ending > 0, CERTAIN_HAZARD, 0.0), self.at_risk(weighted)[at]
+        # This is exact where those who end at one tick have one rate. Rounds of EM mend the other ticks.
+        hazard[at] = -np.log1p(-np.minimum(ending_rates / at_risk, 1 - 1e-12)) * ending[at] / ending_rates
+        for _ in range(ROUNDS_FOR_TIES if self.has_ties else 0):
+            hazard[at] = ending[at] / (at_risk - self.ending(weighted * self.unspent(rates, hazard))[at])
         return hazard
+
+    def unspent(self, rates: Floats, baseline: Floats) -> Floats:
+        """The share of its last tick that each row is expected not to see, if it has the ending: a half, or more."""
+        hazard = (rates * baseline.take(self._last)).clip(1e-5, 500)
+        return np.asarray(1 - 1 / hazard + 1 / np.expm1(hazard))
 
     @cached_property
     def _first(self) -> Indices:
