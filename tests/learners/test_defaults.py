@@ -119,7 +119,7 @@ def test_paired_folds_share_a_model_that_saw_neither(folds, partners):
 
     def propensities(table):
         result = estimator.fit(table, outcome="y", treatment="a", covariates=["w", "x"], fold_column="fold")
-        return result.nuisance.repeats[0].propensities[0][1]
+        return result.nuisance.fits[0].predictions.propensities[0][1]
 
     # Everybody in one fold is treated, which raises the predictions of every model that trains on it.
     rise = propensities(data.assign(a=data.a.where(data.fold != 2, 1))) - propensities(data)

@@ -41,7 +41,11 @@ def test_three_arms():
     for propensity, expected in [({"b": 0.2, "a": 0.5}, [0.3, 0.5, 0.2]), (1 / 3, [1 / 3] * 3)]:
         result = known(propensity).replace(folds=5).fit(data, **ROLES, reference="c")
         by_level = dict(
-            zip(result.nuisance.sample.treatment.levels, result.nuisance.repeats[0].propensities[0].T[0], strict=True)
+            zip(
+                result.nuisance.sample.treatment.levels,
+                result.nuisance.fits[0].predictions.propensities[0].T[0],
+                strict=True,
+            )
         )
         assert [by_level[level] for level in "cab"] == pytest.approx(expected)
     with pytest.raises(tk.OptionError, match="unclear which of the arms"):

@@ -20,12 +20,12 @@ def held_out(learner, data, covariates):
     result = glms(outcome_learner=learner, folds="auto").fit(
         data, **ROLES | {"covariates": covariates}, fold_column="k"
     )
-    return next(iter(result.nuisance.repeats[0].outcomes.values()))[0]
+    return next(iter(result.nuisance.fits[0].predictions.outcomes.values()))[0]
 
 
 def candidates(learner):
     result = glms(outcome_learner=learner, folds=5).fit(confounded(200), **ROLES)
-    return {row["learner"]: row["weight"] for row in result.nuisance.repeats[0].reports["outcome"].candidates}
+    return {row["learner"]: row["weight"] for row in result.nuisance.fits[0].predictions.reports["outcome"].candidates}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_screening_keeps_the_treatment_and_the_related_covariates_with_their_gap
     data[5] = rng.permutation(data[5]) * np.where(data[5] > 0.5, np.nan, 1)
     recorder = Recorder()
     learner = {"name": "screen", "learner": recorder, "method": method, "keep": 3, "always": [0]}
-    glms(outcome_learner=learner, folds=3).fit(data, **ROLES | {"covariates": [*range(20), "g"]})
+    glms(outcome_learner=learner, folds=3, imputer="indicator").fit(data, **ROLES | {"covariates": [*range(20), "g"]})
     seen = {tuple(task.features.frame) for task, _ in recorder.calls}
     assert seen == {(0, 3, 5, "5_missing", "g", "a")}
 
