@@ -26,6 +26,7 @@ from .data.analysis import Analysis as Analysis
 from .data.features import Features as Features
 from .data.features import Variable as Variable
 from .data.long import widen as widen
+from .data.long.report import GridReport as GridReport
 from .data.outcome import Outcome as Outcome
 from .data.sample import Endpoint as Endpoint
 from .data.sample import Sample as Sample

@@ -9,7 +9,7 @@ from tmlekit.files.names import Header
 
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
-SINGLE_ROLES = ("weights", "time", *GROUP_ROLES)
+SINGLE_ROLES = ("weights", "time", "origin", "end", "stop", *GROUP_ROLES)
 
 
 def names_in(given: Any, header: Header) -> list[str]:

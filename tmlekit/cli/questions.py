@@ -14,7 +14,8 @@ from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
 from tmlekit.estimands.incremental import Incremental
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
-from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio, RestrictedMean
+from tmlekit.estimands.restricted import RestrictedMean
+from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio
 from tmlekit.estimands.subgroups import Subgroups
 from tmlekit.files.levels import level_key
 from tmlekit.files.names import Header

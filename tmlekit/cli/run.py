@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+import click
 import pandas as pd
 
-from tmlekit._base.errors import OptionError
 from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, covariates_in, names_in
 from tmlekit.cli.messages import errors_in_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
+from tmlekit.cli.visits import numbers_in, visit_arguments
 from tmlekit.data.long import widen
 from tmlekit.data.roles import as_list
 from tmlekit.estimator import TMLE
@@ -22,7 +23,6 @@ from tmlekit.files.reading import read_raw, typed_frame
 from tmlekit.result import Result
 
 COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "time_varying", "exclude")
-VISIT_KEYS = ("id", "time", "survival", "skipped")
 
 
 @dataclass(frozen=True)
@@ -75,25 +75,22 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
         The table, the estimator and the arguments of its ``fit``.
     """
     estimator, analysis = TMLE(**request.estimator), request.analysis
-    visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
-    if visits and not {"id", "time", "survival"} <= visits.keys():
-        raise OptionError("A file with a row per visit needs `id`, `time`, and either `survival` or --no-survival.")
-    if not isinstance(visits.get("survival", False), bool):
-        raise OptionError("In an analysis file, survival is true or false, without quotes.")
-    if visits and analysis.keys() & {"attended", "fold_column"}:
-        raise OptionError("`attended` and `fold_column` need a file with a row per person.")
-
+    visits = visit_arguments(analysis)
     data, roles = _read(request, estimator)
     spelt_out = {key: value for key, value in analysis.items() if key != "exclude"} | roles
     file_rows: list[int] | None = data.index.tolist()
     if visits:
         with errors_in_file_rows(file_rows):
-            data, roles = widen(data, **(visits | roles))
-        file_rows = None
-    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *VISIT_KEYS, *QUESTION_KEYS)}
+            wide = widen(data, **(visits | roles))
+        data, roles, file_rows = wide.data, wide.roles, None
+        if wide.report is not None:
+            click.echo(f"{wide.report}\n", err=True)
+    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *visits, *QUESTION_KEYS)}
     questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
     if "sites" in options:
         options["sites"] = covariates_in(options["sites"], roles["covariates"])
+    if isinstance(options.get("horizons"), str):
+        options["horizons"] = numbers_in(options["horizons"], "horizons")
     if "reference" in options:
         options["reference"] = questions.treatment_level(options["reference"])
     if "event" in options:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from tmlekit._base.errors import OptionError
 from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.roles import Roles, as_list, assign_roles
+from tmlekit.data.roles import Roles, as_list, assign_roles, read_horizons
 from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
@@ -36,6 +36,10 @@ class Analysis(Options):
     """For each step, a column that is 1 if an event has ruled the outcome out."""
     history: pydantic.NonNegativeInt | None = None
     """How many earlier steps the models see; all by default."""
+    horizons: Any = None
+    """With a list of outcomes, the steps by whose end risks are wanted, counted from 1; all by default."""
+    pooled: bool | Literal["auto"] = "auto"
+    """Model treatment, and loss, once over all steps. "auto" does so with the default learner, where that fits."""
     weights: OneName = None
     """A column of sampling weights."""
     cluster: OneName = None
@@ -63,7 +67,7 @@ class Analysis(Options):
 
     @cached_property
     def roles(self) -> Roles:
-        return assign_roles(
+        roles = assign_roles(
             outcome=self.outcome,
             treatment=self.treatment,
             covariates=self.covariates,
@@ -76,6 +80,7 @@ class Analysis(Options):
             fold=self.fold_column,
             strata=self.strata,
         )
+        return roles if self.horizons is None else roles.until(read_horizons(self.horizons, roles)[-1])
 
     @cached_property
     def labelled_estimands(self) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from tmlekit._base.arrays import Name
-from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.errors import DataError, OptionError, listing
 from tmlekit.data.arguments import is_list
 from tmlekit.data.time_to_event import TimeToEvent
 
@@ -34,6 +35,7 @@ class Roles:
     fold: Name | None = None
     strata: Name | None = None
     time_to_event: TimeToEvent | None = None  # there is then one step, whose outcome is the column of times
+    unused: tuple[StepRoles, ...] = ()  # the steps after the last horizon
 
     @property
     def treatments(self) -> list[Name]:
@@ -60,6 +62,11 @@ class Roles:
     def number(self, step: int) -> int:
         """A step as the user counts it, from 1. An interim one counts with the step before."""
         return step + 1 - sum(earlier.interim for earlier in self.steps[: step + 1])
+
+    def until(self, horizon: int) -> Roles:
+        """The same roles, ending with the step of this number."""
+        last = next(step for step in range(len(self.steps)) if self.number(step) == horizon)
+        return replace(self, steps=self.steps[: last + 1], unused=(*self.steps[last + 1 :], *self.unused))
 
     def history(self, step: int) -> list[Name]:
         """What is known when the treatment of this step is chosen."""
@@ -122,6 +129,25 @@ def assign_roles(
     )
     _refuse_double_roles(roles)
     return roles
+
+
+def read_horizons(horizons: Any, roles: Roles) -> list[int]:
+    """The numbers of the steps by whose end risks are wanted, in order; all of them by default."""
+    numbers = range(1, roles.number(len(roles.steps) - 1) + 1)
+    if horizons is None:
+        return list(numbers)
+    if roles.time_to_event is not None:
+        raise OptionError("For a time to an event, give `horizons` to tk.TimeToEvent and not to fit.")
+    if not roles.survival:
+        raise OptionError("`horizons` chooses among a list of outcomes, one for each step, but there is only one.")
+    given = list(horizons) if is_list(horizons) else [horizons]
+    if not given or not all(
+        isinstance(step, Real) and not isinstance(step, bool) and step in numbers for step in given
+    ):
+        raise OptionError(
+            f"`horizons` counts steps, so each must be a whole number from 1 to {len(numbers)}, not {listing(given)}."
+        )
+    return sorted({int(step) for step in given})
 
 
 def as_list(value: Any) -> list[Name]:

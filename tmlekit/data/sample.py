@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tmlekit.data.event_times import EVENT, LOST, EventTimes, read_event_times
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
-from tmlekit.data.roles import Roles, as_list
+from tmlekit.data.roles import Roles, as_list, read_horizons
 from tmlekit.data.sites import FEW_SITES, carrying_weights, find_sites, lies_in_one, refuse_treatment_by_site, summarise
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
@@ -56,6 +56,7 @@ class Sample:
     imputed: tuple[tuple[Name, int], ...] = ()  # how many values of each column were drawn by the imputer
     splits_clusters: bool = False  # the models have an effect for each cluster, so every fold needs rows of each
     times: EventTimes | None = None  # of a time to an event, whose step has only the events seen by the last horizon
+    pooled: bool | Literal["auto"] = False  # whether the steps share their models of treatment and loss
 
     @property
     def size(self) -> int:
@@ -127,6 +128,7 @@ def read_sample(
         strata,
         endpoints,
         times=event_times,
+        pooled=analysis.pooled,
     )
     sample, encoded = _with_sites(sample, encoded, analysis, by_level)
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
@@ -140,7 +142,8 @@ def _follow_up(table: Table, analysis: Analysis) -> tuple[list[FollowUp], tuple[
     roles, outcome = analysis.roles, analysis.roles.time_to_event
     if outcome is None:
         endpoints = [Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None]
-        return follow(table, roles), tuple(endpoints), None
+        wanted = read_horizons(analysis.horizons, roles)
+        return follow(table, roles), tuple(endpoint for endpoint in endpoints if endpoint.horizon in wanted), None
     if analysis.event is not None:
         raise OptionError("For a time to an event, give `event` to tk.TimeToEvent and not to fit.")
     times, everybody = read_event_times(table, outcome), np.ones(len(table.rows), dtype=bool)

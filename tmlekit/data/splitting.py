@@ -10,7 +10,7 @@ from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.folds import deal_folds
 from tmlekit.data.sample import Sample
 
-LARGE_SAMPLE = 10_000
+LARGE_SAMPLE = 10_000  # rows, each counted once for every treatment
 MANY_IMPUTATIONS = 5
 
 
@@ -27,7 +27,7 @@ def split(
     if folds == 1:
         return np.zeros(sample.size, dtype=np.intp)
     is_averaged = imputations >= MANY_IMPUTATIONS
-    usual = 5 if is_averaged or sample.size >= LARGE_SAMPLE else 10
+    usual = 5 if is_averaged or sample.size * len(sample.roles.treatments) >= LARGE_SAMPLE else 10
     count = usual if folds == "auto" else folds
     arms, endings = _strata(sample)
     groups = sample.fold_groups

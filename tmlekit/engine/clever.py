@@ -45,6 +45,10 @@ def lay_tracks(
         if key.arm not in by_arm:
             by_arm[key.arm] = _stages(sample, plan, predictions, key, bound, start)
         stages = by_arm[key.arm][: last + 1]
+        if sample.roles.survival:
+            # Once every follower has had an event, later steps cannot change the risk.
+            last = next((step for step, stage in enumerate(stages[:-1]) if stage.is_final(scaled)), last)
+            stages = stages[: last + 1]
         if (outcome := predictions.endpoint_values.get(key.endpoint)) is not None:
             stages[last] = replace(stages[last], follow_up=replace(stages[last].follow_up, outcome=outcome))
         initial = tuple(predictions.outcomes[key.policy, key.endpoint, step] for step in range(last + 1))

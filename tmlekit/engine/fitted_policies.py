@@ -11,6 +11,7 @@ from tmlekit._base.errors import OptionError, PluginError, TmlekitError
 from tmlekit.data.features import Features
 from tmlekit.engine.models import Models
 from tmlekit.engine.outcome_models import predict_by_every_fold
+from tmlekit.engine.pooled import StepModel
 from tmlekit.engine.treatment_models import by_level
 from tmlekit.estimands.assignment import Assignment, FittedModels, OfPropensity
 from tmlekit.estimands.decision import checked_chances
@@ -27,10 +28,10 @@ def policy_of_propensity(models: Models, assignment: Assignment, name: str, step
     return _with_chances(assignment, checked_chances(chances, name), term)
 
 
-def chances_by_fold(models: Models, propensity: CrossFit, function: OfPropensity, step: int) -> Floats:
+def chances_by_fold(models: Models, propensity: StepModel, function: OfPropensity, step: int) -> Floats:
     """The policy's chances under each fold's own propensity, shape (folds, levels, rows at risk)."""
-    features, folds = models.design.features(step, with_treatment=False), range(propensity.folded.count)
-    return np.array([function.value(by_level(propensity.predict(fold, features))) for fold in folds])
+    model, features = propensity
+    return np.array([function.value(by_level(model.predict(fold, features))) for fold in range(model.folded.count)])
 
 
 def population_of_propensity(models: Models, population: Population) -> Population:

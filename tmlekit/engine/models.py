@@ -1,8 +1,8 @@
 """Cross-fits one model of an analysis, and predicts from it under a policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -48,21 +48,25 @@ class Models:
     workers: Workers
     keep: bool
     predictions: Predictions
+    pooled: dict[Any, Any] = field(default_factory=dict)  # the models that serve several steps, once fitted
 
     def fit(
         self,
         name: str,
-        step: int,
+        step: int | tuple[int, ...],
         modelled: Modelled,
         features: Features,
         targets: Floats,
         kind: TargetKind,
         usable: Mask | None = None,
+        is_pseudo_outcome: bool = False,
     ) -> CrossFit:
-        """Regress targets of shape (folds or 1, rows) on the features, among the usable rows."""
-        sample, number = self.sample, self.sample.roles.number(step)
+        """Regress targets of shape (folds or 1, rows) on the features, among the usable rows of one step or several."""
+        sample, steps = self.sample, step if isinstance(step, tuple) else (step,)
+        number = sample.roles.number(steps[0])
         if len(sample.steps) > 1:
-            name += f", after step {number}" if sample.roles.steps[step].interim else f", step {number}"
+            when = f"step {number}" if len(steps) == 1 else f"steps {number} to {sample.roles.number(steps[-1])}"
+            name += f", after {when}" if sample.roles.steps[steps[0]].interim else f", {when}"
         self.workers.begin(name)
         task = Task(
             features,
@@ -73,8 +77,12 @@ class Models:
             step=number - 1,
             workers=self.workers,
             models=modelled,
+            is_pseudo_outcome=is_pseudo_outcome,
         )
-        folded = in_folds(name, task, targets, usable, self.predictions.folds, self.weights, sample.fold_groups)
+        groups = sample.fold_groups
+        if groups is None and len(steps) > 1:
+            groups = np.arange(sample.size)  # each person has a row for each step
+        folded = in_folds(name, task, targets, usable, self.predictions.folds, self.weights, groups)
         model = cross_fit(self.learners.of(modelled), folded)
         self.predictions.reports[name] = model.report
         if self.keep:

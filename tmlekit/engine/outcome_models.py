@@ -49,12 +49,14 @@ def fit_outcome(
     """Regress the outcome where it is settled, and elsewhere the next step's pseudo-outcome, on the history."""
     follow_up, outcome = models.sample.steps[step], models.sample.outcome
     targets, kind = outcome.to_learner(follow_up.outcome)[None], outcome.kind
-    if models.sample.endpoints[regression.endpoint].step > step:
+    is_early = models.sample.endpoints[regression.endpoint].step > step
+    if is_early:
         following = later[regression.policies[0], regression.endpoint]
         targets = targets.repeat(len(following), axis=0)
         targets[:, follow_up.continues] = following
         kind = "continuous" if kind == "continuous" else "fractional"
-    return models.fit(regression.name, step, outcome, features, targets, kind, follow_up.observed)
+    is_pseudo_outcome = is_early and len(models.sample.roles.treatments) > 1
+    return models.fit(regression.name, step, outcome, features, targets, kind, follow_up.observed, is_pseudo_outcome)
 
 
 def predict_outcome(

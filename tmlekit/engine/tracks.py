@@ -51,6 +51,17 @@ class Stage:
         own: Floats = values[branch, self.followers]
         return own
 
+    def is_final(self, weights: Floats) -> bool:
+        """Whether the outcome of every follower is settled by the end of this step.
+
+        Parameters
+        ----------
+        weights
+            Shape (rows,): sampling weights. A row without weight does not count.
+        """
+        going_on = self.followers[self.follow_up.continues[self.followers]]
+        return not weights[self.follow_up.rows[going_on]].any()
+
     @property
     def threshold(self) -> float:
         """The chance below which a row lacks overlap. Switching the bound off does not lower it."""
@@ -127,6 +138,21 @@ class Track:
         """
         stage = self.stages[step]
         return self.weights[stage.follow_up.rows[stage.followers]] * stage.of_followers(stage.clever)
+
+    @cached_property
+    def last_followers(self) -> tuple[Indices, Floats]:
+        """The rows that the estimate rests on in the end, and their weights.
+
+        They are the last step's followers; or if none of those goes on, all who followed until their outcome.
+        """
+        if not self.stages[-1].is_final(self.weights):
+            return self.stages[-1].follow_up.rows[self.stages[-1].followers], self.follower_weights(-1)
+        rows, weights = [], []
+        for step, stage in enumerate(self.stages):
+            ends = ~stage.follow_up.continues[stage.followers]
+            rows.append(stage.follow_up.rows[stage.followers[ends]])
+            weights.append(self.follower_weights(step)[ends])
+        return np.concatenate(rows), np.concatenate(weights)
 
     @cached_property
     def common_outcome(self) -> float | None:

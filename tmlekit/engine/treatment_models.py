@@ -8,15 +8,14 @@ from tmlekit._base.arrays import Floats
 from tmlekit.data.features import Features
 from tmlekit.engine.dose_model import DoseModel
 from tmlekit.engine.models import Models
+from tmlekit.engine.pooled import StepModel, fit_process
 from tmlekit.estimands.assignment import CERTAIN, Assignment
 from tmlekit.estimands.plan import Plan
-from tmlekit.learning.contract import TargetKind
-from tmlekit.learning.crossfit import CrossFit
 
 SMALLEST_PROBABILITY = 1e-12  # keeps every ratio finite
 
 
-def fit_propensity(models: Models, plan: Plan, step: int) -> CrossFit | None:
+def fit_propensity(models: Models, plan: Plan, step: int) -> StepModel | None:
     """Model g, the chance of each level given the history, if the treatment has levels and anything needs it."""
     sample = models.sample
     received, levels = sample.received[step], sample.treatment.levels
@@ -24,11 +23,9 @@ def fit_propensity(models: Models, plan: Plan, step: int) -> CrossFit | None:
     is_changed = any(by_step[step].kind != "natural" for by_step in plan.assignments)
     if received is None or levels is None or not (defines_population or is_changed):
         return None
-    features = models.design.features(step, with_treatment=False)
-    kind: TargetKind = "binary" if len(levels) == 2 else "categorical"
-    model = models.fit("treatment", step, sample.treatment, features, received[None], kind)
+    model, features = fit_process(models, "treatment", step, models.design.features(step, with_treatment=False))
     models.predictions.propensities[step] = by_level(model.predict_by_fold(features, models.folds_of(features))[0])
-    return model
+    return StepModel(model, features)
 
 
 def by_level(predicted: Floats) -> Floats:
@@ -42,14 +39,14 @@ def fit_observation(models: Models, assignments: Sequence[Assignment], step: int
     observed = models.sample.steps[step].observed
     if observed.all():
         return
-    model = models.fit("observed", step, "observed", features, observed[None].astype(float), "binary")
+    model, features = fit_process(models, "observed", step, features)
     for policy, chances in enumerate(models.held_out(model, features, assignments)):
         models.predictions.observation[policy, step] = np.maximum(chances, SMALLEST_PROBABILITY)
 
 
 def treatment_ratios(
     models: Models,
-    propensity: CrossFit | None,
+    propensity: StepModel | None,
     assignments: Sequence[Assignment],
     names: Sequence[str],
     step: int,
@@ -71,12 +68,12 @@ def treatment_ratios(
             yield _shift_ratio(models, assignment.values, name, step, features)
 
 
-def _chances_behind_weights(models: Models, propensity: CrossFit, step: int) -> Floats:
+def _chances_behind_weights(models: Models, propensity: StepModel, step: int) -> Floats:
     """g; or, from a learner that gives weights, their reciprocals, which need not sum to 1 over the levels."""
-    if not propensity.gives_weights:
+    model, features = propensity
+    if not model.gives_weights:
         return models.predictions.propensities[step]
-    features = models.design.features(step, with_treatment=False)
-    return 1 / propensity.weights_by_fold(features, models.folds_of(features)).T
+    return 1 / model.weights_by_fold(features, models.folds_of(features)).T
 
 
 def discrete_ratio(assignment: Assignment, propensities: Floats) -> Floats:

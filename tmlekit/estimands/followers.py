@@ -43,6 +43,8 @@ def require_followers(plan: Plan, sample: Sample) -> None:
             if sample.times is not None:
                 _require_follow_up(f"{name!r}{among}", following, sample, sample.times)
             following = following[step.continues]
+            if not following.any():
+                break  # all who followed it have had an event, so their risk is settled
 
 
 def _require_follow_up(name: str, following: Mask, sample: Sample, times: EventTimes) -> None:

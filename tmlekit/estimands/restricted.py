@@ -46,7 +46,13 @@ class _Area:
 
     def _in_steps(self, planner: Planner, mean: Mean) -> Formula:
         """The time lost is the sum over steps t <= h of (time t - time t-1) x the risk by t-1."""
-        count, reached = len(planner.sample.endpoints), planner.endpoint + 1
+        roles, reached = planner.sample.roles, planner.endpoint + 1
+        if planner.sample.endpoints[planner.endpoint].horizon != reached:
+            raise OptionError(
+                "A restricted mean, or the time lost, adds up the risks of every step, so `horizons` may not skip any. "
+                "Leave it out, or list every step up to the last that you want."
+            )
+        count = sum(not step.interim for step in (*roles.steps, *roles.unused))
         lengths = np.diff([0, *(range(1, count + 1) if self.times is None else self.times)]).astype(float)
         if len(lengths) != count or not (lengths > 0).all():
             raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")

@@ -71,8 +71,8 @@ def _small_samples(sample: Sample, inference: Inference, tracks: dict[str, Track
         for quantity, own in zip(inference.plan.quantities, inference.degrees_of_freedom.tolist(), strict=True)
     }
     for label, track in tracks.items():
-        last, weights = track.stages[-1], track.follower_weights(-1)
-        rows, effective = last.follow_up.rows[last.followers[weights > 0]], effective_size(weights)
+        rows, weights = track.last_followers
+        rows, effective = rows[weights > 0], effective_size(weights)
         # With clusters, or with imputations, few degrees of freedom have other causes.
         is_about_rows = sample.clusters is None and inference.missing_information is None
         is_uncertain = (
@@ -104,11 +104,14 @@ def _lone_clusters(sample: Sample) -> Iterator[str]:
 
 def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterator[str]:
     outcome = sample.outcome
+    last = {track.key.arm: track for track in sorted(targeted.tracks, key=lambda track: track.key.endpoint)}
     for key, mean in zip(targeted.plan.means, targeted.means, strict=True):
+        # Along a curve, a step without events is usual, and so is one at which all who are left have theirs.
+        is_usual = sample.roles.survival and len(sample.steps) > 1 and last[key.arm].common_outcome != 0
         label = targeted.plan.mean_label(key)
         for step, root in enumerate(mean.roots):
             # A step at which nobody at all has an event is no surprise.
-            if root.status == "no finite root" and np.ptp(mean.targets[step]) > 0:
+            if root.status == "no finite root" and not is_usual and np.ptp(mean.targets[step]) > 0:
                 when = " at some step" if len(mean.roots) > 1 or sample.roles.survival else ""
                 yield (
                     f"Targeting found no finite root for {label}: all who follow its policy have the same outcome"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pydantic
@@ -118,6 +118,8 @@ class ByStep(tk.Options):
     """A learner for each time step; the last serves any later steps too."""
 
     learners: tuple[tk.AnyLearner, ...] = pydantic.Field(min_length=1)
+
+    pools_steps: ClassVar[bool] = False
 
     @staticmethod
     def example_options() -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) ->
 
 def _without_events(track: tk.Track, outcome: tk.Outcome) -> float:
     """No events among m rows is not certainty: this variance takes a 95% interval to the rule of three, 3 / m."""
-    effective = tk.effective_size(track.follower_weights(-1)) or 1.0
+    effective = tk.effective_size(track.last_followers[1]) or 1.0
     return float((outcome.bounds[1] - outcome.bounds[0]) * 3 / 1.96 / effective) ** 2
 
 

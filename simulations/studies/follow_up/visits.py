@@ -71,13 +71,15 @@ def scenario(visits: int, outcome: Outcome, people: int = PEOPLE, draws: int = T
         equations["y"] = lambda past, n, rng: burden(past) + rng.standard_normal(n)
     if outcome == "status":
         equations["y"] = lambda past, n, rng: coin(burden(past) - 0.3, n, rng)
-    roles = {
+    roles: dict[str, Any] = {
         "outcome": [f"y{visit}" for visit in steps] if outcome == "event" else "y",
         "treatment": [f"a{visit}" for visit in steps],
         "covariates": ["w1", "w2", "w3"],
         "time_varying": [[f"l{visit}"] for visit in steps],
         "observed": [f"seen{visit}" for visit in steps],
     }
+    if outcome == "event":
+        roles["horizons"] = [visits]
     return sim.from_equations(equations, name=f"{visits}_visits_{outcome}", roles=roles, draws=draws, sizes=[people])
 
 

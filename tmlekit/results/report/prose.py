@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from math import floor, inf, isfinite, isnan, log10
 from typing import Any
@@ -164,6 +165,16 @@ def _models(result: Record) -> Iterator[str]:
         )
     if predictions.observation:
         yield f"The chance of staying observed came from {described['observed']}."
+    if pooled := [name for name in predictions.reports if re.fullmatch(r"\w+, (after )?steps \d+ to \d+", name)]:
+        earlier = (
+            ", the step before and the mean of all earlier ones" if sample.history is None else " and earlier ones"
+        )
+        yield (
+            f"Some models were pooled over steps ({'; '.join(sorted(pooled))}). They saw the baseline, the step's "
+            f"number, its covariates{earlier if sample.history != 0 else ''}."
+        )
+        if sample.pooled == "auto":
+            yield "A step kept its own model if a score test showed that its whole history added to the pooled one."
     folds, repeats = predictions.folds.max() + 1, result.nuisance.splits
     if folds == 1:
         yield "The models were not cross-fitted."

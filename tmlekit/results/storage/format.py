@@ -82,6 +82,7 @@ SAMPLE = entry(
     carrying=PLAIN,
     imputed=many(NAMES),
     splits_clusters=PLAIN,
+    pooled=PLAIN,
 )
 
 FORMULA: Layout = entry(

@@ -1,0 +1,48 @@
+"""The flags for a file with a row per visit, as the arguments of ``widen``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tmlekit._base.errors import OptionError
+from tmlekit.data.long.people import MOST_TIMES
+
+VISIT_KEYS = ("id", "time", "survival", "skipped", "grid", "carry", "end", "stop")
+
+
+def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
+    """Those keys of an analysis that go to ``widen``; none if the file has a row per person."""
+    visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
+    if not visits:
+        return visits
+    if not {"id", "time", "survival"} <= visits.keys():
+        raise OptionError("A file with a row per visit needs `id`, `time`, and either `survival` or --no-survival.")
+    if not isinstance(visits["survival"], bool):
+        raise OptionError("In an analysis file, survival is true or false, without quotes.")
+    if analysis.keys() & {"attended", "fold_column"}:
+        raise OptionError("`attended` and `fold_column` need a file with a row per person.")
+    if isinstance(visits.get("grid"), str):
+        visits["grid"] = numbers_in(visits["grid"], "grid")
+    if isinstance(visits.get("carry"), str):
+        visits["carry"] = _number(visits["carry"], "carry")
+    statuses = ("event", "censored") if "grid" in visits and visits["survival"] else ("censored",)
+    return visits | {key: analysis[key] for key in statuses if key in analysis}
+
+
+def numbers_in(text: str, key: str) -> list[float]:
+    """Numbers separated by commas, or FROM:TO:BY with both ends."""
+    if text.count(":") != 2:
+        return [_number(time, key) for time in text.split(",")]
+    start, end, width = (_number(part, key) for part in text.split(":"))
+    steps = (end - start) / width if width > 0 else 0
+    if not 0.5 < steps <= MOST_TIMES or abs(steps - round(steps)) > 1e-6:
+        raise OptionError(f"In `{key}`, {text} must reach its end in a whole number of steps, at most {MOST_TIMES:,}.")
+    return [float(time) for time in np.linspace(start, end, round(steps) + 1)]
+
+
+def _number(text: str, key: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise OptionError(f"`{key}` takes numbers, and not {text!r}.") from None
