@@ -63,6 +63,13 @@ def test_no_part_of_an_estimand_gives_a_raw_exception(make):
     assert raw_exceptions(lambda value: glms().fit(DATA, **ROLES, estimands={"asked": make(value)})) == []
 
 
+@pytest.mark.parametrize("option", tk.TimeToEvent.model_fields)
+def test_no_option_of_a_time_to_an_event_gives_a_raw_exception(option):
+    data, options = DATA.assign(t=DATA.w.abs(), dead=DATA.y > 0), {"time": "t", "status": "dead", "horizons": [0.5]}
+    roles = {"treatment": "a", "covariates": ["x"]}
+    assert raw_exceptions(lambda v: glms().fit(data, outcome=tk.TimeToEvent(**options | {option: v}), **roles)) == []
+
+
 def test_a_function_is_no_subgroup():
     with pytest.raises(tk.OptionError, match=r"`subgroup` .*dict"):
         glms().fit(DATA, **ROLES, estimands={"old": tk.Mean(tk.Static(1), subgroup=lambda d: d.w > 0)})

@@ -271,6 +271,15 @@ def test_an_outcome_that_is_really_missing_is_no_time(filler):
     assert said(data, outcome="time", observed="status") == []
 
 
+def test_a_time_to_an_event_is_checked_too():
+    data, outcome = follow_up(), tk.TimeToEvent("time", "status", horizons=[0.5])
+    assert said(data, outcome=outcome) == []
+    assert "'z' looks like a copy of the outcome 'time'" in only(data.assign(z=data.time * 365), outcome=outcome)
+    assert "'z' looks like a copy of the outcome 'status'" in only(data.assign(z=data.status), outcome=outcome)
+    assert "'time' is 999 in row 17" in only(with_cell(data, "time", 999), outcome=outcome)
+    assert "500 of 1,000 rows repeat" in only(pd.concat([data, data]), outcome=outcome)
+
+
 # All of them
 
 
@@ -316,7 +325,7 @@ def test_neither_the_order_of_rows_nor_a_covariates_units_matter(seed, scale, sh
 @pytest.mark.parametrize("size", [400, 2000])
 def test_subgroups_of_many_values_suggest_grouping_them(size):
     data = people(size).assign(age=lambda d: d.index % 50 + 30, a=lambda d: d.a * (d.age != 74))
-    with pytest.raises(tk.DataError, match="age.* values into (a few|fewer) groups"):
+    with pytest.raises(tk.DataError, match=r"age.* values into (a few|fewer) groups"):
         tk.TMLE().fit(data, **ROLES, estimands={"by age": tk.Subgroups("age")})
 
 

@@ -77,10 +77,12 @@ class TimeToEvent(Options):
     def _check(self) -> Self:
         for option in ("time", "status", "entry", "origin"):
             value = getattr(self, option)
-            if not pd.api.types.is_scalar(value) and value is not None:
+            if value is pd.NA or (not pd.api.types.is_scalar(value) and value is not None):
                 raise OptionError(
                     f"`{option}` of tk.TimeToEvent is the name of one column, not a {type(value).__name__}."
                 )
+        if any(status is pd.NA for status in (*self.event, *self.censored)):
+            raise OptionError("A status cannot be a gap. Fill the gaps in the status column with a code.")
         if both := [status for status in self.event if status in self.censored]:
             raise OptionError(f"The status {both[0]!r} is given as both `event` and `censored`. Give each its own.")
         if len(set(self.columns)) < len(self.columns):
@@ -95,4 +97,4 @@ class TimeToEvent(Options):
     @classmethod
     def if_meant(cls, outcome: Any) -> Any:
         """An outcome, with a table of options from a file turned into a ``TimeToEvent``."""
-        return cls(**outcome) if isinstance(outcome, Mapping) else outcome
+        return cls(**{str(key): value for key, value in outcome.items()}) if isinstance(outcome, Mapping) else outcome

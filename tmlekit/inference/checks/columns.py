@@ -8,6 +8,7 @@ import numpy as np
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import listing
 from tmlekit.data.covariates import read_covariate
+from tmlekit.data.event_times import EVENT
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
 
@@ -33,11 +34,17 @@ class Columns:
         """The covariates measured up to a step, each for the rows at risk when it was measured."""
         return [*self.baseline, *(column for columns in self.time_varying[: step + 1] for column in columns)]
 
-    def outcome(self, step: int) -> Column:
-        """The outcome of a step, for the rows in which it is observed."""
-        follow_up = self.sample.steps[step]
-        observed = follow_up.observed
-        return Column(self.sample.roles.steps[step].outcome, follow_up.outcome[observed], follow_up.rows[observed])
+    def outcomes(self, step: int) -> list[Column]:
+        """A step's outcome, for the rows in which it is observed. A time to an event has a status and a time."""
+        sample, follow_up = self.sample, self.sample.steps[step]
+        if sample.times is not None and (named := sample.roles.time_to_event) is not None:
+            has_event = sample.times.ending == EVENT
+            # A censored time, like an age at entry, may follow from a baseline date.
+            lengths = sample.times.exit - (0 if sample.times.entry is None else sample.times.entry)
+            status = Column(named.status, has_event.astype(float), follow_up.rows)
+            return [status, Column(named.time, lengths[has_event], follow_up.rows[has_event])]
+        name, observed = sample.roles.steps[step].outcome, follow_up.observed
+        return [] if name is None else [Column(name, follow_up.outcome[observed], follow_up.rows[observed])]
 
     def cell(self, name: Name, row: int, digits: int = 10) -> str:
         """A cell in the user's own terms, such as a date in place of its count of days."""

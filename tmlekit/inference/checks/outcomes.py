@@ -42,13 +42,11 @@ def time_and_status(columns: Columns) -> Iterator[str]:
 
 def copies_of_outcome(columns: Columns) -> Iterator[str]:
     named = set()
-    for step, roles in reversed(list(enumerate(columns.sample.roles.steps))):
-        if roles.outcome is None:
-            continue
-        outcome = columns.outcome(step)
-        by_outcome = outcome.rows[np.argsort(outcome.values)]
+    steps = reversed(range(len(columns.sample.steps)))
+    for step, outcome in ((step, outcome) for step in steps for outcome in columns.outcomes(step)):
         if not _varies(outcome.values):
             continue
+        by_outcome = outcome.rows[np.argsort(outcome.values)]
         for covariate in columns.known_at(step):
             if covariate.name in named or not _parts_the_ends(covariate, by_outcome):
                 continue
@@ -69,7 +67,7 @@ def _latest_treatment(columns: Columns, step: int) -> Column:
 
 def _varies(values: Floats) -> bool:
     """Whether enough rows differ from the commonest value for their order to be no accident."""
-    return len(values) >= 2 * ENDS and np.count_nonzero(values != np.median(values)) >= ENDS
+    return len(values) >= 2 * ENDS and int(np.count_nonzero(values != np.median(values))) >= ENDS
 
 
 def _parts_the_ends(covariate: Column, by_outcome: Indices) -> bool:

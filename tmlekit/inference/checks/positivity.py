@@ -78,9 +78,9 @@ def _message(columns: Columns, plan: Plan, arm: Arm, region: Region) -> str | No
             members[key] = arm.eligible if population.mask is None else arm.eligible & population.mask[rows]
             if population.weights is not None:
                 members[key] = members[key] & (population.weights[rows] > 0)
-    key = max(members, key=lambda key: np.count_nonzero(members[key] & inside), default=None)
-    if key is None or not (members[key] & inside).any():
+    if not any((own & inside).any() for own in members.values()):
         return None
+    key = max(members, key=lambda key: int(np.count_nonzero(members[key] & inside)))
     weights = columns.weights[rows]
     share = weights[members[key] & inside].sum() / weights[members[key]].sum()
     where = " and ".join(_describe(columns, side, inside, arm.eligible, rows) for side in region.sides)

@@ -52,6 +52,8 @@ def _responses(columns: Columns) -> Iterator[tuple[Indices, Floats]]:
         yield follow_up.rows, np.where(follow_up.observed, follow_up.outcome, np.nan)
         if received is not None:
             yield follow_up.rows, received
+    if columns.sample.times is not None:
+        yield columns.table.rows, columns.sample.times.exit
 
 
 def _patterns(size: int, columns: Iterable[tuple[Indices, Floats]]) -> Indices:
@@ -60,7 +62,7 @@ def _patterns(size: int, columns: Iterable[tuple[Indices, Floats]]) -> Indices:
     for rows, values in columns:
         place = slice(None) if len(rows) == size else rows
         hashes[place] = hashes[place] * MIXER + pd.util.hash_array(values)
-    return pd.factorize(hashes)[0]
+    return np.asarray(pd.factorize(hashes)[0])
 
 
 def _joined(first: Indices, second: Indices) -> Indices:

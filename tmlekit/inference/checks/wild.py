@@ -26,8 +26,10 @@ def wild_cells(columns: Columns) -> Iterator[str]:
     for step, roles in enumerate(sample.roles.steps):
         if roles.treatment is not None and sample.treatment.levels is None:
             measured.append(columns.table.column(roles.treatment, sample.steps[step].rows))
-        if roles.outcome is not None and sample.outcome.kind != "binary":
-            measured.append(columns.outcome(step))
+        if sample.times is not None:
+            measured.append(Column(roles.outcome, sample.times.exit, columns.table.rows))
+        elif sample.outcome.kind != "binary":
+            measured += columns.outcomes(step)
     for column in measured:
         counted = ~np.isnan(column.values) & (columns.weights[column.rows] > 0)
         column = Column(column.name, column.values[counted], column.rows[counted])
