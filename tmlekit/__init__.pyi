@@ -25,6 +25,7 @@ from .cli.run import prepare_analysis as prepare_analysis
 from .data.analysis import Analysis as Analysis
 from .data.features import Features as Features
 from .data.features import Variable as Variable
+from .data.formula import FormulaTerms as FormulaTerms
 from .data.long import widen as widen
 from .data.long.report import GridReport as GridReport
 from .data.outcome import Outcome as Outcome
@@ -32,6 +33,7 @@ from .data.sample import Endpoint as Endpoint
 from .data.sample import Sample as Sample
 from .data.time_to_event import TimeToEvent as TimeToEvent
 from .data.treatment import Treatment as Treatment
+from .effects import Effects as Effects
 from .engine.fluctuate import Fluctuation as Fluctuation
 from .engine.fluctuate import fluctuate as fluctuate
 from .engine.method import Method as Method
@@ -52,6 +54,7 @@ from .estimands.assignment import OfPropensity as OfPropensity
 from .estimands.decision import Decision as Decision
 from .estimands.formulas import Formula as Formula
 from .estimands.incremental import Incremental as Incremental
+from .estimands.learned import Learned as Learned
 from .estimands.plan import Plan as Plan
 from .estimands.planner import Estimand as Estimand
 from .estimands.planner import Family as Family
@@ -64,6 +67,7 @@ from .estimands.policies import Policy as Policy
 from .estimands.policies import Shift as Shift
 from .estimands.policies import Static as Static
 from .estimands.policies import Stochastic as Stochastic
+from .estimands.projection import Projection as Projection
 from .estimands.restricted import RestrictedMean as RestrictedMean
 from .estimands.restricted import TimeLost as TimeLost
 from .estimands.standard import Difference as Difference
@@ -110,6 +114,7 @@ from .plugin.resolving import resolve as resolve
 from .result import Result as Result
 from .result import load as load
 from .result import pool as pool
+from .results.calibration import Calibration as Calibration
 from .results.export import format_table as format_table
 from .results.html.page import html_figure as html_figure
 from .results.html.page import html_fragment as html_fragment

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import pydantic
 
-from tmlekit._base.errors import DataError, TmlekitError, TmlekitWarning, did_you_mean
+from tmlekit._base.errors import DataError, OptionError, TmlekitError, TmlekitWarning, did_you_mean
 from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import split
 from tmlekit.data.table import Table
+from tmlekit.effects import Effects, EveryArm, fit_last_stages, position_of
 from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.method import Solver
 from tmlekit.engine.models import Learners
 from tmlekit.engine.nuisance import Nuisance
+from tmlekit.estimands.conditional import DEFAULT_LAST_STAGE
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
 from tmlekit.imputation.completing import Imputing, Version
@@ -140,6 +143,49 @@ class TMLE(Targeting):
         analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
         return self.target(self.fit_nuisance(data, analysis))
 
+    def fit_effects(
+        self,
+        data: Any,
+        *,
+        outcome: Any,
+        treatment: Any,
+        covariates: Any,
+        learner: Any = DEFAULT_LAST_STAGE,
+        level: Any = None,
+        **options: Any,
+    ) -> Effects:
+        """Estimate how the effect of one treatment depends on the covariates.
+
+        Parameters
+        ----------
+        data, outcome, treatment, covariates
+            As in ``fit``.
+        learner
+            The last stage, which regresses a doubly robust pseudo-outcome on the covariates: any outcome learner. The
+            default blends several with the outcome model's own difference between the arms.
+        level
+            With more than two arms, the one to compare with the reference.
+        **options
+            The other arguments of ``fit``, such as ``weights``, ``cluster`` or ``estimands``.
+
+        Returns
+        -------
+        Effects
+            Each row's ``held_out`` effect, ``predict`` for new rows, and checks of whether the variation is real.
+        """
+        if self.folds == 1:
+            raise OptionError("Each row's effect comes from the other folds' models, so `folds` must be above 1.")
+        analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
+        last_stage = resolve("outcome_learner", learner)
+        check_support(last_stage, "continuous", analysis.weights is not None)
+        _check_covariates(Supports.of(last_stage), analysis.roles.covariates)
+        estimands = {"(every arm)": EveryArm(level), **analysis.labelled_estimands}
+        nuisance = self.fit_nuisance(data, analysis.replace(estimands=estimands, keep_models=True))
+        sample, position = nuisance.sample, position_of(nuisance.sample, level)
+        with working(self.n_jobs, self.progress, cells=sample.size * len(sample.roles.covariates)) as workers:
+            stages = fit_last_stages(Table(data), nuisance, position, last_stage, self.seed, workers)
+        return Effects(self.target(nuisance), (sample.treatment.levels or ())[position], stages)
+
     def fit_nuisance(self, data: Any, analysis: Analysis) -> Nuisance:
         """The first half of ``fit``: check the table, and fit every model. ``target`` is the second.
 
@@ -213,9 +259,7 @@ class TMLE(Targeting):
                 raise DataError(
                     f"The imputer names {name!r}, which is no baseline covariate. {did_you_mean(name, known)}"
                 )
-        for name in self._fitting.needs.covariates:
-            if name not in (known := [*sample.roles.all_covariates, *sample.roles.treatments]):
-                raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, known)}")
+        _check_covariates(self._fitting.needs, [*sample.roles.all_covariates, *sample.roles.treatments])
         learners, weighted = self._fitting.learners, sample.weights is not None
         check_support(learners.outcome, sample.outcome.kind, weighted)
         if len(sample.steps) > 1 and sample.outcome.kind == "binary":
@@ -225,3 +269,9 @@ class TMLE(Targeting):
         )
         if not all(step.observed.all() for step in sample.steps):
             check_support(learners.observation, "binary", weighted)
+
+
+def _check_covariates(needs: Supports, known: Sequence[Any]) -> None:
+    for name in needs.covariates:
+        if name not in known:
+            raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, known)}")

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import OptionError, TmlekitWarning
-from tmlekit.results import concluding
+from tmlekit.results import concluding, projections
 from tmlekit.results.record import Record
 from tmlekit.results.summary import summary
 
 # The other views are imported when they are first used, so that a fit starts quickly.
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
     from tmlekit.results.diagnostics import Diagnostics
@@ -86,6 +87,45 @@ class Result(Record):
         from tmlekit.results.diagnostics.estimates import curves
 
         return curves(self, ax, labels, simultaneous)
+
+    def projection(self, label: str, along: Any = None, *, simultaneous: bool = False) -> pd.DataFrame:
+        """A projection's fit, as one covariate of its formula runs over its range; for survival, at the last horizon.
+
+        Another covariate takes each of its values if they are few, and otherwise its median or commonest level.
+
+        Parameters
+        ----------
+        label
+            What the ``tk.Projection`` was called.
+        along
+            The covariate; by default the formula's first.
+        simultaneous
+            Widen the intervals into a band that covers all the rows at once.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The estimate and its interval, indexed by the formula's covariates.
+        """
+        return projections.fitted(self, label, along, simultaneous)
+
+    def plot_projection(
+        self, label: str | None = None, along: Any = None, *, simultaneous: bool = True, ax: Axes | None = None
+    ) -> Axes:
+        """Draw what ``projection`` gives, with its band.
+
+        Parameters
+        ----------
+        label
+            What the ``tk.Projection`` was called; by default the first.
+        along
+            The covariate on the horizontal axis; by default the formula's first.
+        simultaneous
+            Shade a band that covers all of the fit at once, and not only each point.
+        ax
+            Where to draw; by default a new figure.
+        """
+        return projections.plot(self, ax, label, along, simultaneous)
 
     def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
         """Write one self-contained HTML file.

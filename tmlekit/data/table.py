@@ -91,6 +91,11 @@ class Table:
             raise DataError("The table has no rows.")
         self.rows = np.arange(size)
 
+    @property
+    def recorded(self) -> Table:
+        """The table before anything was imputed."""
+        return self
+
     def require(self, names: Iterable[Name]) -> None:
         present = set(self.names)
         for name in names:

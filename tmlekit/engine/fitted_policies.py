@@ -1,23 +1,28 @@
 """Completes the policies and populations that are defined by a fitted model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
-from tmlekit.data.features import Features
+from tmlekit._base.workers import Workers
+from tmlekit.data.design import Design
+from tmlekit.data.features import Features, Variable
+from tmlekit.data.outcome import Outcome
+from tmlekit.data.sample import Sample
 from tmlekit.engine.models import Models
-from tmlekit.engine.outcome_models import predict_by_every_fold
+from tmlekit.engine.nuisance import Predictions
 from tmlekit.engine.pooled import StepModel
 from tmlekit.engine.treatment_models import by_level
 from tmlekit.estimands.assignment import Assignment, FittedModels, OfPropensity
 from tmlekit.estimands.decision import checked_chances
 from tmlekit.estimands.plan import Population
 from tmlekit.estimands.planner import checked_weights
-from tmlekit.learning.contract import FoldedTask
+from tmlekit.learning.contract import FoldedTask, Predictor, Task
 from tmlekit.learning.crossfit import CrossFit
 
 
@@ -49,30 +54,56 @@ def learned_policy(
     """The rule that a policy learns from the fitted models."""
     sample, predictions, learn = models.sample, models.predictions, assignment.pending
     assert callable(learn) and sample.received[0] is not None
-    if len(sample.steps) > 1 or len(sample.endpoints) > 1 or outcome.folded.count == 1:
+    if len(sample.steps) > 1 or sample.roles.survival or outcome.folded.count == 1:
         raise OptionError(
-            f"The policy {name!r} is learned from the data. That needs one treatment, one outcome, and folds above 1 "
-            "so that it is valued on other rows."
+            f"The policy {name!r} is learned from the data. That needs one treatment, one outcome that is not a time "
+            "to an event, and folds above 1 so that it is valued on other rows."
         )
-    follow_up = sample.steps[0]
-    task = replace(
-        outcome.folded.task,
-        features=models.design.features(0, with_treatment=False),
-        target=follow_up.outcome,
-        weights=models.weights,
-        groups=sample.fold_groups,
-    )
-    fitted = FittedModels(
-        FoldedTask(task, predictions.folds, outcome.folded.count, follow_up.outcome[None]),
-        sample.received[0],
-        follow_up.observed,
-        predictions.outcomes[policy, 0, 0],
-        predictions.propensities[0],
-        predictions.observation.get((policy, 0), np.ones(assignment.values.shape)),
-        lambda fold: sample.outcome.from_learner(predict_by_every_fold(outcome, features, assignment, [fold])[0]),
+    fitted = fitted_models(
+        sample, models.design, predictions, [policy], outcome.predictors, models.weights, models.seed, models.workers
     )
     chances, predictions.reports[f"rule[{name}]"] = _call(name, learn, fitted)
     return _with_chances(assignment, checked_chances(_shaped(chances, assignment.values.shape, name), name), None)
+
+
+def fitted_models(
+    sample: Sample,
+    design: Design,
+    predictions: Predictions,
+    policies: Sequence[int],
+    predictors: Sequence[Predictor],
+    weights: Floats | None,
+    seed: int,
+    workers: Workers,
+) -> FittedModels:
+    """The models of a single step. Between them, the branches of ``policies`` are each level in turn."""
+    follow_up, folds = sample.steps[0], predictions.folds
+    features = design.features(0, with_treatment=False)
+    task = Task(features, follow_up.outcome, "continuous", weights, sample.fold_groups, seed, workers=workers)
+    outcomes = np.vstack([predictions.outcomes[policy, 0, 0] for policy in policies])
+    observation = np.ones(outcomes.shape)
+    if predictions.observation:
+        observation = np.vstack([predictions.observation[policy, 0] for policy in policies])
+    treatment = next(variable for variable in design.variables if variable.is_treatment)
+    return FittedModels(
+        FoldedTask(task, folds, len(predictors), follow_up.outcome[None]),
+        np.asarray(sample.received[0]),
+        follow_up.observed,
+        outcomes,
+        predictions.propensities[0],
+        observation,
+        partial(_outcomes_by_level, predictors, sample.outcome, treatment),
+        sample.treatment.levels or (),
+    )
+
+
+def _outcomes_by_level(
+    predictors: Sequence[Predictor], outcome: Outcome, treatment: Variable, fold: int, features: Features
+) -> Floats:
+    matrix = np.vstack([features.matrix.T, np.zeros((treatment.width, len(features)))]).T
+    whole = replace(features, matrix=matrix, variables=(*features.variables, treatment), treatment=treatment.name)
+    by_level = [whole.with_treatment(np.full(len(features), level)) for level in np.arange(treatment.width + 1.0)]
+    return outcome.from_learner(np.array([predictors[fold].predict(given) for given in by_level], dtype=float))
 
 
 def _with_term(

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Mask
+from tmlekit.data.features import Features
 from tmlekit.learning.contract import FoldedTask, LearnerReport
 
 CERTAIN = np.ones((1, 1))
@@ -26,6 +27,9 @@ class OfPropensity:
     """``derivative(g, change)``: the limit of (value(g + t change) - value(g)) / t. A change sums to 0 over levels."""
 
 
+OutcomesByFold = Callable[[int, Features], Floats]
+
+
 @dataclass(frozen=True, eq=False)
 class FittedModels:
     """What a rule may be learned from. The rule of a fold must not look at the outcomes that the fold holds out."""
@@ -42,8 +46,10 @@ class FittedModels:
     """Shape (levels, rows): the held-out chance of receiving each level."""
     observation: Floats
     """Shape (levels, rows): the held-out chance of being observed under each level."""
-    outcomes_by: Callable[[int], Floats]
-    """Given a fold, its outcome model's predictions for every row, shape (levels, rows)."""
+    predict_outcomes: OutcomesByFold
+    """Given a fold, and some rows' features before treatment: its outcome model's predictions, shape (levels, rows)."""
+    levels: tuple[Any, ...]
+    """The treatment's levels, with the reference first."""
 
 
 # Gives each row's chance of each level under its own fold's rule, shape (levels, rows), and what to show of the rules.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmlekit._base.arrays import Mask
+from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.event_times import EventTimes, without_rounding_errors
 from tmlekit.data.sample import Sample
@@ -42,6 +42,12 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                 )
             if sample.times is not None:
                 _require_follow_up(f"{name!r}{among}", following, sample, sample.times)
+            basis = population.basis if population.term == 0 else None  # the terms of a projection share their rows
+            if basis is not None and first_redundant(basis[step.rows[following]]) is not None:
+                raise DataError(
+                    f"The rows that follow the policy {name!r} and are observed do not vary in every term of the "
+                    f"{population.label}, so some coefficient would be pure extrapolation. Use fewer terms or levels."
+                )
             following = following[step.continues]
             if not following.any():
                 break  # all who followed it have had an event, so their risk is settled
@@ -76,3 +82,12 @@ def _require_levels(name: str, assignment: Assignment, following: Mask, sample: 
             f"{sample.roles.number(step)}, but nobody received it there and stayed observed. "
             "Choose a policy that the data support."
         )
+
+
+def first_redundant(basis: Floats) -> int | None:
+    """The first column that is, up to rounding, a combination of those before it."""
+    lengths = np.linalg.norm(basis, axis=0)
+    unexplained = np.zeros(len(lengths))
+    unexplained[: len(basis)] = np.abs(np.linalg.qr(basis, mode="r").diagonal())
+    is_redundant = unexplained <= 1e-6 * lengths
+    return int(is_redundant.argmax()) if is_redundant.any() else None

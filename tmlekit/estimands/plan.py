@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import OptionError
@@ -50,6 +50,18 @@ class MeanKey(NamedTuple):
         return self.policy, self.population
 
 
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Points at which to show a projection's fit, as one covariate runs over its range."""
+
+    along: str
+    """That covariate."""
+    points: Mapping[str, list[Any]]
+    """For each covariate of the formula, its value at each point."""
+    terms: Floats
+    """Shape (points, terms)."""
+
+
 @dataclass(frozen=True)
 class Quantity:
     """One reported number."""
@@ -68,6 +80,8 @@ class Quantity:
     """What that curve runs along."""
     position: float | None = None
     """Where on the axis it lies."""
+    profiles: tuple[Profile, ...] | None = None
+    """Set on the intercept of a projection, whose coefficients are its family."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +108,13 @@ class Plan:
     @property
     def families(self) -> list[str]:
         """The label of each set of subgroups."""
-        return list(dict.fromkeys(q.family for q in self.quantities if q.family and q.axis is None))
+        labels = dict.fromkeys(q.family for q in self.quantities if q.family and q.axis is None)
+        return [label for label in labels if label not in self.projections]
+
+    @property
+    def projections(self) -> dict[str, tuple[Profile, ...]]:
+        """The label of each projection, and a profile for each covariate of its formula."""
+        return {q.family: q.profiles for q in self.quantities if q.family and q.profiles is not None}
 
     @property
     def curves(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ from tmlekit.data.table import Table
 from tmlekit.data.treatment import require_reference
 from tmlekit.estimands.assignment import OfPropensity
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import MeanKey, Population
+from tmlekit.estimands.plan import MeanKey, Population, Profile
 from tmlekit.estimands.policies import Policy
 from tmlekit.plugin.describing import name_of, plugins_in
 from tmlekit.plugin.resolving import resolve
@@ -32,6 +32,8 @@ class Family:
     """For a curve, what it runs along. ``result.curve`` then gives it. Without one, they are subgroups."""
     positions: Sequence[float] | None = None
     """For a curve, where each formula lies."""
+    profiles: tuple[Profile, ...] | None = None
+    """For the coefficients of a projection, intercept first: the points at which its fit can be shown."""
 
 
 # A dict's keys follow the estimand's label, each in square brackets.
@@ -81,6 +83,14 @@ class Planner:
     """The position in ``sample.endpoints`` that means are for."""
     conditions: tuple[tuple[str, Mask], ...] = ()
     """The subgroup that means are within: each condition's label, and who meets it."""
+    projection: tuple[Floats, int, str] | None = None
+    """If means are coefficients of a projection: its basis, the term, and the term's label."""
+
+    @property
+    def members(self) -> Mask:
+        """Shape (rows,): who is in the subgroup, and has a sampling weight above 0."""
+        counted = np.ones(self.sample.size, dtype=bool) if self.sample.weights is None else self.sample.weights > 0
+        return np.asarray(np.all([counted, *(rows for _, rows in self.conditions)], axis=0))
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -95,13 +105,23 @@ class Planner:
         name
             The column.
         """
-        if name not in self.sample.roles.covariates:
-            raise DataError(
-                f"Subgroups must be defined by baseline covariates, which the models adjust for, and {name!r} "
-                f"is not one. {did_you_mean(name, self.sample.roles.covariates)}"
-            )
+        self.require_baseline(name)
         column: pd.Series[Any] = self.table.frame([name], self.table.rows).iloc[:, 0]
         return column.mask(np.isnan(self.table.column(name).values))
+
+    def require_baseline(self, name: Name) -> None:
+        """Raise unless a column is a baseline covariate.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
+        if name not in self.sample.roles.covariates:
+            raise DataError(
+                f"Subgroups and projections must be defined by baseline covariates, which the models adjust for, and "
+                f"{name!r} is not one. {did_you_mean(name, self.sample.roles.covariates)}"
+            )
 
     def within(self, label: str, members: Mask) -> Planner:
         """A planner whose means are among some rows.
@@ -148,15 +168,16 @@ class Planner:
             if treated_with is not None or not label:
                 raise OptionError("A mean's `weights` need a `label`, and cannot be combined with `treated_with`.")
             population = replace(_narrowed(population, label), **self._weighted(weights))
+        if self.projection is not None:
+            basis, term, name = self.projection
+            population = replace(_narrowed(population, name), basis=basis, term=term)
         return self._request(policy, population)
 
-    def coefficient(self, policy: Any, basis: Floats, term: int, label: str) -> Formula:
-        """A coefficient of the b that minimises E[(Y(policy) - basis b)^2].
+    def projected(self, basis: Floats, term: int, label: str) -> Planner:
+        """A planner whose every mean is one coefficient of the b that minimises E[(Y(policy) - basis b)^2].
 
         Parameters
         ----------
-        policy
-            A policy, or its name or option dict.
         basis
             Shape (rows, terms), of full rank. It may depend on baseline covariates only.
         term
@@ -164,7 +185,9 @@ class Planner:
         label
             Names the term. One label must always stand for the same column of the same basis.
         """
-        return self._request(policy, replace(_narrowed(self._subgroup(), label), basis=basis, term=term))
+        if self.projection is not None:
+            raise OptionError("A projection cannot be projected again. Put all the terms in one formula.")
+        return replace(self, projection=(basis, term, label))
 
     def plan(self, estimand: Any) -> Planned:
         """Let another estimand plan itself.

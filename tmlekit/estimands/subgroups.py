@@ -1,11 +1,17 @@
 """An estimand within each of several groups of rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise, product
+from math import prod
 from typing import Any
 
-from tmlekit._base.arrays import Name
-from tmlekit._base.errors import DataError
+import numpy as np
+import pandas as pd
+
+from tmlekit._base.arrays import Mask, Name
+from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit.data.covariates import read_covariate
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.planner import Family, Planned, Planner
 
@@ -15,31 +21,72 @@ MOST_NUMBERS = 20  # more values than this are a measurement, and few rows share
 
 @dataclass(frozen=True)
 class Subgroups:
-    """An estimand within each value of a baseline covariate. ``result.heterogeneity`` tests whether they differ."""
+    """An estimand within groups of rows. ``result.heterogeneity`` tests whether they differ."""
 
-    by: Name
-    """The covariate."""
+    by: Name | Sequence[Name]
+    """A baseline covariate, whose values are the groups; or a list, for each combination that occurs."""
     estimand: Any = "ate"
     """What to estimate in each subgroup."""
+    _: KW_ONLY
+    cuts: Sequence[float] | Mapping[Name, Sequence[float]] | None = None
+    """Where to cut a number into ranges, each of which includes its lower end. For a list, a dict of them by column."""
 
     def plan(self, planner: Planner) -> Planned:
-        column = planner.baseline(self.by)
-        values = column.dropna().drop_duplicates().sort_values().tolist()
-        is_sparse_number = (
-            column.dtype.kind in "iuf" and len(values) > MOST_NUMBERS and column.value_counts().min() < 10
-        )
-        if is_sparse_number or not 2 <= len(values) <= MOST_SUBGROUPS:
-            raise DataError(
-                f"{self.by!r} has {len(values)} values, but subgroups need 2 to {MOST_SUBGROUPS}, each with enough "
-                "rows. Put its values into a few groups."
-            )
-        members = {f"{self.by}={value}": column.isin([value]).to_numpy(dtype=bool) for value in values}
-        return _side_by_side(
-            {label: planner.within(label, rows).plan(self.estimand) for label, rows in members.items()}
-        )
+        is_list = isinstance(self.by, list | tuple) and self.by not in planner.sample.roles.covariates
+        names: list[Any] = list(dict.fromkeys(self.by)) if is_list and isinstance(self.by, Sequence) else [self.by]
+        cuts = self._cuts(names)
+        groups = [_ranges(planner, name, cuts[name]) if name in cuts else _values(planner, name) for name in names]
+        if not 2 <= (count := prod(map(len, groups))) <= MOST_SUBGROUPS:
+            raise DataError(f"Subgroups of {names} would number {count:,}, but there must be 2 to {MOST_SUBGROUPS}.")
+        # Which combinations occur is judged without imputed values, so that every imputation has the same ones.
+        is_recorded = ~np.isnan([planner.table.recorded.column(name, verbatim=True).values for name in names]).any(0)
+        by_subgroup = {}
+        for combination in product(*(own.items() for own in groups)):
+            labels, masks = zip(*combination, strict=True)
+            label, members = ", ".join(labels), np.all(masks, axis=0)
+            if len(names) == 1 or (members & is_recorded).any():
+                by_subgroup[label] = planner.within(label, members).plan(self.estimand)
+        if not by_subgroup:
+            raise DataError(f"No row has a value for all of {names}.")
+        return side_by_side(by_subgroup)
+
+    def _cuts(self, names: list[Name]) -> Mapping[Name, Any]:
+        if self.cuts is not None and not isinstance(self.cuts, Mapping):
+            if len(names) != 1:
+                raise OptionError("With several columns, say which is cut: cuts={'age': [50, 65]}.")
+            return {names[0]: self.cuts}
+        for name in (self.cuts or {}).keys() - set(names):
+            raise OptionError(f"`cuts` has {name!r}, which is not in `by`. {did_you_mean(name, names)}")
+        return self.cuts or {}
 
 
-def _side_by_side(by_subgroup: Mapping[str, Any]) -> Planned:
+def _values(planner: Planner, name: Name) -> dict[str, Mask]:
+    column = planner.baseline(name)
+    values = column.dropna().drop_duplicates().sort_values().tolist()
+    is_sparse_number = column.dtype.kind in "iuf" and len(values) > MOST_NUMBERS and column.value_counts().min() < 10
+    if is_sparse_number or not 2 <= len(values) <= MOST_SUBGROUPS:
+        raise DataError(
+            f"{name!r} has {len(values)} values, but subgroups need 2 to {MOST_SUBGROUPS}, each with enough rows. "
+            "Put its values into a few groups, as `cuts` does for a number, or use tk.Projection."
+        )
+    return {f"{name}={value}": column.isin([value]).to_numpy(dtype=bool) for value in values}
+
+
+def _ranges(planner: Planner, name: Name, given: Any) -> dict[str, Mask]:
+    planner.require_baseline(name)
+    column = read_covariate(planner.table, name, planner.table.rows)
+    if column.labels is not None or column.clock is not None:
+        raise DataError(f"Only numbers can be cut, but {name!r} holds {column.clock or 'levels'}.")
+    cuts = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), dtype=float)
+    if not (pd.api.types.is_list_like(given) and len(cuts) and np.isfinite(cuts).all() and (np.diff(cuts) > 0).all()):
+        raise OptionError(f"The cuts of {name!r} must be increasing numbers, such as [50, 65], not {given!r}.")
+    ends = [f"{cut:.12g}" for cut in cuts]
+    labels = [f"under {ends[0]}", *(f"{low} to under {high}" for low, high in pairwise(ends)), f"{ends[-1]} and over"]
+    ranges = zip(labels, pairwise([-np.inf, *cuts, np.inf]), strict=True)
+    return {f"{name}={label}": (low <= column.values) & (column.values < high) for label, (low, high) in ranges}
+
+
+def side_by_side(by_subgroup: Mapping[str, Any]) -> Planned:
     """Turn {subgroup: {label: formula}} inside out, so that each label has a family of subgroups."""
     first = next(iter(by_subgroup.values()))
     if isinstance(first, Formula):
@@ -48,4 +95,4 @@ def _side_by_side(by_subgroup: Mapping[str, Any]) -> Planned:
         group: planned.formulas if isinstance(planned, Family) else planned for group, planned in by_subgroup.items()
     }
     labels = first.formulas if isinstance(first, Family) else first
-    return {label: _side_by_side({group: planned[label] for group, planned in each.items()}) for label in labels}
+    return {label: side_by_side({group: planned[label] for group, planned in each.items()}) for label in labels}

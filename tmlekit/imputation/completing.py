@@ -36,6 +36,11 @@ class Completed(Table):
         self.names, self.rows = table.names, table.rows
         self._table, self._replaced = table, Table(columns)
 
+    @property
+    def recorded(self) -> Table:
+        """The table with its gaps."""
+        return self._table
+
     def raw(self, name: Name, rows: Indices | None = None) -> Any:
         """The replacement, if this column has one."""
         return (self._replaced if name in self._replaced.names else self._table).raw(name, rows)

@@ -97,11 +97,16 @@ def simultaneous_level(covariance: Floats, level: float, seed: int) -> float:
 
 def equality_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
     """Wald's test that all the values are equal; an F test when the degrees of freedom are finite."""
-    count = len(values) - 1
-    if not np.isfinite(covariance).all():
-        return WaldTest(nan, count, nan)
     contrasts = np.diff(np.eye(len(values)), axis=0)
-    gaps = contrasts @ values
-    statistic = float(gaps @ np.linalg.pinv(contrasts @ covariance @ contrasts.T) @ gaps)
+    return zero_test(contrasts @ values, contrasts @ covariance @ contrasts.T, freedom)
+
+
+def zero_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
+    """Wald's test that all the values are 0, whatever their units."""
+    count = len(values)
+    if count == 0 or not np.isfinite(covariance).all():
+        return WaldTest(nan, count, nan)
+    units = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    statistic = float((values / units) @ np.linalg.pinv(covariance / np.outer(units, units)) @ (values / units))
     tail = special.chdtrc(count, statistic) if freedom == inf else special.fdtrc(count, freedom, statistic / count)
     return WaldTest(statistic, count, float(tail))

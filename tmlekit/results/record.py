@@ -77,6 +77,12 @@ class Record:
         """Each model's predictor for each fold, if ``fit`` was given ``keep_models=True``."""
         return self.nuisance.fits[0].predictions.models
 
+    @property
+    def rules(self) -> dict[str, pd.DataFrame]:
+        """By the name of each learned policy, who is given what. It is of the first split and imputation."""
+        reports, names = self.nuisance.fits[0].predictions.reports, self.inference.plan.policies
+        return {n: pd.DataFrame(list(reports[f"rule[{n}]"].candidates)) for n in names if f"rule[{n}]" in reports}
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the values that the analysis used."""
@@ -131,7 +137,7 @@ class Record:
         """
         plan = self.inference.plan
         if label in plan.curves:
-            positions = self._family(label)
+            positions = self.family(label)
             index = pd.Index([plan.quantities[at].position for at in positions], name=plan.curves[label])
         else:
             positions = self.positions(label)
@@ -147,22 +153,26 @@ class Record:
     def heterogeneity(self, label: str) -> WaldTest:
         """Test whether an estimand is the same in all its subgroups, or at all points of its curve.
 
+        For a projection, the test is that every coefficient but the intercept is 0.
+
         Parameters
         ----------
         label
-            What the ``tk.Subgroups`` or the curve was called.
+            What the ``tk.Subgroups``, the ``tk.Projection`` or the curve was called.
 
         Returns
         -------
         WaldTest
             Its ``statistic``, ``degrees_of_freedom`` and ``p_value``.
         """
-        if not (positions := self._family(label)):
-            families = self.inference.plan.families
+        if not (positions := self.family(label)):
+            families = [*self.inference.plan.families, *self.inference.plan.projections]
             raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
-        covariance = self.inference.covariance[np.ix_(positions, positions)]
+        values, covariance = self.inference.values[positions], self.inference.covariance[np.ix_(positions, positions)]
         freedom = float(self.inference.degrees_of_freedom[positions].min())
-        return intervals.equality_test(self.inference.values[positions], covariance, freedom)
+        if label in self.inference.plan.projections:
+            return intervals.zero_test(values[1:], covariance[1:, 1:], freedom)
+        return intervals.equality_test(values, covariance, freedom)
 
     def positions(self, label: str) -> list[int]:
         """Where an estimand lies among the plan's quantities, at each horizon.
@@ -187,7 +197,14 @@ class Record:
         quantities = self.inference.plan.quantities
         return [label for label, positions in self._labels.items() if quantities[positions[0]].requested == requested]
 
-    def _family(self, label: str) -> list[int]:
+    def family(self, label: str) -> list[int]:
+        """Where the members of a set of subgroups, a curve or a projection lie, at the last horizon.
+
+        Parameters
+        ----------
+        label
+            What the set was called.
+        """
         quantities = self.inference.plan.quantities
         return [positions[-1] for positions in self._labels.values() if quantities[positions[0]].family == label]
 

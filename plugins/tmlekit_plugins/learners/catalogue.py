@@ -4,6 +4,7 @@ import tmlekit as tk
 from tmlekit_plugins.learners import (
     boosting,
     calibration,
+    effect_stack,
     forest,
     gam,
     glm,
@@ -44,6 +45,7 @@ EITHER_MODEL: tk.Factories = {
 OUTCOME_LEARNERS: tk.Factories = {
     **EITHER_MODEL,
     "super_learner": stack.OutcomeSuperLearner,
+    "effect_stack": effect_stack.EffectStack,
     "predictions": known.Predictions,
 }
 PROPENSITY_LEARNERS: tk.Factories = {

@@ -11,8 +11,6 @@ import tmlekit as tk
 from tmlekit_plugins.learners.base import EVERYTHING, class_by_class
 from tmlekit_plugins.learners.mean import Mean
 
-MOST_LEAVES = 1024
-
 
 @dataclass(frozen=True)
 class Forest:
@@ -36,6 +34,10 @@ class RandomForest(tk.Options):
     """The share of the columns tried at each split; at least two are."""
     row_share: float = pydantic.Field(default=0.632, gt=0, lt=1)
     """The share of the rows that each tree is grown on."""
+    max_leaves: int = pydantic.Field(default=1024, ge=2, le=131_072)
+    """The most leaves in a tree."""
+    min_gain: pydantic.NonNegativeFloat = 0.0
+    """What a split must take off the sum of squares, in variances of the target: about a chi-squared statistic."""
 
     supports: ClassVar[tk.Supports] = EVERYTHING
 
@@ -51,7 +53,7 @@ class RandomForest(tk.Options):
         parameters = {
             "boosting": "rf",
             "objective": "regression",
-            "num_leaves": int(np.clip(size // min_leaf, 2, MOST_LEAVES)),
+            "num_leaves": int(np.clip(size // min_leaf, 2, self.max_leaves)),
             "min_data_in_leaf": min_leaf,
             "bagging_fraction": self.row_share,
             "bagging_freq": 1,
@@ -67,7 +69,9 @@ class RandomForest(tk.Options):
         centre = float(np.average(task.target, weights=task.weights))
         low, high = float(task.target.min()), float(task.target.max())
         weights = None if task.weights is None else task.weights / task.weights.mean()
-        rows = lightgbm.Dataset(matrix, (task.target - centre) / (high - low or 1), weight=weights)
+        departures = (task.target - centre) / (high - low or 1)
+        parameters["min_gain_to_split"] = self.min_gain * float(np.average(departures**2, weights=weights))
+        rows = lightgbm.Dataset(matrix, departures, weight=weights)
         # Otherwise LightGBM would copy the trees through text.
         booster = lightgbm.train(parameters, rows, self.trees, keep_training_booster=True)
         return Forest(booster.free_dataset(), centre, low, high)

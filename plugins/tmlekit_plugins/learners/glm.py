@@ -9,7 +9,6 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_plugins.learners.base import EVERYTHING
-from tmlekit_plugins.learners.formula import FormulaTerms, check_syntax, names_in
 from tmlekit_plugins.learners.views import fit_on_view, owners, refuse_too_many, with_terms
 from tmlekit_plugins.numerics.log_linear import Family, fit_log_linear
 from tmlekit_plugins.numerics.newton import fit_glm
@@ -53,7 +52,7 @@ class GLM(tk.Options):
         if self.formula is not None:
             if self.interactions != "none":
                 raise ValueError("give a formula or `interactions`, not both")
-            check_syntax(self.formula)
+            tk.FormulaTerms.check(self.formula)
         return self
 
     @property
@@ -71,7 +70,9 @@ class GLM(tk.Options):
         if self.formula is None:
             return supports
         # Indicators of gaps and columns named by numbers can be recognised only once the table is encoded.
-        names = [name for name in names_in(self.formula) if "_missing" not in name and not name.isdigit()]
+        names = [
+            name for name in tk.FormulaTerms.columns_in(self.formula) if "_missing" not in name and not name.isdigit()
+        ]
         return replace(supports, covariates=tuple(names))
 
     def fit(self, task: tk.Task) -> tk.Predictor:
@@ -80,7 +81,7 @@ class GLM(tk.Options):
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         features = folded.task.features
         if self.formula is not None:
-            return fit_on_view(GLM(family=self.family), FormulaTerms.of(self.formula, features), folded)
+            return fit_on_view(GLM(family=self.family), tk.FormulaTerms.of(self.formula, features), folded)
         if self.interactions != "none":
             return fit_on_view(GLM(family=self.family), Products.of(features, self.interactions == "treatment"), folded)
         if self.family is not None:

@@ -24,7 +24,7 @@ from tmlekit.engine.recursion import MeanEstimate
 from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
+from tmlekit.estimands.plan import MeanKey, Plan, Population, Profile, Quantity
 from tmlekit.inference.estimates import Inference, Targeted, plan_under
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
@@ -116,7 +116,15 @@ POPULATION = entry(
     term=PLAIN,
 )
 QUANTITY = entry(
-    Quantity, label=PLAIN, horizon=PLAIN, formula=FORMULA, requested=PLAIN, family=PLAIN, axis=PLAIN, position=PLAIN
+    Quantity,
+    label=PLAIN,
+    horizon=PLAIN,
+    formula=FORMULA,
+    requested=PLAIN,
+    family=PLAIN,
+    axis=PLAIN,
+    position=PLAIN,
+    profiles=many(entry(Profile, along=PLAIN, points=keyed(), terms=PLAIN)),
 )
 QUESTION = entry(
     Plan,

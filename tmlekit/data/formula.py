@@ -1,13 +1,16 @@
 """Model formulas, evaluated by formulaic."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import tmlekit as tk
+from tmlekit._base.arrays import Floats
+from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit.data.features import Features, Variable
 
 TOKEN = re.compile(
     r"""
@@ -22,48 +25,77 @@ TOKEN = re.compile(
 RESPONSE = re.compile(r"\s*(`[^`]*`|[\w.]*)\s*~")
 
 
-def names_in(formula: str) -> list[str]:
-    """The columns that a formula names."""
-    found = (token["quoted"] or token["bare"] for token in TOKEN.finditer(_right_side(formula)))
-    return list(dict.fromkeys(filter(None, found)))
-
-
-def check_syntax(formula: str) -> None:
-    from formulaic import Formula, SimpleFormula
-    from formulaic.errors import FormulaicError
-
-    try:
-        parsed = Formula(_with_aliases(formula, [*names_in(formula), "."]))
-    except (FormulaicError, SyntaxError) as error:
-        raise tk.OptionError(
-            f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]} "
-            "Put `backticks` around a name with spaces or symbols."
-        ) from error
-    if not isinstance(parsed, SimpleFormula):
-        raise tk.OptionError(f"The formula {formula!r} must be one sum of terms, with at most a name before the ~.")
-    if "1" not in map(str, parsed):
-        raise tk.OptionError(f"The formula {formula!r} removes the intercept, which glm always fits. Leave it in.")
-
-
 @dataclass(frozen=True)
 class FormulaTerms:
     """The terms of a formula, and the indicators of gaps in the covariates that it uses."""
 
     formula: str
-    spec: Any  # formulaic's record of levels, knots and centres
-    used: dict[str, tk.Variable]  # by alias
+    """As it was written."""
+    spec: Any
+    """formulaic's record of levels, knots and centres."""
+    used: dict[str, Variable]
+    """The variables that it uses, by their aliases."""
 
     @staticmethod
-    def of(formula: str, features: tk.Features) -> "FormulaTerms":
+    def columns_in(formula: str, everything: Sequence[str] = ()) -> list[str]:
+        """The columns that a formula names.
+
+        Parameters
+        ----------
+        formula
+            Such as ``"age + bs(bmi, df=4)"``.
+        everything
+            What a dot stands for.
+        """
+        found: list[str] = []
+        for token in TOKEN.finditer(_right_side(formula)):
+            found += everything if token["dot"] else [token["quoted"] or token["bare"]]
+        return list(dict.fromkeys(filter(None, found)))
+
+    @staticmethod
+    def check(formula: str) -> None:
+        """Raise unless a formula is one sum of terms, with its intercept. It needs no table.
+
+        Parameters
+        ----------
+        formula
+            The text.
+        """
+        from formulaic import Formula, SimpleFormula
+        from formulaic.errors import FormulaicError
+
+        try:
+            parsed = Formula(_with_aliases(formula, [*FormulaTerms.columns_in(formula), "."]))
+        except (FormulaicError, SyntaxError) as error:
+            raise OptionError(
+                f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]} "
+                "Put `backticks` around a name with spaces or symbols."
+            ) from error
+        if not isinstance(parsed, SimpleFormula):
+            raise OptionError(f"The formula {formula!r} must be one sum of terms, with at most a name before the ~.")
+        if "1" not in map(str, parsed):
+            raise OptionError(f"The formula {formula!r} removes the intercept, which is always fitted. Leave it in.")
+
+    @staticmethod
+    def of(formula: str, features: Features) -> "FormulaTerms":
+        """Fix a formula's levels, knots and centres. Called on any rows' features, the result gives their terms.
+
+        Parameters
+        ----------
+        formula
+            The text.
+        features
+            The rows that decide them.
+        """
         from formulaic import ModelSpec
 
         names = [str(variable.name) for variable in features.variables]
-        for name in names_in(formula):
+        for name in FormulaTerms.columns_in(formula):
             if name not in names:
-                raise tk.DataError(
+                raise DataError(
                     f"The formula {formula!r} uses {name!r}, which this model does not see. A model sees only what "
                     f"comes before its target; over time, give a formula for each step with `by_step`. "
-                    f"{tk.did_you_mean(name, names)}"
+                    f"{did_you_mean(name, names)}"
                 )
         aliased = _with_aliases(formula, names)
         mentioned = set(re.findall(r"\b_v\d+\b", aliased))
@@ -74,19 +106,34 @@ class FormulaTerms:
         ends = np.array([0, len(features) - 1])
         alone = np.vstack([terms._evaluate(features.take(row)) for row in ends[:, None]])
         if not np.allclose(alone, np.asarray(whole)[ends], rtol=1e-9):
-            raise tk.OptionError(
+            raise OptionError(
                 f"A term of the formula {formula!r} depends on the other rows, so it would change its meaning in "
                 "predictions. Use center(), scale() or a fixed number in place of a mean or quantile."
             )
         return terms
 
-    def __call__(self, features: tk.Features) -> tk.Features:
+    def __call__(self, features: Features) -> Features:
         used = [variable.name for variable in self.used.values()]
         gaps = [features.matrix[:, features.columns_of(v.name)] for v in features.variables if v.gaps_of in used]
-        matrix = np.column_stack([np.asarray(self._evaluate(features), dtype=float), *gaps])
-        return tk.Features(matrix, tuple(map(tk.Variable, range(matrix.shape[1]))), features.rows)
+        matrix = np.column_stack([self.matrix(features), *gaps])
+        return Features(matrix, tuple(map(Variable, range(matrix.shape[1]))), features.rows)
 
-    def _evaluate(self, features: tk.Features) -> Any:
+    @property
+    def names(self) -> list[str]:
+        """Of the terms, with the intercept first."""
+        return [self._unaliased(name) for name in self.spec.column_names]
+
+    def matrix(self, features: Features) -> Floats:
+        """The terms alone, shape (rows, terms).
+
+        Parameters
+        ----------
+        features
+            The rows.
+        """
+        return np.asarray(self._evaluate(features), dtype=float)
+
+    def _evaluate(self, features: Features) -> Any:
         from formulaic.errors import FormulaicError
         from formulaic.transforms import stateful_transform
 
@@ -96,10 +143,10 @@ class FormulaTerms:
             with np.errstate(all="ignore"):
                 matrix = self.spec.get_model_matrix(frame, context={"bs": stateful_transform(_level_spline)})
         except FormulaicError as error:
-            raise tk.OptionError(f"The formula {self.formula!r} failed: {self._unaliased(str(error))}") from error
+            raise OptionError(f"The formula {self.formula!r} failed: {self._unaliased(str(error))}") from error
         if not (finite := np.isfinite(np.asarray(matrix, dtype=float)).all(axis=0)).all():
             term = self._unaliased(matrix.model_spec.column_names[finite.argmin()])
-            raise tk.DataError(f"The term {term} is infinite or undefined in some rows. Shift or replace it.")
+            raise DataError(f"The term {term} is infinite or undefined in some rows. Shift or replace it.")
         return matrix
 
     def _unaliased(self, text: str) -> str:
@@ -122,7 +169,7 @@ def _with_aliases(formula: str, names: list[str]) -> str:
     return TOKEN.sub(alias, _right_side(formula))
 
 
-def _column(variable: tk.Variable, features: tk.Features) -> Any:
+def _column(variable: Variable, features: Features) -> Any:
     """Numbers, and two numbered arms, as floats. Anything else has every level, also those that these rows lack."""
     values = features.values_of(variable)
     if variable.levels is None:

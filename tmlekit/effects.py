@@ -1,0 +1,201 @@
+"""What ``TMLE.fit_effects`` returns: an effect for each row, and whether the effects really differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit._base.arrays import Floats
+from tmlekit._base.atomic import FilePath, replacing
+from tmlekit._base.errors import DataError, OptionError, listing
+from tmlekit._base.workers import Workers
+from tmlekit.data.new_rows import Encoder
+from tmlekit.data.sample import Sample
+from tmlekit.data.table import Table
+from tmlekit.engine.fitted_policies import fitted_models
+from tmlekit.engine.nuisance import Nuisance
+from tmlekit.estimands.conditional import held_out_effects, learn_effects, precision
+from tmlekit.estimands.planner import Planned, Planner
+from tmlekit.learning.contract import Learner
+from tmlekit.learning.crossfit import BATCH_ROWS, CrossFit
+from tmlekit.result import Result
+from tmlekit.results import calibration, variation
+from tmlekit.results.calibration import Calibration, Predicted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_GROUPS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class LastStage:
+    """The model of the effect in one imputation and split."""
+
+    model: CrossFit
+    encoder: Encoder
+    predicted: Predicted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effects:
+    """Conditional effects, E[Y(level) - Y(reference) | covariates], in the outcome's units."""
+
+    result: Result
+    """The average effect, or the estimands that were asked for, from the same models."""
+    level: Any
+    """The level of treatment that is compared with the reference."""
+    stages: Sequence[LastStage]
+    """One for each of the result's fits."""
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """An effect for each row of the table, in its order, from models that were fitted to other rows."""
+        return np.asarray(np.mean([stage.predicted.effects for stage in self.stages], axis=0))
+
+    @property
+    def learners(self) -> pd.DataFrame:
+        """The candidates of the last stage, with their weights."""
+        return pd.DataFrame(list(self.stages[0].model.report.candidates))
+
+    def predict(self, data: Any) -> Floats:
+        """The effects of new rows. For those of the fitted table, use ``held_out``.
+
+        Parameters
+        ----------
+        data
+            A pandas or polars frame, or a dict of arrays, with the covariates.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shape (rows,): the mean of every fold's prediction.
+        """
+        table = Table(data)
+        effects = np.zeros(len(table.rows))
+        for stage in self.stages:
+            features, folds = stage.encoder.features(table), range(stage.model.folded.count)
+            for rows in np.array_split(table.rows, 1 + len(table.rows) // BATCH_ROWS):
+                batch = features.take(rows)
+                effects[rows] += np.mean([stage.model.predict(fold, batch) for fold in folds], axis=0)
+        return effects / len(self.stages)
+
+    def calibration(self) -> Calibration:
+        """Test whether rows with larger held-out effects really have larger effects.
+
+        Returns
+        -------
+        Calibration
+            The ``slope`` of the effect on its prediction, with its ``ci``, and a one-sided ``p_value`` against 0.
+        """
+        return calibration.calibration(self.result, self._predicted, self._position)
+
+    def by_quantile(self, groups: int = 5) -> pd.DataFrame:
+        """The effect among the rows with the lowest held-out effects, the next lowest, and so on.
+
+        Parameters
+        ----------
+        groups
+            How many equal groups, from 2 to 20.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each group: its mean ``predicted`` effect, and the ``estimate`` by TMLE, with its interval.
+        """
+        if not (isinstance(groups, Integral) and 2 <= groups <= MOST_GROUPS):
+            raise OptionError(f"`groups` must be a whole number from 2 to {MOST_GROUPS}, not {groups!r}.")
+        return calibration.by_quantile(self.result, self._predicted, self._position, groups)
+
+    def plot_quantiles(self, groups: int = 5, *, ax: Axes | None = None) -> Axes:
+        """Draw each group's estimated effect against its predicted one. Calibrated effects lie on the diagonal.
+
+        Parameters
+        ----------
+        groups
+            How many equal groups.
+        ax
+            Where to draw; by default a new figure.
+        """
+        return variation.plot_quantiles(self.by_quantile(groups), ax)
+
+    def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
+        """Write the result's HTML report, with a section on the conditional effects.
+
+        Parameters
+        ----------
+        path, title, include_rows
+            As in ``Result.report``.
+        """
+        from tmlekit.results.report.results import report
+        from tmlekit.results.report.variation import conditional_effects
+
+        sections = {"Conditional effects": conditional_effects(self)}
+        with replacing(path) as file:
+            file.write(report(self.result, title, include_rows, sections).encode(errors="replace"))
+
+    def __repr__(self) -> str:
+        return f"{self.result!r}\n\n{variation.effects_summary(self)}"
+
+    @property
+    def _predicted(self) -> list[Predicted]:
+        return [stage.predicted for stage in self.stages]
+
+    @property
+    def _position(self) -> int:
+        return position_of(self.result.nuisance.sample, self.level)
+
+
+@dataclass(frozen=True)
+class EveryArm:
+    """An estimand that reports nothing. It refuses what has no conditional effect, and asks for every arm's models."""
+
+    level: Any
+
+    def plan(self, planner: Planner) -> Planned:
+        sample = planner.sample
+        if len(sample.steps) > 1 or sample.roles.survival or sample.treatment.levels is None:
+            raise OptionError(
+                "Conditional effects need one treatment with levels, and one outcome that is not a time to an event. "
+                "tk.Projection and tk.Subgroups also describe effects on survival, of doses, and over time."
+            )
+        calibration.every_arm(planner)
+        position_of(sample, self.level)
+        return {}
+
+
+def position_of(sample: Sample, level: Any) -> int:
+    """Where the level that is compared with the reference lies among the levels."""
+    others = (sample.treatment.levels or ())[1:]
+    if level is None and len(others) > 1:
+        raise DataError(f"Say by `level=` which treatment is compared with the reference: {listing(others, most=20)}.")
+    if (position := 1 if level is None else int(sample.treatment.code(level))) == 0:
+        raise OptionError(f"`level` is compared with the reference, so it cannot be the reference {level!r} itself.")
+    return position
+
+
+def fit_last_stages(
+    table: Table, nuisance: Nuisance, position: int, learner: Learner, seed: int, workers: Workers
+) -> list[LastStage]:
+    """A model of the effect for each fit, which must have kept its models and asked for ``EveryArm`` first."""
+    stages = []
+    for fit in nuisance.fits:
+        assert fit.design is not None
+        sample, predictions = fit.sample, fit.predictions
+        arms = range(len(sample.treatment.levels or ()))
+        fitted = fitted_models(
+            sample, fit.design, predictions, arms, predictions.models["outcome"], sample.weights, seed, workers
+        )
+        workers.begin("conditional effect")
+        model = learn_effects(fitted, position, learner)
+        encoder = Encoder.of(table, fitted.folded.task.features, sample.roles.covariates, sample.sites)
+        stages.append(
+            LastStage(model, encoder, Predicted(held_out_effects(fitted, model), precision(fitted, position)))
+        )
+    return stages

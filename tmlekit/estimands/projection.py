@@ -1,0 +1,141 @@
+"""The best fit of a conditional effect on a formula of baseline covariates."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Mask
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit.data.covariates import read_covariate
+from tmlekit.data.design import BASELINE, Encoded, encode_matrix
+from tmlekit.data.features import Features, Variable
+from tmlekit.data.formula import FormulaTerms
+from tmlekit.estimands.followers import first_redundant
+from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.plan import Profile
+from tmlekit.estimands.planner import Family, Planned, Planner
+from tmlekit.estimands.subgroups import side_by_side
+
+MOST_TERMS = 30
+POINTS = 41  # along a curve
+FEW_VALUES = 10  # a number with no more is shown at each of them
+MOST_CURVES = 6  # in one profile
+
+
+@dataclass(frozen=True)
+class Projection:
+    """How an effect varies with baseline covariates V: the b that minimises E[(Y(1) - Y(0) - b' terms(V))^2].
+
+    The formula need not be right, since b is defined as its best fit. ``result.heterogeneity`` tests that every
+    coefficient but the intercept is 0, and ``result.plot_projection`` draws the fit.
+    """
+
+    formula: str
+    """Terms of covariates, such as ``"age + sex"`` or ``"bs(age, df=4) * sex"``. It always has an intercept."""
+    estimand: Any = "ate"
+    """What is fitted: a mean under a policy, or a sum or difference of means, such as "att" or "rmst"."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.formula, str):
+            raise OptionError(f"tk.Projection takes a formula such as 'age + sex', not {self.formula!r}.")
+        FormulaTerms.check(self.formula)
+
+    def plan(self, planner: Planner) -> Planned:
+        encoded, is_recorded = _covariates(self.formula, planner)
+        is_known = np.ones(planner.sample.size, dtype=bool)
+        for variable, values, _ in encoded:
+            if (gaps := np.isnan(values)).any():
+                planner, is_known = planner.within(f"{variable.name}=known", ~gaps), is_known & ~gaps
+        if not is_recorded.any():
+            raise DataError(f"No row has a value for every column of the formula {self.formula!r}.")
+        variables, values = [item.variable for item in encoded], np.array([item.values for item in encoded])
+        values = values.reshape(len(variables), planner.sample.size)
+
+        # Knots and centres come from values that were not imputed, so a term means the same in every imputation.
+        terms = FormulaTerms.of(self.formula, _features(variables, values[:, is_recorded]))
+        if len(names := terms.names) > MOST_TERMS:
+            raise OptionError(f"The formula {self.formula!r} has {len(names)} terms; the limit is {MOST_TERMS}.")
+        basis = np.zeros((planner.sample.size, len(names)), order="F")
+        basis[is_known] = terms.matrix(_features(variables, values[:, is_known]))
+        if (redundant := first_redundant(basis[planner.members])) is not None:
+            raise DataError(
+                f"In the projection on {self.formula!r}, the term {names[redundant]} is constant, or follows from "
+                f"the terms before it{' within a subgroup' if planner.conditions else ''}. Leave one of them out."
+            )
+
+        by_term = {}
+        for term, name in enumerate(names):
+            label = f"projection on {self.formula}" + (f": {name}" if term else "")
+            by_term[name] = self._linear(planner.projected(basis, term, label).plan(self.estimand), term)
+        profiles = tuple(_profile(terms, variables, values[:, is_recorded], at) for at in range(len(variables)))
+        return _with_profiles(side_by_side(by_term), profiles)
+
+    def _linear(self, planned: Planned, term: int) -> Any:
+        """Least squares passes through sums and multiples only, and leaves a constant to the intercept."""
+        if not isinstance(planned, Formula):
+            each = planned.formulas if isinstance(planned, Family) else planned
+            return {label: self._linear(inner, term) for label, inner in each.items()}
+        if planned.operation not in ("mean", "sum"):
+            raise OptionError(
+                f"A projection fits means and their differences, and {self.estimand!r} is neither. For a ratio within "
+                "groups of rows, use tk.Subgroups."
+            )
+        parts = tuple(self._linear(part, term) for part in planned.parts)
+        if term == 0:
+            return replace(planned, parts=parts)
+        return replace(planned, parts=parts, constant=0.0, is_contrast=True)
+
+
+def _covariates(formula: str, planner: Planner) -> tuple[list[Encoded], Mask]:
+    """The formula's columns, with NaN in gaps; and the rows in which none is blank or imputed."""
+    table, by_text = planner.table, {str(name): name for name in planner.sample.roles.covariates}
+    encoded, is_recorded = [], np.ones(planner.sample.size, dtype=bool)
+    for text in FormulaTerms.columns_in(formula, everything=list(by_text)):
+        name = by_text.get(text, text)
+        planner.require_baseline(name)
+        column = read_covariate(table, name, table.rows)
+        encoded.append(Encoded(Variable(name, column.labels), column.values, BASELINE))
+        is_recorded &= ~np.isnan(table.recorded.column(name).values)
+    return encoded, is_recorded
+
+
+def _features(variables: list[Variable], values: Floats) -> Features:
+    """From numbers, or positions in the levels, of shape (variables, rows)."""
+    rows = np.arange(values.shape[1])
+    encoded = [Encoded(variable, own, BASELINE) for variable, own in zip(variables, values, strict=True)]
+    return Features(encode_matrix(encoded, [rows]), tuple(variables), rows)
+
+
+def _profile(terms: FormulaTerms, variables: list[Variable], values: Floats, along: int) -> Profile:
+    """The terms along one covariate. Those others that have few values take each, and the rest their typical one."""
+    tried: list[Floats] = []
+    for index, (variable, own) in enumerate(zip(variables, values, strict=True)):
+        distinct, counts = np.unique(own, return_counts=True)
+        is_few = variable.levels is not None or len(distinct) <= FEW_VALUES
+        curves = len(distinct) * prod(len(earlier) for at, earlier in enumerate(tried) if at != along)
+        if is_few and (index == along or curves <= MOST_CURVES):
+            tried.append(distinct)
+        elif index == along:
+            tried.append(np.unique(_observed_near(distinct, np.linspace(*np.quantile(own, [0.01, 0.99]), POINTS))))
+        else:
+            tried.append(distinct[[counts.argmax()]] if is_few else np.quantile(own, [0.5], method="inverted_cdf"))
+    grid = np.array(list(product(*tried))).T
+    points = {
+        str(variable.name): [str(variable.levels[int(v)]) for v in own] if variable.levels else own.tolist()
+        for variable, own in zip(variables, grid, strict=True)
+    }
+    return Profile(str(variables[along].name), points, terms.matrix(_features(variables, grid)))
+
+
+def _observed_near(distinct: Floats, wanted: Floats) -> Floats:
+    """Values that some row has, since a formula may treat numbers as levels."""
+    return distinct[np.searchsorted(distinct, wanted).clip(max=len(distinct) - 1)]
+
+
+def _with_profiles(planned: Any, profiles: tuple[Profile, ...]) -> Planned:
+    if isinstance(planned, Family):
+        return replace(planned, profiles=profiles)
+    return {label: _with_profiles(inner, profiles) for label, inner in planned.items()}
