@@ -60,7 +60,8 @@ def test_screening_keeps_the_treatment_and_the_related_covariates_with_their_gap
     data[5] = rng.permutation(data[5]) * np.where(data[5] > 0.5, np.nan, 1)
     recorder = Recorder()
     learner = {"name": "screen", "learner": recorder, "method": method, "keep": 3, "always": [0]}
-    glms(outcome_learner=learner, folds=3, imputer="indicator").fit(data, **ROLES | {"covariates": [*range(20), "g"]})
+    estimator = glms(outcome_learner=learner, folds=3, imputer="indicator", compare_assumptions=False)
+    estimator.fit(data, **ROLES | {"covariates": [*range(20), "g"]})
     seen = {tuple(task.features.frame) for task, _ in recorder.calls}
     assert seen == {(0, 3, 5, "5_missing", "g", "a")}
 
