@@ -18,6 +18,9 @@ nav:
       - estimands.md
       - policies.md
       - longitudinal.md
+      - visits.md
+      - survival-steps.md
+      - target-trial.md
       - survival.md
       - command-line.md
   - Estimation:

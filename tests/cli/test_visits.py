@@ -26,16 +26,16 @@ def clinic():
 @pytest.mark.parametrize(
     ("flags", "toml"),
     [
-        ("--grid 0:270:90 --carry 200 --horizons 1,3 --pooled", None),
-        ("--grid 0,90,180,270 --carry '{x = 200, a = inf}' --origin start --horizons 1:3:2 --pooled", None),
-        ("", "version = 1\n[analysis]\ngrid = [0, 90, 180, 270]\ncarry = 200\nhorizons = [1, 3]\npooled = true"),
+        ("--grid 0:270:90 --carry 200 --horizons 90,270 --pooled", None),
+        ("--grid 0,90,180,270 --carry '{x = 200, a = inf}' --origin start --horizons 90:270:180 --pooled", None),
+        ("", "version = 1\n[analysis]\ngrid = [0, 90, 180, 270]\ncarry = 200\nhorizons = [90, 270]\npooled = true"),
     ],
 )
 def test_it_gives_what_python_does(program, flags, toml):
     columns = {"id": "id", "time": "seen", "outcome": "status", "end": "left", "treatment": "a", "time_varying": "x"}
     statuses = {"survival": True, "event": "dead", "censored": "alive"}
     data, roles = tk.widen(clinic(), **columns, **statuses, covariates="w", grid=[0, 90, 180, 270], carry=200)
-    expected = glms().fit(data, **roles, horizons=[1, 3], pooled=True).curve("ate").estimate
+    expected = glms().fit(data, **roles, horizons=[90, 270], pooled=True).curve("ate").estimate
     found = program.json(clinic(), f"{COLUMNS} {STATUSES} {flags}", toml)["curves"]["ate"]
     assert [row["estimate"] for row in found] == pytest.approx(expected.tolist())
 

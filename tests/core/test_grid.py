@@ -103,7 +103,7 @@ def test_other_forms_give_the_same_table(form):
     change, arguments = FORMS[form]
     wide, expected = tk.widen(change(cohort()), **ON_GRID | arguments), tk.widen(cohort(), **ON_GRID)
     pd.testing.assert_frame_equal(wide.data, expected.data, check_dtype=False)
-    assert wide.roles == expected.roles
+    assert wide.roles | {"grid": None} == expected.roles | {"grid": None}
 
 
 def intervals():
@@ -202,6 +202,20 @@ def test_losses_inside_a_step_do_not_inflate_the_risk():
     np.testing.assert_allclose(
         risks, exact.cinc[1][np.searchsorted(exact.times, range(730, 3651, 730), "right") - 1], atol=0.006
     )
+
+
+def test_horizons_and_restricted_means_are_in_the_unit_of_the_grid(tmp_path):
+    people, visits = liver_trial(3000)
+    wide = tk.widen(visits, **TRIAL, covariates=[], grid=[0, 300, 730, 1460, 2000])
+    estimands = {"days": tk.RestrictedMean(tk.Static(1))}
+    glms().fit(wide.data, **wide.roles, estimands=estimands, horizons=[300, 730, 1460]).save(tmp_path / "saved.tmle")
+    result = tk.load(tmp_path / "saved.tmle")
+    assert result.curve("days").index.tolist() == [300, 730, 1460]
+    treated = people[people.trt == 1]
+    exact = CumIncidenceRight(treated.futime, treated.status)
+    lost = exact.cinc[1] @ np.diff(np.append(exact.times, np.inf).clip(max=1460))
+    # Counting each event at the end of its step would make this 40% too small.
+    assert 1460 - result["days"].estimate == pytest.approx(lost, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import tmlekit as tk
 from tables import MEANS, Recorder, glms, visits
+from tmlekit.results.follow_up import at_risk
 from tmlekit.results.report.prose import methods
 
 
@@ -46,6 +47,12 @@ def test_what_is_given_for_every_step_may_run_past_the_last_horizon():
         ({"horizons": [0]}, "whole number from 1 to 3"),
         ({"horizons": [1.5]}, "whole number from 1 to 3"),
         ({"horizons": []}, "whole number from 1 to 3"),
+        ({"grid": [0, 0.5, 1, 1.5], "horizons": [2]}, "one of 0.5, 1.0, 1.5, not 2"),
+        ({"grid": [0, 1, 2]}, "4 increasing times"),
+        (
+            {"grid": [0, 1, 2, 3], "estimands": {"t": tk.RestrictedMean(tk.Static(1), times=[1, 2, 3])}},
+            "leave out `times`",
+        ),
         ({"horizons": [2], "outcome": "y3"}, "there is only one"),
         ({"pooled": True, "time_varying": [["l1"], ["l2"], []]}, "the same `time_varying`"),
     ],
@@ -131,6 +138,7 @@ def test_the_risk_is_one_once_every_control_has_had_the_event(adjusted, horizons
     result = estimator.fit(data, **roles, covariates=["w"] * adjusted, horizons=horizons)
     assert (result["never"].estimate, result.warnings) == (pytest.approx(1), ())
     assert result["ate"].estimate == pytest.approx(-0.5, abs=0.03 if adjusted else 1e-9)
+    assert at_risk(result).iloc[:, -1].tolist() == [60, 0]
     # No survivor among 100 is not certainty: the rule of three leaves about 3 in 100.
     assert 0.96 < result["never"].ci[0] < 0.98
     result.save(tmp_path / "saved.tmle")

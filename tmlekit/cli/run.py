@@ -89,8 +89,7 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
     if "sites" in options:
         options["sites"] = covariates_in(options["sites"], roles["covariates"])
-    if isinstance(options.get("horizons"), str):
-        options["horizons"] = numbers_in(options["horizons"], "horizons")
+    options |= {key: numbers_in(options[key], key) for key in ("horizons", "grid") if isinstance(options.get(key), str)}
     if "reference" in options:
         options["reference"] = questions.treatment_level(options["reference"])
     if "event" in options:

@@ -14,8 +14,8 @@ VISIT_KEYS = ("id", "time", "survival", "skipped", "grid", "carry", "end", "stop
 def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
     """Those keys of an analysis that go to ``widen``; none if the file has a row per person."""
     visits = {key: analysis[key] for key in VISIT_KEYS if key in analysis}
-    if not visits:
-        return visits
+    if visits.keys() <= {"grid"}:  # a grid alone gives the times of a list of outcomes
+        return {}
     if not {"id", "time", "survival"} <= visits.keys():
         raise OptionError("A file with a row per visit needs `id`, `time`, and either `survival` or --no-survival.")
     if not isinstance(visits["survival"], bool):

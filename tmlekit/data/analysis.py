@@ -9,7 +9,7 @@ import pydantic
 from tmlekit._base.errors import OptionError
 from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.roles import Roles, as_list, assign_roles, read_horizons
+from tmlekit.data.roles import Roles, as_list, assign_roles, with_horizons
 from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
@@ -37,7 +37,9 @@ class Analysis(Options):
     history: pydantic.NonNegativeInt | None = None
     """How many earlier steps the models see; all by default."""
     horizons: Any = None
-    """With a list of outcomes, the steps by whose end risks are wanted, counted from 1; all by default."""
+    """With a list of outcomes, the ends of the steps whose risks are wanted, as 1, 2, ... or on the ``grid``."""
+    grid: tuple[pydantic.FiniteFloat, ...] | None = None
+    """With a list of outcomes, when the first step starts and each ends, if events can fall anywhere in a step."""
     pooled: bool | Literal["auto"] = "auto"
     """Model treatment, and loss, once over all steps. "auto" does so with the default learner, where that fits."""
     weights: OneName = None
@@ -80,7 +82,7 @@ class Analysis(Options):
             fold=self.fold_column,
             strata=self.strata,
         )
-        return roles if self.horizons is None else roles.until(read_horizons(self.horizons, roles)[-1])
+        return with_horizons(roles, self.grid, self.horizons)
 
     @cached_property
     def labelled_estimands(self) -> dict[str, Any]:

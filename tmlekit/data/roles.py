@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import isclose
 from numbers import Real
 from typing import Any
 
@@ -36,6 +38,7 @@ class Roles:
     strata: Name | None = None
     time_to_event: TimeToEvent | None = None  # there is then one step, whose outcome is the column of times
     unused: tuple[StepRoles, ...] = ()  # the steps after the last horizon
+    grid: tuple[float, ...] | None = None  # when the first step starts, and each ends, if events fall inside steps
 
     @property
     def treatments(self) -> list[Name]:
@@ -63,10 +66,9 @@ class Roles:
         """A step as the user counts it, from 1. An interim one counts with the step before."""
         return step + 1 - sum(earlier.interim for earlier in self.steps[: step + 1])
 
-    def until(self, horizon: int) -> Roles:
-        """The same roles, ending with the step of this number."""
-        last = next(step for step in range(len(self.steps)) if self.number(step) == horizon)
-        return replace(self, steps=self.steps[: last + 1], unused=(*self.steps[last + 1 :], *self.unused))
+    def end(self, step: int) -> float:
+        """When a step ends, as the user counts time: on the grid, or else by its number."""
+        return self.number(step) if self.grid is None else self.grid[self.number(step)]
 
     def history(self, step: int) -> list[Name]:
         """What is known when the treatment of this step is chosen."""
@@ -131,23 +133,38 @@ def assign_roles(
     return roles
 
 
-def read_horizons(horizons: Any, roles: Roles) -> list[int]:
-    """The numbers of the steps by whose end risks are wanted, in order; all of them by default."""
-    numbers = range(1, roles.number(len(roles.steps) - 1) + 1)
-    if horizons is None:
-        return list(numbers)
+def with_horizons(roles: Roles, grid: tuple[float, ...] | None, horizons: Any) -> Roles:
+    """The roles with the times of their steps, and ending at the last horizon."""
+    if grid is None and horizons is None:
+        return roles
+    name = "grid" if horizons is None else "horizons"
     if roles.time_to_event is not None:
-        raise OptionError("For a time to an event, give `horizons` to tk.TimeToEvent and not to fit.")
+        raise OptionError(f"A time to an event takes no `{name}` in fit. Give its horizons to tk.TimeToEvent.")
     if not roles.survival:
-        raise OptionError("`horizons` chooses among a list of outcomes, one for each step, but there is only one.")
-    given = list(horizons) if is_list(horizons) else [horizons]
-    if not given or not all(
-        isinstance(step, Real) and not isinstance(step, bool) and step in numbers for step in given
-    ):
-        raise OptionError(
-            f"`horizons` counts steps, so each must be a whole number from 1 to {len(numbers)}, not {listing(given)}."
-        )
-    return sorted({int(step) for step in given})
+        raise OptionError(f"`{name}` is for a list of outcomes, one for each step, but there is only one.")
+    count = roles.number(len(roles.steps) - 1)
+    if grid is not None and (len(grid) != count + 1 or not all(start < end for start, end in pairwise(grid))):
+        raise OptionError(f"`grid` must be {count + 1} increasing times: when the first step starts, and each ends.")
+    roles = replace(roles, grid=grid)
+    last = horizon_steps(roles, horizons)[-1]
+    return replace(roles, steps=roles.steps[: last + 1], unused=roles.steps[last + 1 :])
+
+
+def horizon_steps(roles: Roles, horizons: Any) -> list[int]:
+    """The steps by whose end the outcome is wanted, from 0 and in order; by default all that have one."""
+    ends = {at: roles.end(at) for at, step in enumerate(roles.steps) if step.outcome is not None}
+    if horizons is None:
+        return list(ends)
+    chosen = set()
+    for horizon in as_list(horizons) or [None]:
+        is_number = isinstance(horizon, Real) and not isinstance(horizon, bool)
+        if not (found := [at for at, end in ends.items() if is_number and isclose(end, horizon, abs_tol=1e-9)]):
+            choices = (
+                f"one of {listing(ends.values(), most=12)}" if roles.grid else f"a whole number from 1 to {len(ends)}"
+            )
+            raise OptionError(f"Each of the `horizons` is the end of a step, so it must be {choices}, not {horizon!r}.")
+        chosen.add(found[0])
+    return sorted(chosen)
 
 
 def as_list(value: Any) -> list[Name]:

@@ -16,7 +16,7 @@ from tmlekit.data.event_times import EVENT, LOST, EventTimes, read_event_times
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
-from tmlekit.data.roles import Roles, as_list, read_horizons
+from tmlekit.data.roles import Roles, as_list, horizon_steps
 from tmlekit.data.sites import FEW_SITES, carrying_weights, find_sites, lies_in_one, refuse_treatment_by_site, summarise
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
@@ -141,9 +141,8 @@ def _follow_up(table: Table, analysis: Analysis) -> tuple[list[FollowUp], tuple[
     """The steps and the endpoints. The last endpoint is always the outcome itself, at the last horizon."""
     roles, outcome = analysis.roles, analysis.roles.time_to_event
     if outcome is None:
-        endpoints = [Endpoint(at, roles.number(at)) for at, step in enumerate(roles.steps) if step.outcome is not None]
-        wanted = read_horizons(analysis.horizons, roles)
-        return follow(table, roles), tuple(endpoint for endpoint in endpoints if endpoint.horizon in wanted), None
+        endpoints = [Endpoint(at, roles.end(at)) for at in horizon_steps(roles, analysis.horizons)]
+        return follow(table, roles), tuple(endpoints), None
     if analysis.event is not None:
         raise OptionError("For a time to an event, give `event` to tk.TimeToEvent and not to fit.")
     times, everybody = read_event_times(table, outcome), np.ones(len(table.rows), dtype=bool)

@@ -42,6 +42,8 @@ def fit_process(models: Models, process: Process, step: int, features: Features)
     if step in (steps := _pooled_steps(models, process, step)):
         pooled = _pooled_model(models, process, steps)[step]
         if sample.pooled is True or _fits(models, process, step, pooled, features, FALSE_ALARMS / len(steps)):
+            if step != steps[-1]:  # progress counts a model for each step, and the last step's was the pooled fit
+                models.workers.begin(f"{process}, step {sample.roles.number(step)}")
             return pooled
     modelled = sample.treatment if process == "treatment" else process
     targets = _target(sample, process, step)[None]

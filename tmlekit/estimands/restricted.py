@@ -21,7 +21,7 @@ class _Area:
     """Such as ``tk.Static(1)``."""
     _: KW_ONLY
     times: Sequence[float] | None = None
-    """For a list of outcomes, when each step ends; 1, 2, 3, ... by default. An event counts at the end of its step."""
+    """For steps without a grid, when each ends; 1, 2, 3, ... by default. An event counts at the end of its step."""
     treated_with: Any = None
     """Only among those who received this level."""
     subgroup: Mapping[Name, Any] | None = None
@@ -45,18 +45,26 @@ class _Area:
         return formula
 
     def _in_steps(self, planner: Planner, mean: Mean) -> Formula:
-        """The time lost is the sum over steps t <= h of (time t - time t-1) x the risk by t-1."""
+        """The time lost is the sum over steps t <= h of (time t - time t-1) x the risk by t-1.
+
+        On a grid an event falls anywhere in its step, so the mean of the risks by t-1 and by t takes that one's place.
+        """
         roles, reached = planner.sample.roles, planner.endpoint + 1
-        if planner.sample.endpoints[planner.endpoint].horizon != reached:
+        if roles.number(planner.sample.endpoints[planner.endpoint].step) != reached:
             raise OptionError(
                 "A restricted mean, or the time lost, adds up the risks of every step, so `horizons` may not skip any. "
                 "Leave it out, or list every step up to the last that you want."
             )
+        risks = [mean.plan(planner.at(endpoint)) for endpoint in range(reached)]
+        if roles.grid is not None:
+            if self.times is not None:
+                raise OptionError("The `grid` says when each step ends, so leave out `times`.")
+            lengths = np.diff(roles.grid[: reached + 1])
+            return self._of(risks, ((lengths + np.append(lengths[1:], 0)) / 2).tolist(), float(lengths.sum()))
         count = sum(not step.interim for step in (*roles.steps, *roles.unused))
         lengths = np.diff([0, *(range(1, count + 1) if self.times is None else self.times)]).astype(float)
         if len(lengths) != count or not (lengths > 0).all():
             raise OptionError(f"`times` must be {count} positive, increasing numbers: when each step ends.")
-        risks = [mean.plan(planner.at(endpoint)) for endpoint in range(reached)]
         return self._of(risks, [*lengths[1:reached].tolist(), 0.0], float(lengths[:reached].sum()))
 
     def _of(self, means: list[Formula], lengths: list[float], horizon: float) -> Formula:

@@ -15,7 +15,9 @@ from tmlekit.results.record import Record
 
 def named_horizon(sample: Sample, horizon: float) -> str:
     """Such as "5 years", or "step 3"."""
-    return f"step {horizon:g}" if sample.times is None else sample.times.named(horizon)
+    if sample.times is not None:
+        return sample.times.named(horizon)
+    return f"step {horizon:g}" if sample.roles.grid is None else f"time {horizon:g}"
 
 
 def follow_up_notes(sample: Sample) -> Iterator[str]:
@@ -58,7 +60,8 @@ def at_risk(result: Record, times: Iterable[float] | None = None) -> pd.DataFram
             for stage in track.stages
         ]
         if sample.times is None:
-            counts[label] = [int(following[endpoint.step].sum()) for endpoint in endpoints]
+            # A track ends early once all of its followers have had an event.
+            counts[label] = [int(following[end.step].sum()) if end.step < len(following) else 0 for end in endpoints]
         else:
             counts[label] = sample.times.at_risk(moments, following[0]).tolist()
     return pd.DataFrame(counts, pd.Index(moments, name="time")).T.rename_axis("mean")

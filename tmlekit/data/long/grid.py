@@ -105,7 +105,9 @@ def on_grid(
         "treatment": names[long.treatment] if changes else names[long.treatment][0],
         **add_follow_up(people, long, course),
     }
-    if not long.survival:
+    if long.survival:
+        roles["grid"] = bounds.tolist()
+    else:
         roles["outcome"] = people.spread(
             long.outcome, np.where(course.observed[:, -1], final, ABSENT)[:, None], len(starts)
         )[0]

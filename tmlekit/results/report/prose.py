@@ -12,6 +12,7 @@ import numpy as np
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
 from tmlekit.results.comparisons import compared_means, locate
+from tmlekit.results.follow_up import named_horizon
 from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
@@ -79,7 +80,7 @@ def _measure(result: Record, key: MeanKey, odds: bool = False) -> str:
     sample, among = result.nuisance.sample, result.inference.plan.populations[key.population].label
     roles = sample.roles
     event = (
-        f"the event by step {sample.endpoints[key.endpoint].horizon:g}"
+        f"the event by {named_horizon(sample, sample.endpoints[key.endpoint].horizon)}"
         if roles.survival
         else str(roles.steps[-1].outcome)
     )

@@ -50,6 +50,7 @@ COLUMNS = entry(
     cluster=NAME,
     fold=NAME,
     strata=NAME,
+    grid=many(),
     time_to_event=entry(
         TimeToEvent,
         time=NAME,
