@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -194,8 +194,9 @@ def fit_last_stages(
         )
         workers.begin("conditional effect")
         model = learn_effects(fitted, position, learner)
+        predicted = Predicted(held_out_effects(fitted, model), precision(fitted, position))
+        # Without the fit's threads, it can be pickled.
+        model = replace(model, folded=replace(model.folded, task=replace(model.folded.task, workers=Workers())))
         encoder = Encoder.of(table, fitted.folded.task.features, sample.roles.covariates, sample.sites)
-        stages.append(
-            LastStage(model, encoder, Predicted(held_out_effects(fitted, model), precision(fitted, position)))
-        )
+        stages.append(LastStage(model, encoder, predicted))
     return stages

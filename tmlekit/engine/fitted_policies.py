@@ -62,7 +62,7 @@ def learned_policy(
     fitted = fitted_models(
         sample, models.design, predictions, [policy], outcome.predictors, models.weights, models.seed, models.workers
     )
-    chances, predictions.reports[f"rule[{name}]"] = _call(name, learn, fitted)
+    chances, predictions.reports[f"rule[{name}]"] = _call(name, learn, replace(fitted, shared=models.shared))
     return _with_chances(assignment, checked_chances(_shaped(chances, assignment.values.shape, name), name), None)
 
 

@@ -49,6 +49,7 @@ class Models:
     keep: bool
     predictions: Predictions
     pooled: dict[Any, Any] = field(default_factory=dict)  # the models that serve several steps, once fitted
+    shared: dict[str, Any] = field(default_factory=dict)  # between the rules that are learned
 
     def fit(
         self,

@@ -1,7 +1,7 @@
 """What a policy does to the rows at risk at one step, as arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -50,6 +50,8 @@ class FittedModels:
     """Given a fold, and some rows' features before treatment: its outcome model's predictions, shape (levels, rows)."""
     levels: tuple[Any, ...]
     """The treatment's levels, with the reference first."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The same dict for every rule that is learned from these models, to keep what they have in common."""
 
 
 # Gives each row's chance of each level under its own fold's rule, shape (levels, rows), and what to show of the rules.

@@ -81,7 +81,7 @@ class Learned(Options):
         folded, features = fitted.folded, fitted.folded.task.features
         weights = np.ones(len(features)) if folded.task.weights is None else folded.task.weights
         variables = self._variables(features)
-        models = [learn_effects(fitted, level, self._learner) for level in range(1, len(fitted.levels))]
+        models = self._models(fitted)
         gains = self._gains([held_out_effects(fitted, model) for model in models])
 
         chances = np.empty(gains.shape)
@@ -96,6 +96,16 @@ class Learned(Options):
         else:
             shown = self._tree_of_all_rows(fitted, variables, gains, weights, chances)
         return chances, LearnerReport(shown, [warning for model in models for warning in model.report.warnings])
+
+    def _models(self, fitted: FittedModels) -> list[CrossFit]:
+        """Of each level's effect. Rules that differ only in their cap, tree or direction share them."""
+        learned: list[tuple[Any, list[CrossFit]]] = fitted.shared.setdefault("effects", [])
+        for learner, models in learned:
+            if learner == self.learner:
+                return models
+        models = [learn_effects(fitted, level, self._learner) for level in range(1, len(fitted.levels))]
+        learned.append((self.learner, models))
+        return models
 
     def _gains(self, effects: Sequence[Floats]) -> Floats:
         """What each level gains over the reference, shape (levels, rows)."""
