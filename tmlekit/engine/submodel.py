@@ -217,8 +217,8 @@ def _solve_together(
         units = np.sqrt(curvature.diagonal()).clip(1e-150)
         direction = np.linalg.lstsq(curvature / np.outer(units, units), scores / units)[0] / units
         length = solve(submodel, y, current, direction @ clever, weights, 1e-4).epsilon
-        # Where some rows' root lies at infinity, plain steps approach it.
-        epsilons += direction * (length if isfinite(length) else 1.0)
+        # Plain steps finish what is within that search's tolerance, and approach a root that lies at infinity.
+        epsilons += direction * (length if length and isfinite(length) else 1.0)
     largest = float(epsilons[np.abs(epsilons).argmax()])
     return epsilons, Root(largest, float(scores[np.abs(scores).argmax()]), cast(Status, status))
 

@@ -1,6 +1,6 @@
 """Intervals and tests from estimates and their covariance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, nan, sqrt
 
 import numpy as np
@@ -98,10 +98,19 @@ def simultaneous_level(covariance: Floats, level: float, seed: int) -> float:
 def equality_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
     """Wald's test that all the values are equal; an F test when the degrees of freedom are finite."""
     contrasts = np.diff(np.eye(len(values)), axis=0)
-    return zero_test(contrasts @ values, contrasts @ covariance @ contrasts.T, freedom)
+    return _zero_test(contrasts @ values, contrasts @ covariance @ contrasts.T, freedom)
 
 
-def zero_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
+def hotelling_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
+    """The test that all the values are 0, if their covariance is a Wishart matrix with these degrees of freedom."""
+    if freedom == inf:
+        return _zero_test(values, covariance, freedom)
+    left = max(freedom - len(values) + 1, 1.0)
+    test = _zero_test(values, covariance * freedom / left, left)
+    return replace(test, statistic=test.statistic * freedom / left)
+
+
+def _zero_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:
     """Wald's test that all the values are 0, whatever their units."""
     count = len(values)
     if count == 0 or not np.isfinite(covariance).all():

@@ -11,6 +11,7 @@ from tmlekit._base.axes import axis, color, legend, null_line, plot_label
 from tmlekit._base.errors import OptionError, UnknownLabelError, did_you_mean
 from tmlekit._base.formats import number
 from tmlekit.estimands.plan import Profile
+from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.intervals import quantile, simultaneous_level
 from tmlekit.results.record import Record
 
@@ -30,7 +31,8 @@ def fitted(result: Record, label: str | None, along: Any, simultaneous: bool) ->
     if simultaneous:
         level = simultaneous_level(covariance, level, result.options["seed"])
     errors = np.sqrt(covariance.diagonal().clip(0))
-    margins = quantile(level, float(inference.degrees_of_freedom[positions].min())) * errors
+    freedom = combined_freedom(result.nuisance, inference, positions, profile.terms[:, None])
+    margins = np.array([quantile(level, own) for own in freedom.tolist()]) * errors
     columns = {"estimate": values, "std_error": errors, "ci_lower": values - margins, "ci_upper": values + margins}
     points = pd.DataFrame(profile.points)
     others = [name for name in points if name != profile.along]

@@ -18,6 +18,7 @@ from tmlekit.engine.recursion import recurse
 from tmlekit.estimands.formulas import Formula
 from tmlekit.inference import intervals
 from tmlekit.inference.estimates import Inference, combine, mean_values
+from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.learning.contract import Predictor
 from tmlekit.results.provenance import fingerprint
@@ -171,7 +172,9 @@ class Record:
         values, covariance = self.inference.values[positions], self.inference.covariance[np.ix_(positions, positions)]
         freedom = float(self.inference.degrees_of_freedom[positions].min())
         if label in self.inference.plan.projections:
-            return intervals.zero_test(values[1:], covariance[1:, 1:], freedom)
+            slopes = np.eye(len(values))[None, 1:]
+            freedom = float(combined_freedom(self.nuisance, self.inference, positions, slopes)[0])
+            return intervals.hotelling_test(values[1:], covariance[1:, 1:], freedom)
         return intervals.equality_test(values, covariance, freedom)
 
     def positions(self, label: str) -> list[int]:
