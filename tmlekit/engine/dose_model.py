@@ -9,6 +9,7 @@ from tmlekit.engine.models import Models
 from tmlekit.learning.contract import Supports
 
 LEAST_SPREAD = 0.2  # as a share of the mean one
+POOLED_FOLLOWERS = 5
 QUANTILES = 512  # at which the residuals' distribution is kept
 
 
@@ -68,10 +69,12 @@ def _calibrated(chances: Floats, window: Mask, weights: Floats) -> Floats:
     from scipy.optimize import isotonic_regression
 
     counted = weights > 0
-    points, ties = np.unique(chances[counted], return_inverse=True)
+    within = np.sort(chances[window & counted])
+    # The least likely rows are pooled until a few lie in the window, so that no single row stands for them all.
+    floor = within[:POOLED_FOLLOWERS].max(initial=0)
+    points, ties = np.unique(np.maximum(chances, floor)[counted], return_inverse=True)
     sizes, hits = np.bincount(ties, weights[counted]), np.bincount(ties, (weights * window)[counted])
-    # Rows below the first one in the window are pooled with it, or none would stand for them.
-    first = int(hits.nonzero()[0][0]) if hits.any() else 0
-    sizes[first] += sizes[:first].sum()
-    fitted = isotonic_regression(hits[first:] / sizes[first:], weights=sizes[first:]).x
-    return np.asarray(np.interp(chances, points[first:], fitted))
+    calibrated = np.interp(chances, points, isotonic_regression(hits / sizes, weights=sizes).x)
+    # Pooling must not hide a long run of rows with nobody in the window.
+    unmatched = chances < within.min(initial=1)
+    return np.where(unmatched, np.minimum(calibrated, 1 / (1 + np.count_nonzero(unmatched))), calibrated)
