@@ -78,7 +78,7 @@ class Recorded(Problem):
             return {label: float(treated @ weights / (untreated @ weights))}
         populations = {label: expit(self.log_odds(w)) if label == "att" else 1}
         if label == "effect":
-            populations = {f"effect[w1={level:.0f}]": w[0] == level for level in np.unique(w[0])}
+            populations = {f"effect[w1={level:.1f}]": w[0] == level for level in np.unique(w[0])}
         return {
             name: float(np.average(treated - untreated, weights=weights * share)) for name, share in populations.items()
         }
