@@ -56,10 +56,12 @@ from .estimands.formulas import Formula as Formula
 from .estimands.incremental import Incremental as Incremental
 from .estimands.learned import Learned as Learned
 from .estimands.plan import Plan as Plan
+from .estimands.plan import Population as Population
 from .estimands.planner import Estimand as Estimand
 from .estimands.planner import Family as Family
 from .estimands.planner import Planned as Planned
 from .estimands.planner import Planner as Planner
+from .estimands.planning import plan_analysis as plan_analysis
 from .estimands.policies import Dynamic as Dynamic
 from .estimands.policies import Modified as Modified
 from .estimands.policies import Natural as Natural

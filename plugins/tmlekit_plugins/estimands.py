@@ -1,6 +1,6 @@
 """The estimands that have short names. Most compare each level of the treatment with the reference."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import tmlekit as tk
 
@@ -67,6 +67,10 @@ class MarginalOddsRatio(AgainstReference):
 
 class RestrictedMeanDifference(AgainstReference):
     """The difference in restricted mean survival time: the mean time free of the event, up to each horizon."""
+
+    excused: ClassVar[dict[str, str]] = dict.fromkeys(
+        ["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome"
+    )
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Difference(tk.RestrictedMean(tk.Static(level)), tk.RestrictedMean(tk.Static(reference))).plan(planner)

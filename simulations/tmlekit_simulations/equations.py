@@ -1,7 +1,6 @@
 """Structural equations: they draw the table that an analyst would see, or the one that a policy would bring about."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,16 @@ import tmlekit as tk
 Columns = dict[Any, Any]
 Equation = Callable[[Columns, int, np.random.Generator], Any]
 
+REDRAWS = 64  # of a treatment, for each of two estimates of its true chances
+
 
 @dataclass(frozen=True, eq=False)
 class World:
     """What happens under one policy, with nobody lost to follow-up."""
 
     columns: Columns
-    first_natural_treatment: Any
-    outcomes: list[tk.Floats]  # at each horizon
+    seen: Columns  # blank after an event
+    outcomes: dict[int, tk.Floats]  # by step
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Equations:
             columns[name] = self._draw(name, columns, n, rng)
         return {name: values for name, values in self._as_seen(columns, n).items() if not str(name).startswith("_")}
 
-    def intervene(self, policy: tk.Policy, n: int, seed: int) -> World:
+    def intervene(self, policy: tk.Policy | None, n: int, seed: int, treatment: tk.Treatment | None = None) -> World:
         """Each equation has a stream of its own, so policies with one seed differ only by what they change."""
         roles = self.analysis.roles
         steps = {step.treatment: index for index, step in enumerate(roles.steps)}
@@ -55,19 +56,16 @@ class Equations:
         for position, name in enumerate(self.equations):
             rng = np.random.default_rng([seed, position])
             columns[name] = np.ones(n) if name in observed else self._draw(name, columns, n, rng)
-            if name == roles.treatments[0]:
-                natural = columns[name]
-            if name in steps:
-                given = np.broadcast_to(self._treat(policy, columns, name, steps[name], rng), n)
-                columns[name] = _spelt_like(columns[name], given)
+            if name in steps and policy is not None and treatment is not None:
+                columns[name] = self._treat(policy, treatment, columns, steps[name], rng)
         seen = self._as_seen(columns, n)
-        outcomes = [self._as_numbers(seen[step.outcome]) for step in roles.steps if step.outcome is not None]
-        if not np.isfinite(outcomes).all():
+        outcomes = {at: self._as_numbers(seen[s.outcome]) for at, s in enumerate(roles.steps) if s.outcome is not None}
+        if not np.isfinite(list(outcomes.values())).all():
             raise tk.OptionError(
                 "An outcome's equation must give every row a number. To lose rows, add an equation for a 0/1 column "
                 "and name it as `observed`."
             )
-        return World(columns, natural, outcomes)
+        return World(columns, seen, outcomes)
 
     def _as_numbers(self, outcome: Any) -> tk.Floats:
         """The outcome as an estimator reads it."""
@@ -84,40 +82,45 @@ class Equations:
                 f"Its past holds {list(past)}."
             ) from error
 
-    def _treat(self, policy: tk.Policy, columns: Columns, name: Any, step: int, rng: np.random.Generator) -> Any:
-        roles, natural = self.analysis.roles, columns[name]
-        if isinstance(policy, tk.Natural):
-            return natural
-        if isinstance(policy, tk.Shift):
-            return policy.apply(natural)
-        if isinstance(policy, tk.Static):
-            return policy.level[roles.treatments.index(name)] if isinstance(policy.level, tuple) else policy.level
-        history = pd.DataFrame({past: columns[past] for past in roles.history(step)}, index=range(len(natural)))
-        if isinstance(policy, tk.Dynamic):
-            return np.asarray(policy.rule(history, roles.number(step)))
-        if isinstance(policy, tk.Modified):
-            return np.asarray(policy.rule(natural, history, roles.number(step)))
-        if not isinstance(policy, tk.Stochastic):
-            raise tk.OptionError(f"The equations cannot be run under the policy {policy}.")
-        given = (
-            policy.probabilities(history, roles.number(step))
-            if callable(policy.probabilities)
-            else policy.probabilities
+    def _treat(
+        self, policy: tk.Policy, treatment: tk.Treatment, columns: Columns, step: int, rng: np.random.Generator
+    ) -> Any:
+        """What the policy gives, asked as a fit would ask it."""
+        roles = self.analysis.roles
+        name = roles.steps[step].treatment
+        natural, rows = columns[name], np.arange(len(columns[name]))
+        assignment = policy.assign(
+            tk.Decision(
+                str(policy),
+                roles.number(step),
+                roles.treatments.index(name),
+                len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
+                treatment,
+                natural.astype(float) if treatment.levels is None else treatment.codes(natural),
+                lambda: pd.DataFrame({past: columns[past] for past in roles.history(step)}, index=rows),
+            )
         )
-        if not isinstance(given, Mapping):
-            reference, other = self.levels(natural)
-            given = {reference: 1 - np.asarray(given), other: given}
-        ends = np.cumsum([np.broadcast_to(chance, len(natural)) for chance in given.values()], axis=0)
-        return np.array(list(given))[(rng.random(len(natural)) > ends[:-1]).sum(axis=0)]
+        chances = assignment.probabilities
+        if isinstance(assignment.pending, tk.OfPropensity):
+            chances = self.at_true_propensity(assignment.pending, name, columns, treatment, rng)
+        elif assignment.pending is not None:
+            raise tk.OptionError(f"The policy {policy} is learned from each table, so equations cannot give its truth.")
+        given = assignment.values[(rng.random(len(rows)) >= np.cumsum(chances, axis=0)[:-1]).sum(axis=0), rows]
+        return given if treatment.levels is None else _as_drawn(treatment, natural)[given.astype(np.intp)]
 
-    def levels(self, treatment: Any) -> list[Any]:
-        """The levels of a drawn treatment, with the reference first."""
-        levels, reference = np.unique(treatment).tolist(), self.analysis.reference
-        if len(levels) == 2:
-            with suppress(tk.DataError):  # no and yes, however they are spelt
-                code = tk.Treatment(tuple(levels), is_yes_no=True).code(0 if reference is None else reference)
-                reference = levels[int(code)]
-        return sorted(levels, key=lambda level: level != reference)
+    def at_true_propensity(
+        self, function: tk.OfPropensity, name: Any, columns: Columns, treatment: tk.Treatment, rng: np.random.Generator
+    ) -> tk.Floats:
+        """A function of each row's chances of treatment, which are found by drawing its treatment again and again."""
+        order, size = list(self.equations), len(columns[name])
+        past = {earlier: columns[earlier] for earlier in order[: order.index(name)]}
+        levels = _as_drawn(treatment, columns[name])[:, None]
+        halves = np.zeros((2, len(levels), size))
+        for redraw in range(2 * REDRAWS):
+            halves[redraw % 2] += self._draw(name, past, size, rng) == levels
+        first, second = (halves / REDRAWS).clip(1e-12)
+        # The jackknife over the two halves removes the bias that noise causes in a curved function.
+        return 2 * function.value((first + second) / 2) - (function.value(first) + function.value(second)) / 2
 
     def _as_seen(self, columns: Columns, n: int) -> Columns:
         """Events last once they happen, and nothing is measured after an event or a loss."""
@@ -144,12 +147,9 @@ class Equations:
         return seen
 
 
-def _spelt_like(natural: Any, given: Any) -> Any:
-    """A policy may give 0 and 1, or booleans, for no and yes, which later equations would not recognise."""
-    if natural.dtype.kind in "biuf" or given.dtype.kind not in "biuf":
-        return given
-    levels = np.unique(natural)
-    return levels[tk.Treatment(tuple(levels.tolist()), is_yes_no=True).codes(given).astype(np.intp)]
+def _as_drawn(treatment: tk.Treatment, drawn: Any) -> Any:
+    """The levels, of the type in which their equation gives them, so that later equations recognise them."""
+    return np.array(treatment.levels, None if drawn.dtype.kind == "U" else drawn.dtype)
 
 
 def _blank(values: Any, where: tk.Mask) -> Any:

@@ -1,7 +1,6 @@
-"""Finds the true value of any estimand by intervening in structural equations."""
+"""Finds the true value of any estimand: it plans itself as in a fit, and its means come from intervening."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,30 @@ from tmlekit_simulations.scenario import Scenario
 BATCHES = 40  # their spread gives the Monte Carlo error, which then allows for clusters
 LARGEST_BATCH = 250_000
 
-Subgroup = tuple[tuple[Any, Any], ...]
-Totals = Callable[[tk.Mean, int, Subgroup], tk.Floats]
-
 
 def from_equations(
     equations: Mapping[Any, Equation], *, name: str, roles: Mapping[str, Any], draws: int = 2_000_000, **options: Any
 ) -> Scenario:
-    """A scenario from ``{column: equation}`` in causal order, with its truth found from ``draws`` rows per policy.
+    """A scenario from structural equations, with its truth found by running them under each policy.
 
-    ``equation(past, n, rng)`` gives n values from a dict of the earlier columns. A column whose name starts with an
-    underscore is hidden from estimators. Other options go to ``Scenario``.
+    Parameters
+    ----------
+    equations
+        ``{column: equation}`` in causal order. ``equation(past, n, rng)`` gives n values from a dict of the earlier
+        columns. A column whose name starts with an underscore is hidden from estimators.
+    name
+        What tables and figures call it.
+    roles
+        The arguments of ``TMLE.fit``, with any estimands.
+    draws
+        How many rows to draw for each policy.
+    **options
+        Other fields of ``Scenario``.
+
+    Returns
+    -------
+    Scenario
+        With each truth's Monte Carlo error in ``truth_mcse``.
     """
     sample = Equations(dict(equations), tk.Analysis(**roles))
     truth, errors = true_values(sample, draws)
@@ -36,91 +48,60 @@ def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dic
     if draws < 1000 * BATCHES:
         raise tk.OptionError(f"draws={draws} is too few to find a truth. Use {1000 * BATCHES:,} or more.")
     count = max(BATCHES, -(-draws // LARGEST_BATCH))
-    natural = equations.intervene(tk.Natural(), draws // count, seed=0)
-    means = _Means(equations, draws // count, count)
+    size = draws // count
+    sample, plan = _plan(equations, size, seed=0)
+    # A population is a set of rows, so it is found afresh in each batch.
+    has_populations = any(population.label for population in plan.populations)
+    batches = []
+    for seed in range(count):
+        own = _plan(equations, size, seed)[1] if seed and has_populations else plan
+        if [own.mean_label(key) for key in own.means] != [plan.mean_label(key) for key in plan.means]:
+            raise tk.OptionError("The estimands differ between draws. Define them by fixed values, or raise `draws`.")
+        batches.append(_sums(equations, sample, own, size, seed))
+    sums = np.array(batches)  # (batches, means, 2)
+    totals = np.concatenate([sums.sum(axis=0, keepdims=True), sums.sum(axis=0) - sums])
+
     truth, errors = {}, {}
-    for key, given in equations.analysis.labelled_estimands.items():
-        for label, estimand, subgroup in _expand(key, given, equations, natural):
-            with np.errstate(all="ignore"):
-                values = _evaluate(estimand, subgroup, means.of, len(natural.outcomes))
-            if not np.isfinite(values).all():
-                raise tk.OptionError(f"The equations give {label!r} no finite value. Is its population empty?")
-            truth[label], errors[label] = float(values[0]), float(np.sqrt((count - 1) * values[1:].var()))
+    for quantity in {q.label: q for q in plan.quantities if q.requested}.values():
+        with np.errstate(all="ignore"):
+            values = np.array([quantity.formula.evaluate(total[:, 1] / total[:, 0])[0] for total in totals])
+        values = np.exp(values) if quantity.formula.log_scale else values
+        if not np.isfinite(values).all():
+            raise tk.OptionError(f"The equations give {quantity.label!r} no finite value. Is its population empty?")
+        truth[quantity.label], errors[quantity.label] = float(values[0]), float(np.sqrt((count - 1) * values[1:].var()))
     return truth, errors
 
 
-@dataclass(frozen=True)
-class _Means:
-    equations: Equations
-    size: int
-    batches: int
-    known: dict[Any, tk.Floats] = field(default_factory=dict)
-
-    def of(self, mean: tk.Mean, horizon: int, subgroup: Subgroup) -> tk.Floats:
-        """The mean over all batches, and then without each in turn."""
-        subgroup = (*subgroup, *(mean.subgroup or {}).items())
-        if (key := (mean.policy, mean.treated_with, subgroup)) not in self.known:
-            worlds = (self.equations.intervene(mean.policy, self.size, seed) for seed in range(self.batches))
-            sums = np.array([self._sums(world, mean.treated_with, subgroup) for world in worlds])
-            totals = np.vstack([sums.sum(axis=0), sums.sum(axis=0) - sums])
-            self.known[key] = totals[:, 1:] / totals[:, :1]
-        return self.known[key][:, horizon]
-
-    def _sums(self, world: World, treated_with: Any, subgroup: Subgroup) -> list[float]:
-        """The population's weight, and its weighted outcomes at each horizon."""
-        column = self.equations.analysis.weights
-        weights = np.ones(self.size) if column is None else world.columns[column].astype(float)
-        for name, value in subgroup:
-            weights *= world.columns[name] == value
-        if treated_with is not None:
-            weights *= world.first_natural_treatment == treated_with
-        return [weights.sum(), *((weights * outcome).sum() for outcome in world.outcomes)]
+def _plan(equations: Equations, size: int, seed: int) -> tuple[tk.Sample, tk.Plan]:
+    return tk.plan_analysis(equations.intervene(None, size, seed).seen, equations.analysis)
 
 
-def _expand(label: str, given: Any, equations: Equations, natural: World) -> Iterator[tuple[str, Any, Subgroup]]:
-    """Spell out names and subgroups, under the labels that a result gives them."""
-    if isinstance(given, tk.Subgroups):
-        for inner, estimand, subgroup in _expand(label, given.estimand, equations, natural):
-            for value in np.unique(natural.columns[given.by]).tolist():
-                yield f"{inner}[{given.by}={value}]", estimand, (*subgroup, (given.by, value))
-    elif not isinstance(given, str):
-        yield label, given, ()
-    elif len(levels := equations.levels(natural.first_natural_treatment)) > 100:
-        raise tk.OptionError(f"{given!r} compares levels, but the treatment is a dose. Use a policy such as tk.Shift.")
-    elif given == "mean":
-        yield from ((f"{label}[{level}]", tk.Static(level), ()) for level in levels)
-    else:
-        for level in levels[1:]:
-            yield label + f"[{level} vs {levels[0]}]" * (len(levels) > 2), _contrast(given, level, levels[0]), ()
+def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, seed: int) -> list[tuple[float, float]]:
+    """For each mean, one batch's weight, and that times its mean outcome."""
+    worlds = [equations.intervene(policy, size, seed, sample.treatment) for policy in plan.sources]
+    weights = [_weights(equations, population, worlds[0], sample.treatment, seed) for population in plan.populations]
+    sums = []
+    for key in plan.means:
+        population, own = plan.populations[key.population], weights[key.population]
+        outcome = worlds[key.policy].outcomes[sample.endpoints[key.endpoint].step]
+        if population.basis is None:
+            sums.append((float(own.sum()), float(own @ outcome)))
+            continue
+        weighted = population.basis.T * own
+        coefficients = np.linalg.lstsq(weighted @ population.basis, weighted @ outcome)[0]
+        sums.append((float(own.sum()), float(own.sum() * coefficients[population.term])))
+    return sums
 
 
-def _contrast(name: str, level: Any, reference: Any) -> Any:
-    contrasts = dict.fromkeys(("ate", "att", "atc", "rmst"), tk.Difference) | {"rr": tk.Ratio, "or": tk.OddsRatio}
-    if name not in contrasts:
-        raise tk.OptionError(f"No estimand is named {name!r}. {tk.did_you_mean(name, contrasts)}")
-    among = {"att": level, "atc": reference}.get(name)
-    policies = tk.Static(level), tk.Static(reference)
-    first, second = (tk.RestrictedMean(p) if name == "rmst" else tk.Mean(p, treated_with=among) for p in policies)
-    return contrasts[name](first, second)
-
-
-def _evaluate(estimand: Any, subgroup: Subgroup, mean: Totals, horizons: int) -> tk.Floats:
-    def of(part: Any) -> tk.Floats:
-        return _evaluate(part, subgroup, mean, horizons)
-
-    if isinstance(estimand, tk.Policy):
-        return of(tk.Mean(estimand))
-    if isinstance(estimand, tk.Mean):
-        return mean(estimand, horizons - 1, subgroup)
-    if isinstance(estimand, tk.RestrictedMean):
-        lengths = np.diff([0, *(range(1, horizons + 1) if estimand.times is None else estimand.times)])
-        risks = [mean(tk.Mean(estimand.policy), horizon, subgroup) for horizon in range(horizons)]
-        return np.asarray(lengths.sum() - np.array([*lengths[1:], 0]) @ np.array(risks))
-    if isinstance(estimand, tk.Function):
-        return np.array([estimand.function(*values) for values in zip(*map(of, estimand.of), strict=True)])
-    if not isinstance(estimand, tk.Difference | tk.Ratio | tk.OddsRatio):
-        raise tk.OptionError(f"{estimand!r} is not an estimand.")
-    first, second = of(estimand.first), of(estimand.second)
-    if isinstance(estimand, tk.Difference):
-        return first - second
-    return first / second * ((1 - second) / (1 - first) if isinstance(estimand, tk.OddsRatio) else 1)
+def _weights(
+    equations: Equations, population: tk.Population, world: World, treatment: tk.Treatment, seed: int
+) -> tk.Floats:
+    """Each row's weight in a population. Baseline columns are the same under every policy."""
+    column, first = equations.analysis.weights, equations.analysis.roles.treatments[0]
+    weights = np.ones(len(world.columns[first])) if column is None else world.columns[column].astype(float)
+    for factor in (population.mask, population.weights):
+        weights = weights if factor is None else weights * factor
+    if population.pending is not None:
+        rng = np.random.default_rng([seed, len(equations.equations)])
+        weights = weights * equations.at_true_propensity(population.pending, first, world.columns, treatment, rng)
+    return weights

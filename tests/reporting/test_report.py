@@ -113,9 +113,8 @@ def test_the_methods_name_the_learners_inside_others():
 def test_the_methods_describe_the_defaults():
     text = methods(tk.TMLE().fit(confounded(100), **ROLES))
     assert "outcome was modelled by a Super Learner of glm and lightgbm started from adaptive_basis." in text
-    assert "treatment was modelled by a Super Learner of lasso, adaptive_basis and lightgbm." in text
-    assert "correction for leverage, multiplied by 1 + 2 / √n." in text
-    assert "t distribution with Satterthwaite's degrees of freedom" in text
+    assert "treatment came from a Super Learner of lasso, adaptive_basis and lightgbm." in text
+    assert "correction for leverage, multiplied by 1 + 2 / √n, and Satterthwaite's degrees of freedom." in text
 
 
 def test_the_methods_tell_known_chances_from_modelled_ones():
@@ -123,8 +122,8 @@ def test_the_methods_tell_known_chances_from_modelled_ones():
     text = methods(
         glms(propensity_learner=known).fit(t40().assign(y=lambda data: data.y.mask(data.index % 7 == 0)), **ROLES)
     )
-    assert "The chance of treatment was taken as known." in text
-    assert "staying observed was modelled by glm (interactions: treatment)." in text
+    assert "The chance of treatment came from known values." in text
+    assert "staying observed came from glm (interactions: treatment)." in text
 
 
 def test_default_options_of_a_link_and_a_variance_are_recorded(tmp_path):

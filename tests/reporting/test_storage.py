@@ -179,7 +179,7 @@ def test_a_foreign_file_is_refused(path):
 
 def test_a_newer_or_gutted_file_is_refused(fitted, path):
     fitted("bare").save(path)
-    rewrite(path, lambda index: index["result"].pop("sample"))
+    rewrite(path, lambda index: index["result"].pop("models"))
     with pytest.raises(tk.FileError, match="damaged"):
         tk.load(path)
     rewrite(path, lambda index: index.update(version=VERSION + 1, written_by="9.0"))

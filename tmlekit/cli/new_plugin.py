@@ -13,6 +13,8 @@ from tmlekit.plugin.registry import HOOKS, Kind, get_registry
 
 KINDS: dict[str, list[Kind]] = {
     "learner": ["outcome_learner", "propensity_learner"],
+    "method": ["method"],
+    "estimand": ["estimand"],
     "imputer": ["imputer"],
     "link": ["link"],
     "variance": ["variance"],

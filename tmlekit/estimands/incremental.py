@@ -33,6 +33,10 @@ class Incremental:
         if is_list:
             object.__setattr__(self, "multiplier", tuple(sorted({float(value) for value in values})))  # type: ignore[arg-type]
 
+    @staticmethod
+    def example_options() -> dict[str, float]:
+        return {"multiplier": 2.0}
+
     def plan(self, planner: Planner) -> Planned:
         if not isinstance(self.multiplier, Sequence):
             return planner.mean(self)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
-from tmlekit.data.sample import Sample
+from tmlekit.data.analysis import Analysis
+from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.table import Table
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.decision import Decision, natural_course
@@ -21,6 +22,33 @@ from tmlekit.plugin.describing import name_of
 
 
 def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
+    """The plan of a fit, which the table must support."""
+    plan = _plan(estimands, sample, table)
+    require_followers(plan, sample)
+    return plan
+
+
+def plan_analysis(data: Any, analysis: Analysis) -> tuple[Sample, Plan]:
+    """What an analysis asks of a table, without fitting anything, and whether or not anybody follows its policies.
+
+    Parameters
+    ----------
+    data
+        A pandas or polars frame, or a dict of arrays.
+    analysis
+        The other arguments of ``fit``.
+
+    Returns
+    -------
+    tuple
+        The ``Sample`` and the ``Plan``.
+    """
+    table = Table(data)
+    sample = read_sample(table, analysis, ())[0]
+    return sample, _plan(analysis.labelled_estimands, sample, table)
+
+
+def _plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
     """Let each estimand plan itself at each endpoint, and each policy assign treatment at each step."""
     requests = Requests()
     by_label: dict[str, list[Quantity]] = {}
@@ -60,7 +88,6 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
             quantities.append(Quantity(label, sample.endpoints[key.endpoint].horizon, formula, requested=False))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
-    require_followers(plan, sample)
     return replace(plan, quantities=tuple(quantities))
 
 
@@ -101,7 +128,7 @@ def _assign(policy: Policy, name: str, sample: Sample, table: Table, step: int) 
         name,
         roles.number(step),
         position,
-        len(roles.treatments),
+        len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
         sample.treatment,
         received,
         partial(table.frame, history, rows),

@@ -48,7 +48,10 @@ def description_of(component: object, role: str = "") -> str:
             details.append(f"{option.replace('_', ' ')}: {in_words([description_of(item, role) for item in items])}")
         elif option == "covariates" and value is not None:
             details.append(f"covariates: {in_words(items) or 'none'}")
-    return f"{name_of(component)} ({'; '.join(details)})" if details else name_of(component)
+    if not details:
+        return name_of(component)
+    entry = origin(component)  # a label may already sum up what the details spell out
+    return f"{entry.name if entry else name_of(component)} ({'; '.join(details)})"
 
 
 def describe(value: Any) -> Any:

@@ -10,15 +10,18 @@ from typing import Any
 
 from tmlekit._base.errors import OptionError
 from tmlekit.plugin.registry import Kind, get_registry
-from tmlekit.testing import commands, imputers, learners, links, scenarios, variances, weights
+from tmlekit.testing import commands, estimands, imputers, learners, links, methods, scenarios, variances, weights
 from tmlekit.testing.case import Case, Check, ConformanceError, Subject
+from tmlekit.testing.estimands import check_influence
 
-__all__ = ["Case", "ConformanceError", "cases", "cases_of", "check"]
+__all__ = ["Case", "ConformanceError", "cases", "cases_of", "check", "check_influence"]
 
 CHECKS: dict[Kind, Sequence[Check]] = {
     "outcome_learner": learners.CHECKS,
     "propensity_learner": (*learners.CHECKS, *weights.CHECKS),
     "imputer": imputers.CHECKS,
+    "method": methods.CHECKS,
+    "estimand": estimands.CHECKS,
     "link": links.CHECKS,
     "variance": variances.CHECKS,
     "scenario": scenarios.CHECKS,

@@ -102,6 +102,22 @@ def honours_clusters(subject: Subject) -> None:
     require(clustered.refused or abs(ratio - 1) < 0.25, f"the standard error changed by a factor of {ratio:.2f}")
 
 
+def honours_strata(subject: Subject) -> None:
+    """If it declares `honours_strata`, strata that explain the outcome's level do not add to a mean's variance.
+
+    Centre, or resample, within task.strata: `task.units` does the first.
+    """
+    if not getattr(subject.component, "honours_strata", False):
+        return
+    stratum = np.arange(ROWS) // (ROWS // 10)
+    data = {"s": stratum, "a": np.arange(ROWS) % 2, "y": 3.0 * stratum + np.random.default_rng(0).normal(size=ROWS)}
+    estimator = TMLE(
+        outcome_learner="glm", propensity_learner="glm", folds=1, variance=subject.component, progress=False
+    )
+    mean = estimator.fit(data, outcome="y", treatment="a", covariates=["s"], strata="s")["mean[1]"]
+    require(abs(mean.std_error / (2 / ROWS) ** 0.5 - 1) < 0.25, f"a standard error of {mean.std_error:.3g}, not 0.071")
+
+
 def repeats_under_one_seed(subject: Subject) -> None:
     """The same task gives the same covariance.
 
@@ -124,6 +140,7 @@ CHECKS = (
     matches_a_known_variance,
     follows_the_scale,
     honours_clusters,
+    honours_strata,
     repeats_under_one_seed,
     leaves_its_inputs_alone,
     can_be_sent_to_a_worker,

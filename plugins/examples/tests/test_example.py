@@ -19,9 +19,8 @@ def test_the_components_work_together_and_are_recorded():
     )
     result = estimator.fit(scenario.draw(2000), **scenario.roles)
     assert abs(result["ate"].estimate - scenario.truth["ate"]) < 3 * result["ate"].std_error
-    assert result.plugins == {
-        f"tmlekit-example:{name}": "0.1.0" for name in ("probit_glm", "probit", "grouped_jackknife")
-    }
+    own = {name: version for name, version in result.plugins.items() if not name.startswith("tmlekit:")}
+    assert own == {f"tmlekit-example:{name}": "0.1.0" for name in ("probit_glm", "probit", "grouped_jackknife")}
 
 
 def test_the_probit_link_solves_the_targeting_score():

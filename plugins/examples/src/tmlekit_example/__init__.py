@@ -1,4 +1,4 @@
-"""A plugin with one component of each kind. Each hook imports what it offers, so that tmlekit starts quickly."""
+"""A plugin with components of several kinds. Each hook imports what it offers, so that tmlekit starts quickly."""
 
 import tmlekit as tk
 
@@ -17,6 +17,20 @@ def tmlekit_outcome_learners() -> tk.Factories:
 @tk.hookimpl
 def tmlekit_propensity_learners() -> tk.Factories:
     return _learners()
+
+
+@tk.hookimpl
+def tmlekit_methods() -> tk.Factories:
+    from tmlekit_example.method import NormalisedAIPW
+
+    return {"normalised_aipw": NormalisedAIPW}
+
+
+@tk.hookimpl
+def tmlekit_estimands() -> tk.Factories:
+    from tmlekit_example.estimand import EntropyEffect
+
+    return {"entropy": EntropyEffect}
 
 
 @tk.hookimpl
