@@ -96,8 +96,9 @@ def _quantities(label: str, horizon: float, planned: Planned) -> Iterator[Quanti
         yield Quantity(label, horizon, planned)
     elif isinstance(planned, Family):
         positions = [None] * len(planned.formulas) if planned.positions is None else planned.positions
-        for (key, formula), position in zip(planned.formulas.items(), positions, strict=True):
-            yield Quantity(f"{label}[{key}]", horizon, formula, family=label, axis=planned.axis, position=position)
+        for index, ((key, formula), position) in enumerate(zip(planned.formulas.items(), positions, strict=True)):
+            member = Quantity(f"{label}[{key}]", horizon, formula, family=label, axis=planned.axis, position=position)
+            yield replace(member, profiles=planned.profiles) if index == 0 else member
     elif isinstance(planned, Mapping):
         for key, inner in planned.items():
             yield from _quantities(f"{label}[{key}]", horizon, inner)
