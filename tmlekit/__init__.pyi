@@ -128,3 +128,6 @@ from .results.html.page import html_table as html_table
 from .results.sensitivity.evalues import e_value as e_value
 
 __version__: str
+from .estimands.dose_response import Dose as Dose
+from .estimands.dose_response import DoseResponse as DoseResponse
+from .learning.weights import WeightPredictor as WeightPredictor

@@ -116,4 +116,6 @@ ESTIMANDS: tk.Factories = {
     "rmst": RestrictedMeanDifference,
     "time_lost": TimeLostDifference,
     "incremental": tk.Incremental,
+    "dose": tk.Dose,
+    "dose_response": tk.DoseResponse,
 }

@@ -9,7 +9,7 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios import over_time, point, published, time_to_event
+from tmlekit_simulations.scenarios import doses, over_time, point, published, time_to_event
 
 
 def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
@@ -36,6 +36,7 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     point.three_arms,
     point.subgroups,
     point.dose_shift,
+    doses.dose_curve,
     over_time.feedback,
     over_time.survival,
     over_time.competing_risks,
