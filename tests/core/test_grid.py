@@ -65,7 +65,7 @@ def test_the_report():
         "status of 2",
         "no value of 'w' by the start, which leaves a gap: 1",
         "not used: 1",
-        "changes 2 times, and 1",
+        "2 in the rows, and 1 on the grid",
     ):
         assert words in str(report)
 

@@ -152,7 +152,5 @@ def _left_out(records: Records, treatment: Name, rows: Indices, course: Course, 
         yield f"People who count as lost from the first step at which their {treatment!r} is too old: {lapsed:,}."
     values = records.people.table.column(treatment).values[rows]
     on_grid = np.count_nonzero((values[:, 1:] != values[:, :-1]) & course.at_risk[:, 1:])
-    yield (
-        f"{treatment!r} changes {records.changes(treatment, bounds[0], bounds[-1]):,} times, and {on_grid:,} times "
-        "between steps. A change counts from the next step's start, so a finer grid follows it more closely."
-    )
+    in_rows = records.changes(treatment, bounds[0], bounds[-1])
+    yield f"Changes of {treatment!r}: {in_rows:,} in the rows, and {on_grid:,} on the grid, each from the next step."
