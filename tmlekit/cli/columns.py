@@ -1,15 +1,17 @@
 """From the names and patterns that a user wrote to the columns of each role."""
 
 import csv
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tmlekit._base.errors import OptionError
 from tmlekit.files.names import Header
 
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
-SINGLE_ROLES = ("weights", "time", "origin", "end", "stop", *GROUP_ROLES)
+SINGLE_ROLES = ("weights", "time", "status", "entry", "origin", "end", "stop", *GROUP_ROLES)
 
 
 def names_in(given: Any, header: Header) -> list[str]:
@@ -36,6 +38,9 @@ class Columns:
         self.roles: dict[str, Any] = {}
         self._spelling: dict[int, str] = {}
         for role in (role for role in (*STEP_ROLES, *SINGLE_ROLES) if role in analysis):
+            if role == "origin" and "status" in analysis and ISO_DATE.fullmatch(str(analysis[role])):
+                self.roles[role] = str(analysis[role])
+                continue
             names = [self.use(name) if name else None for name in names_in(analysis[role], header)]
             if len(names) != 1 and (role in SINGLE_ROLES or "time" in analysis):
                 raise OptionError(f"`{role}` takes one column here, not {len(names)}.")

@@ -41,13 +41,16 @@ def component(key: str, help: str) -> click.Option:
 
 SECTIONS = {
     "analysis": [
-        flag("outcome", "COLUMNS", "The outcome; for survival, a 0/1 column for each step."),
+        flag("outcome", "COLUMNS", "The outcome; for survival, the time, or a 0/1 column for each step."),
         flag("treatment", "COLUMNS", "The treatment; over time, a column for each step."),
         flag("covariates", "COLUMNS", "Baseline columns to adjust for, or patterns: 'age,lab_*'.", multiple=True),
         flag("exclude", "COLUMNS", "Columns or patterns to leave out of the covariates.", multiple=True),
         flag("reference", "LEVEL", "The treatment that the others are compared with."),
-        flag("event", "LEVEL", "Which of the outcome's two values is the event."),
-        component("estimands", "Among ate (the default), att, atc, ato, rr, or, mean, rmst and policies; or a table."),
+        flag("event", "LEVEL", "Which of the outcome's two values, or which statuses, are the event."),
+        component(
+            "estimands",
+            "Among ate (the default), att, atc, ato, rr, or, mean, rmst, time_lost and policies; or a table.",
+        ),
         flag("subgroups", "COLUMNS", "Also estimate within each level of these covariates.", multiple=True),
         flag("shift", "AMOUNT", "The effect of adding this much to everybody's dose.", type=float),
         flag("policies", "TABLE", "Named policies, for --estimands to refer to.", type=NameOrTable()),
@@ -64,7 +67,10 @@ SECTIONS = {
         flag("attended", "COLUMNS", "For each step, 0 if the row was lost since the last outcome."),
         flag("competing", "COLUMNS", "For each step, 1 if another event ruled the outcome out."),
         flag("history", "STEPS", "How many earlier steps the models see; all by default.", type=int),
-        flag("horizons", "NUMBERS", "With an outcome for each step: when risks are wanted, in steps or on the grid."),
+        flag("status", "COLUMN", "With a time as the outcome: why follow-up ended."),
+        flag("horizons", "NUMBERS", "The times, or steps, by which risks are wanted, as 1,2,5 or 1:5:0.5."),
+        flag("entry", "COLUMN", "With a status: when each row came under observation."),
+        flag("unit", "NAME", "With a status: what the times count. Dates give days, weeks, months or years."),
         switch("pooled", "Model treatment, and loss, once over all steps. The default learner does where that fits."),
         switch("checks", "Look for faults in the table, such as a wild cell; on by default."),
         flag("id", "COLUMN", "With a row per visit: names the person."),
@@ -75,7 +81,7 @@ SECTIONS = {
         flag("carry", "TIME", "With a grid: how long a value holds; or a table by column.", type=NameOrTable()),
         flag("end", "COLUMN", "With a grid: when each person's follow-up ended."),
         flag("stop", "COLUMN", "With a grid, in place of --end: until when each row holds."),
-        flag("origin", "COLUMN", "Each person's time zero."),
+        flag("origin", "COLUMN", "Each person's time zero; with a status, it may be one date for all."),
         flag("censored", "LEVEL", "The status of those whose follow-up ended without any event; 0 by default."),
     ],
     "estimator": [

@@ -14,12 +14,17 @@ from tmlekit.cli.flags import KEYS, flag_for
 KEY = "|".join(key for keys in KEYS.values() for key in keys)
 ARGUMENT = re.compile(rf"`({KEY})(?:=([^`]*))?`|(?:^|(?<=pass ))({KEY})=('[^']*'|[\w.]*\w)")
 POSITIONS = re.compile(r"at position ([\d, .]+), counting from 0")
+TIME_TO_EVENT = re.compile(r"outcome=tk\.TimeToEvent\(.+?, (.+?), horizons=\[\.\.\.\]\)")
 PHRASES = {
     "tk.Mean(tk.Shift(add=1))": "--shift 1",
     "tk.Shift(upper=...)": "a shift policy with `upper`",
     "tk.Shift": "a shift policy",
     "tk.Modified": "a recode policy",
     "tk.Stochastic": "a stochastic policy",
+    "give tk.TimeToEvent an `origin`": "give an `origin`",
+    "tk.TimeToEvent takes the time first and the status second; if that is so,": "If it is the right column,",
+    "tk.TimeToEvent cannot": "A time with a `status` cannot",
+    "pass censored=None": "pass --censored ''",
     "survival=True": "--survival",
     "with None (or [] for time_varying)": "with an empty entry",
     "start with None": "start with an empty entry",
@@ -31,6 +36,7 @@ def in_flags(message: str) -> str:
         value = (found[2] or found[4] or "").strip("'")
         return f"{flag_for(found[1] or found[3])} {value}".rstrip()
 
+    message = TIME_TO_EVENT.sub(r"--status \1 with --horizons", message)
     for phrase, replacement in PHRASES.items():
         message = message.replace(phrase, replacement)
     return ARGUMENT.sub(as_flag, message)

@@ -14,7 +14,7 @@ from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
 from tmlekit.estimands.incremental import Incremental
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
-from tmlekit.estimands.restricted import RestrictedMean
+from tmlekit.estimands.restricted import RestrictedMean, TimeLost
 from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio
 from tmlekit.estimands.subgroups import Subgroups
 from tmlekit.files.levels import level_key
@@ -25,6 +25,7 @@ from tmlekit.plugin.resolving import resolve
 
 QUESTION_KEYS = ("estimands", "policies", "subgroups", "shift")
 CONTRASTS = {"difference": Difference, "ratio": Ratio, "odds_ratio": OddsRatio}
+AREAS = {"restricted_mean": RestrictedMean, "time_lost": TimeLost}
 # Each form of table, and the keys that it may have beside its own.
 POLICY_FORMS: dict[str, tuple[str, ...]] = dict.fromkeys(
     ("static", "stochastic", "dynamic", "shift", "recode", "incremental"), ()
@@ -33,7 +34,7 @@ ESTIMAND_FORMS = {
     **POLICY_FORMS,
     **dict.fromkeys(CONTRASTS, ()),
     "mean": ("treated_with", "subgroup"),
-    "restricted_mean": ("times",),
+    **dict.fromkeys(AREAS, ("times", "treated_with", "subgroup")),
     "subgroups": ("estimand",),
 }
 COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
@@ -164,18 +165,18 @@ class Questions:
             return CONTRASTS[form](*parts)
         if form == "subgroups":
             return Subgroups(self._covariate(value), self._estimand(written.get("estimand", "ate"), label))
-        if form == "restricted_mean":
-            times = _numbers(written["times"], f"The times of {label!r}") if "times" in written else None
-            return RestrictedMean(self._policy(value, label), times=times)
-        if form != "mean":
+        if form != "mean" and form not in AREAS:
             return self._policy(written, label)
         members = _table(written.get("subgroup", {}), f"The subgroup of {label!r}")
         members = {self._covariate(name): level for name, level in members.items()}
-        return Mean(
-            self._policy(value, label),
-            treated_with=self.treatment_level(written["treated_with"]) if "treated_with" in written else None,
-            subgroup={name: self._occurring([name], level) for name, level in members.items()} or None,
-        )
+        among = {
+            "treated_with": self.treatment_level(written["treated_with"]) if "treated_with" in written else None,
+            "subgroup": {name: self._occurring([name], level) for name, level in members.items()} or None,
+        }
+        if form == "mean":
+            return Mean(self._policy(value, label), **among)
+        times = _numbers(written["times"], f"The times of {label!r}") if "times" in written else None
+        return AREAS[form](self._policy(value, label), times=times, **among)
 
     def _policy(self, written: Any, label: str) -> Policy:
         if isinstance(written, str):

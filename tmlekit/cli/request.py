@@ -50,6 +50,8 @@ def read_request(table_path: Path, path: Path | None, flags: Mapping[str, Any]) 
             for name, keys in KEYS.items()
         },
     )
+    if "status" in request.analysis and "time" in request.analysis and "outcome" not in request.analysis:
+        request.analysis["outcome"] = request.analysis.pop("time")  # as tk.TimeToEvent calls it
     for key in ("outcome", "treatment", "covariates"):
         if key not in request.analysis:
             extra = " Give '' to adjust for nothing, or '*' for every other column." * (key == "covariates")

@@ -9,7 +9,9 @@ from typing import Any, get_args
 import click
 import pandas as pd
 
+from tmlekit._base.errors import OptionError
 from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, covariates_in, names_in
+from tmlekit.cli.events import with_time_to_event
 from tmlekit.cli.messages import errors_in_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
@@ -76,6 +78,8 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     """
     estimator, analysis = TMLE(**request.estimator), request.analysis
     visits = visit_arguments(analysis)
+    if visits and analysis.keys() & {"status", "entry"}:
+        raise OptionError("`status` and `entry` need a file with a row per person.")
     data, roles = _read(request, estimator)
     spelt_out = {key: value for key, value in analysis.items() if key != "exclude"} | roles
     file_rows: list[int] | None = data.index.tolist()
@@ -92,9 +96,9 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     options |= {key: numbers_in(options[key], key) for key in ("horizons", "grid") if isinstance(options.get(key), str)}
     if "reference" in options:
         options["reference"] = questions.treatment_level(options["reference"])
-    if "event" in options:
+    if "event" in options and "status" not in roles:
         options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
-    arguments = {**roles, **options, "estimands": questions.estimands(analysis)}
+    arguments = with_time_to_event({**roles, **options, "estimands": questions.estimands(analysis)}, data)
     return PreparedAnalysis(estimator, data, arguments, spelt_out, file_rows)
 
 

@@ -55,6 +55,13 @@ class EventTimes:
         entries = np.sort(self.entry[among])
         return np.asarray(np.maximum(np.searchsorted(entries, times), np.count_nonzero(entries == 0)) - left)
 
+    def accrued_hazard(self, ending: int) -> Floats:
+        """The Nelson-Aalen hazard of an ending, among all rows, over each row's time at risk."""
+        moments = np.sort(self.exit[self.ending == ending])
+        hazard = np.append(0, np.cumsum(1 / self.at_risk(moments, np.ones(len(self.exit), dtype=bool))))
+        accrued = hazard[np.searchsorted(moments, self.exit, side="right")]
+        return accrued if self.entry is None else accrued - hazard[np.searchsorted(moments, self.entry, side="right")]
+
     def ended_by(self, time: float, ending: int) -> Mask:
         """Who is known to have had an event by a time; or for ``LOST``, to have been lost before it."""
         time = float(without_rounding_errors(time))

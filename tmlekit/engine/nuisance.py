@@ -21,11 +21,11 @@ class Selection:
     """What makes the rows that survived to a late entry stand for everybody. Arrays have shape (rows,)."""
 
     weights: Floats
-    """1 over the chance of being event-free at entry. They multiply the sampling weights."""
+    """1 over the chance of being in the table, given treatment and covariates. They multiply the sampling weights."""
     terms: Floats
-    """The first-order correction of each weight, as a share of it, since that chance is estimated."""
-    cap: float
-    """No weight is above this."""
+    """What the row's own entry and follow-up add to its weight in a population, as a share of it. Their mean is 0."""
+    share_bounded: float
+    """The share of rows whose chance of being event-free at their entry was too small to be used as it is."""
 
 
 @dataclass(frozen=True, eq=False)

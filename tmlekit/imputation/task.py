@@ -13,6 +13,7 @@ from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.covariates import read_covariate
 from tmlekit.data.design import BASELINE, Design
+from tmlekit.data.event_times import COMPETING, EVENT, LOST, EventTimes
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
 from tmlekit.imputation.contract import ImputationColumn, ImputationTask
@@ -55,6 +56,9 @@ def _follow_up_columns(sample: Sample, design: Design) -> Iterator[ImputationCol
 
     Without the outcome, imputed values would have no bearing on it, and their rows would stay confounded.
     """
+    if sample.times is not None:
+        yield from _time_to_event_columns(sample.times)
+        return
     size, last = sample.size, sample.steps[-1]
     events, lost, hazard = np.zeros((3, size))
     for step in sample.steps:
@@ -76,12 +80,22 @@ def _follow_up_columns(sample: Sample, design: Design) -> Iterator[ImputationCol
         yield ImputationColumn(None, _spread(last.continues.astype(float), last.rows, size, 0), "auxiliary")
 
     start = 0
-    for variable, step in zip(design.variables, design.measured_at, strict=True):
+    for variable, measured_at in zip(design.variables, design.measured_at, strict=True):
         block, start = design.matrix[:, start : start + variable.width], start + variable.width
-        if step != BASELINE and variable.name != sample.roles.treatments[0] and variable.summary_of is None:
-            rows = design.at_risk[step]
+        if measured_at != BASELINE and variable.name != sample.roles.treatments[0] and variable.summary_of is None:
+            rows = design.at_risk[measured_at]
             for values in block[rows].T:
                 yield ImputationColumn(None, _spread(values, rows, size, values.mean()), "auxiliary")
+
+
+def _time_to_event_columns(times: EventTimes) -> Iterator[ImputationColumn]:
+    """For each kind of ending, whether the row had it and the hazard of it that the row went through."""
+    for ending in (EVENT, COMPETING, LOST):
+        if (has_it := times.ending == ending).any():
+            yield ImputationColumn(None, has_it.astype(float), "outcome" if ending == EVENT else "auxiliary")
+            yield ImputationColumn(None, times.accrued_hazard(ending), "outcome" if ending == EVENT else "auxiliary")
+    if times.entry is not None:
+        yield ImputationColumn(None, times.entry, "auxiliary")
 
 
 def _spread(values: Floats, rows: Indices, size: int, elsewhere: float) -> Floats:

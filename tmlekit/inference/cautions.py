@@ -107,7 +107,11 @@ def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterat
     last = {track.key.arm: track for track in sorted(targeted.tracks, key=lambda track: track.key.endpoint)}
     for key, mean in zip(targeted.plan.means, targeted.means, strict=True):
         # Along a curve, a step without events is usual, and so is one at which all who are left have theirs.
-        is_usual = sample.roles.survival and len(sample.steps) > 1 and last[key.arm].common_outcome != 0
+        is_usual = (
+            sample.roles.survival
+            and (len(sample.steps) > 1 or sample.times is not None)
+            and last[key.arm].common_outcome != 0
+        )
         label = targeted.plan.mean_label(key)
         for step, root in enumerate(mean.roots):
             # A step at which nobody at all has an event is no surprise.

@@ -41,9 +41,9 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Tmleki
             )
         yield from map(TmlekitWarning, _late_starts(times, following, horizon, label))
     selection = fit.predictions.selection
-    if selection is not None and (share := np.mean(selection.weights >= selection.cap)) >= NOTABLE_SHARE:
+    if selection is not None and selection.share_bounded >= NOTABLE_SHARE:
         yield PositivityWarning(
-            f"{share:.1%} of rows had a chance below {1 / selection.cap:.2g} of being event-free at their entry, so "
+            f"{selection.share_bounded:.1%} of rows had almost no chance of being event-free at their entry, so "
             "they cannot stand for all those like them who were never seen. Choose a later origin, or leave out the "
             "latest entries."
         )

@@ -30,15 +30,16 @@ def follow_up_notes(sample: Sample) -> Iterator[str]:
     counts = [f"{events:,} rows had the event ({outcome.status} = {' or '.join(map(str, outcome.event))})"]
     if times.competing:
         counts.append(f"{competing:,} had a competing event ({' or '.join(map(str, times.competing))})")
-    yield f"By {times.named(horizon)}, {in_words([*counts, f'{lost:,} were lost to follow-up'])}."
+    yield f"By {times.named(horizon)}, {in_words([*counts, f'{lost:,} were censored'])}."
     if times.competing:
         yield "Risks are cumulative incidences, and time after a competing event counts as free of the event."
     if lost:
-        yield "Being lost is assumed to depend only on the treatment and covariates."
+        yield "Censoring is assumed to depend only on the treatment and covariates."
     if times.entry is not None:
         yield (
             f"{np.count_nonzero(times.entry):,} rows entered late, which is assumed to depend only on the treatment "
-            "and covariates. Rows are weighted to stand also for those who had an event before they could enter."
+            "and covariates. Rows are weighted to stand also for those who had an event before they could enter, "
+            "which needs the covariates to be those of time zero."
         )
 
 

@@ -16,7 +16,7 @@ MOST_ESTIMATES = 4
 def gap_notes(result: Record) -> Iterator[str]:
     """A few sentences for each kind of gap that the table had."""
     sample, count = result.nuisance.sample, result.nuisance.imputations
-    if sample.lost:
+    if sample.lost and sample.times is None:
         yield (
             f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the "
             "assumption that being observed depends only on the treatment and covariates so far."

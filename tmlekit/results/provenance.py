@@ -4,6 +4,7 @@ import hashlib
 import platform
 from contextlib import suppress
 from importlib import metadata
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,9 @@ def fingerprint(fit: Fit) -> str:
     if fit.design is None:
         raise DataError("The result no longer holds its covariates, so its data have no fingerprint.")
     sample = fit.sample
-    follow_up = [array for step in sample.steps for array in (step.observed, step.continues, step.outcome)]
+    follow_up: list[Any] = [array for step in sample.steps for array in (step.observed, step.continues, step.outcome)]
+    if sample.times is not None:
+        follow_up = [sample.times.exit, sample.times.ending, sample.times.entry]
     digest = hashlib.sha256()
     design = [sample.weights, sample.clusters, sample.given_folds, *([] if sample.strata is None else [sample.strata])]
     for column in (*fit.design.matrix.T, *follow_up, *design):

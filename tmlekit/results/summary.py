@@ -11,6 +11,7 @@ import numpy as np
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
 from tmlekit.inference.cautions import last_tracks
+from tmlekit.results.follow_up import follow_up_notes
 from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.record import Record
 
@@ -32,7 +33,9 @@ def heading(result: Record) -> str:
     levels = sample.treatment.levels
     reference = f" (reference: {levels[0]})" if levels and sample.treatment.has_reference else ""
     size = f"{sample.size:,} rows" + ("" if sample.clusters is None else f" in {sample.clusters.max() + 1:,} clusters")
-    kind = "survival" if roles.survival else sample.outcome.kind
+    kind: str = "survival" if roles.survival else sample.outcome.kind
+    if sample.times is not None:
+        kind = f"time to an event, at {sample.times.named(sample.endpoints[-1].horizon)}"
     if sample.strata is not None:
         size += f" and {sample.strata.max() + 1:,} strata"
     return f"{result.descriptions['title']} of {roles.steps[-1].outcome} ({kind}) by {treatments}{reference}: {size}"
@@ -88,6 +91,7 @@ def notes(result: Record) -> Iterator[str]:
         f"propensity {component_name(settings['propensity_learner'])}, "
         f"{splitting}. {targeting}{variance}"
     )
+    yield from follow_up_notes(result.nuisance.sample)
     yield from site_notes(result)
     yield from gap_notes(result)
 

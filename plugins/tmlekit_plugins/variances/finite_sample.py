@@ -21,14 +21,17 @@ class FiniteSample(tk.Options):
     """
 
     remainder: pydantic.NonNegativeFloat = 2.0
-    """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit."""
+    """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit.
+
+    Models that give all rows the same prediction and the same weight have no such errors, and get no such factor.
+    """
 
     honours_strata: ClassVar[bool] = True
     is_quick: ClassVar[bool] = True
 
     @property
     def description(self) -> str:
-        factor = f", multiplied by 1 + {self.remainder:g} / √n" if self.remainder else ""
+        factor = f", multiplied by 1 + {self.remainder:g} / √n if adjusted" if self.remainder else ""
         return (
             f"the variance of the estimated influence curve, with a finite-sample correction for leverage{factor}, "
             "and Satterthwaite's degrees of freedom"
@@ -47,7 +50,8 @@ class FiniteSample(tk.Options):
         for index, track in enumerate(task.tracks):
             if task.outcome.bounds_are_known and track.basis is None and track.common_outcome in task.outcome.bounds:
                 covariance[index, index] += _without_events(track, task.outcome)
-        covariance = task.gradient @ covariance @ task.gradient.T * (1 + self.remainder / influence.shape[1] ** 0.5)
+        remainder = 0.0 if all(map(_is_unadjusted, task.tracks)) else self.remainder
+        covariance = task.gradient @ covariance @ task.gradient.T * (1 + remainder / influence.shape[1] ** 0.5)
         return tk.Uncertainty(_symmetric(covariance), _satterthwaite(expected, task.gradient, units))
 
 
@@ -76,6 +80,13 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[
         # Rows of one cluster all carry the same expected square, which is added once.
         yield Step(rows, residuals * (scale - total), spread * leverage**2)
         at_risk *= float(shares @ stage.follow_up.continues[stage.followers])
+
+
+def _is_unadjusted(track: tk.Track) -> bool:
+    """Whether the estimate is a plain mean of one arm, or its Kaplan-Meier estimate."""
+    if len(track.stages) > 1:
+        return False
+    return all(np.ptp(values) <= 1e-9 * np.abs(values).max() for values in (track.initial[0], track.stages[0].clever))
 
 
 def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) -> tk.Floats:

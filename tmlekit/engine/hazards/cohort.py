@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,18 +36,21 @@ def fit_time_to_event(models: Models, plan: Plan) -> Models:
     cohort = _Cohort(models, [by_step[0] for by_step in plan.assignments])
     hazards, survival = cohort.fit_hazards()
     endpoints = sorted({key.endpoint for key in plan.means})
-    predicted, outcomes, watch, entry_terms = cohort.integrate(hazards, survival, endpoints)
+    found = cohort.integrate(hazards, endpoints)
+    selection = None if survival is None else cohort.selection(survival, found)
 
-    predictions = models.predictions
-    predictions.endpoint_values.update(zip(endpoints, outcomes, strict=True))
-    for policy, endpoint in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
-        predictions.outcomes[policy, endpoint, 0] = cohort.at_branches(predicted[endpoints.index(endpoint)], policy)
+    predictions = replace(models.predictions, selection=selection)
+    for endpoint, predicted, correction in zip(endpoints, found.predicted, found.corrections, strict=True):
+        if selection is not None:
+            correction /= selection.weights  # which the engine multiplies the whole row by
+        correction[:] = _tidy(correction + predicted[cohort.own, cohort.rows])
+        predictions.endpoint_values[endpoint] = correction
+        for policy in {key.policy for key in plan.means if key.endpoint == endpoint}:
+            predictions.outcomes[policy, endpoint, 0] = cohort.at_branches(predicted, policy)
     for policy in range(len(plan.policies)):
-        predictions.under_observation[policy] = cohort.at_branches(watch, policy)
-    if survival is None:
-        return models
-    selection = Selection(1 / survival, entry_terms, 1 / cohort.floor)
-    return replace(models, weights=cohort.weights / survival, predictions=replace(predictions, selection=selection))
+        predictions.under_observation[policy] = cohort.at_branches(found.watch, policy)
+    weights = models.weights if selection is None else cohort.weights * selection.weights
+    return replace(models, weights=weights, predictions=predictions)
 
 
 def count_hazards(sample: Sample) -> int:
@@ -57,6 +61,16 @@ def count_hazards(sample: Sample) -> int:
     return sum(count_fits(count) for count in counts if count >= FEWEST_ENDINGS)
 
 
+class _Integrals(NamedTuple):
+    """What the curves give for every row."""
+
+    predicted: Floats  # (endpoints, treatments, rows)
+    corrections: Floats  # (endpoints, rows) what turns a row's prediction at its own treatment into an unbiased outcome
+    watch: Floats  # (treatments, rows) the chance of being under observation at the last horizon
+    chances_of_entry: Floats  # (rows,) these two only if some rows entered late
+    entry_corrections: Floats
+
+
 class _Cohort:
     """The table in ticks, and the treatments under which its rows are predicted."""
 
@@ -65,6 +79,7 @@ class _Cohort:
         assert sample.times is not None and sample.received[0] is not None
         self.models, self.assignments, self.ending = models, assignments, sample.times.ending
         self.weights = np.ones(sample.size) if models.weights is None else models.weights
+        self.rows = sample.steps[0].rows
         self.floor = auto_bound(sample.size, following=1, step=0)
 
         # Tick 0 is the moment before anything happens, so that an event at time 0 has a tick of its own.
@@ -115,41 +130,32 @@ class _Cohort:
         entry = self._fit("entry", "observation rate", replace(waiting, weights=self.weights / survival), always)
         return Hazards(event, competing, loss, entry), survival
 
-    def integrate(
-        self, hazards: Hazards, survival: Floats | None, endpoints: Sequence[int]
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Work through the rows in blocks, under each treatment.
-
-        Returns
-        -------
-        predicted
-            Shape (endpoints, treatments, rows).
-        outcomes
-            Shape (endpoints, rows): the unbiased ones.
-        watch
-            Shape (treatments, rows): the chance of being under observation at the last horizon.
-        entry_terms
-            Shape (rows,): the correction of each row's weight for delayed entry, as a share of it.
-        """
-        predicted, watch = np.empty((len(endpoints), *self.treatments.shape)), np.empty(self.treatments.shape)
-        outcomes, entry_terms = np.empty((len(endpoints), len(self.own))), np.zeros(len(self.own))
+    def integrate(self, hazards: Hazards, endpoints: Sequence[int]) -> _Integrals:
+        """Work through the rows in blocks, under each treatment."""
+        found = _Integrals(
+            np.empty((len(endpoints), *self.treatments.shape)),
+            np.empty((len(endpoints), len(self.rows))),
+            np.empty(self.treatments.shape),
+            *np.zeros((2, len(self.rows))),
+        )
         arms = [self._arm(index, hazards) for index in range(self.arms)]
 
         def fill(job: tuple[int, Indices]) -> None:
             treatment, rows = job
             block = Block(arms[0 if self.is_dose else treatment], treatment, rows)
-            expected = self._at_endpoints(block.predicted, block.arm.cells, endpoints)
-            predicted[:, treatment, rows] = _tidy(expected).clip(0, 1)
-            watch[treatment, rows] = block.watch[block.arm.cells.holding(self.horizons.max())]
+            cells = block.arm.cells
+            found.predicted[:, treatment, rows] = _tidy(self._at_endpoints(block.predicted, cells, endpoints)).clip(
+                0, 1
+            )
+            found.watch[treatment, rows] = block.watch[cells.holding(self.horizons.max())]
             if self.own[rows[0]] != treatment:
                 return
             weights = 1 / np.maximum(block.watch, np.maximum(self.floor * block.arm.typical_watch, 1e-12))
-            if survival is not None:
-                weights *= survival[rows]  # the engine divides the whole row by it
             correction = block.correction(self.entry[rows], self.exit[rows], self.ending[rows], weights)
-            outcomes[:, rows] = _tidy(expected + self._at_endpoints(correction, block.arm.cells, endpoints))
-            if survival is not None:
-                entry_terms[rows] = block.entry_correction(correction, self.floor)
+            found.corrections[:, rows] = self._at_endpoints(correction, cells, endpoints)
+            if hazards.entry is not None:
+                found.chances_of_entry[rows] = block.chance_of_entry(self.floor)
+                found.entry_corrections[rows] = block.entry_correction(correction, self.floor)
 
         jobs = [
             (treatment, rows[start : start + BLOCK_ROWS])
@@ -158,7 +164,15 @@ class _Cohort:
             for start in range(0, len(rows), BLOCK_ROWS)
         ]
         self.models.workers.map(fill, jobs)
-        return predicted, outcomes, watch, entry_terms
+        return found
+
+    def selection(self, survival: Floats, found: _Integrals) -> Selection:
+        """A row counts in the population by 1 / S(its entry); its residual, by the mean of that among rows like it."""
+        weights = 1 / found.chances_of_entry
+        totals, expected = (np.bincount(self.own, self.weights * own) for own in (1 / survival, weights))
+        weights *= np.divide(totals, expected, out=np.ones_like(totals), where=expected > 0)[self.own]
+        members = (1 / survival + found.entry_corrections) / weights
+        return Selection(weights, members - 1, float(np.mean(survival <= self.floor)))
 
     def at_branches(self, by_treatment: Floats, policy: int) -> Floats:
         """From values of shape (treatments, rows), those at a policy's branches."""
@@ -170,8 +184,7 @@ class _Cohort:
         return np.take_along_axis(by_treatment, values.astype(np.intp), axis=0)
 
     def _sets(self, first: Indices, last: Indices, ends: Mask) -> RiskSets:
-        rows = self.models.sample.steps[0].rows
-        return RiskSets(rows, self.own, first, last, ends, self.weights, self.arms, range(len(self.times)))
+        return RiskSets(self.rows, self.own, first, last, ends, self.weights, self.arms, range(len(self.times)))
 
     def _fit(self, name: str, modelled: Modelled, sets: RiskSets, ticks: range) -> Hazard:
         def learn(period: int, rows: Indices, target: Floats, weights: Floats) -> Floats:

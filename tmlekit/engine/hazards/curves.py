@@ -134,6 +134,12 @@ class Block:
         )
         return self._follow(-weights * carried[:-1], arrivals)
 
+    def chance_of_entry(self, floor: float) -> Floats:
+        """The chance of being event-free at entry, and so in the table, among all who are like each row."""
+        assert self._entry_rates is not None
+        entering = self.arm.entering(self._entry_rates)
+        return np.asarray(entering[0] + (entering[1:] * np.maximum(self.predicted.event_free, floor)).sum(axis=0))
+
     def entry_correction(self, correction: Curves, floor: float) -> Floats:
         """What a row's follow-up adds to the mean of 1 / S(entry) among rows like it: -E[dS(entry) / S(entry)]."""
         assert self._entry_rates is not None

@@ -12,6 +12,7 @@ import pandas as pd
 from tmlekit._base.errors import OptionError
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import balance, estimates, models, plots, robustness, steps, weights
+from tmlekit.results.follow_up import at_risk
 from tmlekit.results.html.page import html_fragment, html_table
 from tmlekit.results.record import Record
 
@@ -93,6 +94,21 @@ class Diagnostics:
     def calibration(self) -> pd.DataFrame:
         """For each model, the predicted and observed means in up to ten groups of rows, over all steps."""
         return models.calibration(self.result, self.repeat)
+
+    def at_risk(self, times: Sequence[float] | None = None) -> pd.DataFrame:
+        """In a survival analysis, how many rows follow each mean's policy and are still at risk.
+
+        Parameters
+        ----------
+        times
+            For a time to an event, when to count; by default at 0 and at each horizon.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each mean, and a column for each time.
+        """
+        return at_risk(self.result, times)
 
     def influential(self, label: str | None = None, count: int = 10) -> pd.DataFrame:
         """The rows whose removal would most change an estimate, to first order (on the log scale for ratios)."""

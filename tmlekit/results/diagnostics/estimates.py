@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from tmlekit._base.axes import axis, color, legend, log_scale, null_line, plot_label, reference_line, row_axis
 from tmlekit._base.errors import OptionError
+from tmlekit.estimands.formulas import Formula
 from tmlekit.results.comparisons import locate
+from tmlekit.results.follow_up import at_risk
 from tmlekit.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MOST_AT_RISK_ROWS = 6
+MOST_TICKS = 7
+ROW_POINTS = 12
 
 Labels = str | Sequence[str] | None
 
@@ -24,10 +30,17 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
     for label in labels:
         quantity = locate(result, label)[1]
         formula = quantity.formula
-        is_time = any(part.constant for part in (formula, *formula.parts)) and not formula.log_scale
+        is_time = _is_time(result, formula)
         own_units = label if formula.operation == "function" else None
-        groups.setdefault((quantity.formula.null_value, is_time, own_units), []).append(label)
+        groups.setdefault((formula.null_value, is_time, own_units), []).append(label)
     return list(groups.values())
+
+
+def _is_time(result: Record, formula: Formula) -> bool:
+    """Whether it is a restricted mean, a time lost, or a difference in either."""
+    plan = result.inference.plan
+    is_area = any(plan.means[mean].endpoint in plan.time_lost for mean in formula.means())
+    return (is_area or any(part.constant for part in (formula, *formula.parts))) and not formula.log_scale
 
 
 def forest(result: Record, ax: Axes | None, labels: Labels) -> Axes:
@@ -47,6 +60,8 @@ def stability(result: Record, table: pd.DataFrame, ax: Axes | None, label: str) 
 def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) -> Axes:
     plan, is_survival = result.inference.plan, result.nuisance.sample.roles.survival
     risks = [q.label for q in plan.quantities if q.formula.operation == "mean"] if is_survival else [*plan.curves][:1]
+    if is_survival and not risks:
+        risks = list(result.means or result)
     labels = [labels] if isinstance(labels, str) else list(labels or dict.fromkeys(risks))
     along = {plan.curves.get(label) for label in labels}
     if not labels or (None in along and not is_survival):
@@ -59,9 +74,16 @@ def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) 
     ]
     quantity, name = locate(result, _on_one_scale(result, points, [])[0])[1], along.pop()
     is_risk, null = name is None and quantity.formula.operation == "mean", quantity.formula.null_value
-    ax = axis(ax, (name or "step").capitalize(), "Cumulative risk" if is_risk else "Estimate")
+    times = None if name else result.nuisance.sample.times
+    xlabel = name or ("step" if result.nuisance.sample.roles.grid is None else "time")
+    if times is not None:
+        xlabel = times.unit or "time"
+    ax = axis(ax, xlabel[:1].upper() + xlabel[1:], "Cumulative risk" if is_risk else "Estimate")
     for index, label in enumerate(labels):
         curve = result.curve(label, simultaneous=simultaneous)
+        formula = locate(result, points[index])[1].formula
+        if times is not None and (formula.operation == "mean" or formula.is_difference_of_means):
+            curve = curve.drop(columns="log_scale").reindex([0.0, *curve.index], fill_value=0)
         ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=color(index), alpha=0.16, linewidth=0)
         ax.plot(curve.index, curve["estimate"], marker="o", markersize=4, color=color(index), label=plot_label(label))
     null_line(ax, null)
@@ -69,8 +91,41 @@ def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) 
         log_scale(ax, "y")
     if is_risk:
         ax.set_ylim(bottom=0)
-    ax.locator_params(axis="x", integer=name is None)
+    ax.locator_params(axis="x", integer=name is None and times is None)
+    if name is None:
+        _numbers_at_risk(result, ax, labels)
     return legend(ax)
+
+
+def _numbers_at_risk(result: Record, ax: Axes, labels: list[str]) -> None:
+    """Under each tick, how many follow each policy that the curves are made of."""
+    from matplotlib.ticker import MaxNLocator
+
+    plan, sample = result.inference.plan, result.nuisance.sample
+    if sample.times is None:
+        table = at_risk(result)
+        table = table.iloc[:, :: -(-table.shape[1] // MOST_TICKS)]
+    else:
+        last = sample.endpoints[-1].horizon
+        ticks = MaxNLocator(MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(0, last)
+        table = at_risk(result, [tick for tick in ticks if tick <= last * (1 + 1e-9)])
+    ax.set_xticks(table.columns)
+    used = [plan.mean_label(plan.means[mean]) for label in labels for mean in locate(result, label)[1].formula.means()]
+    table = table.loc[list(dict.fromkeys(used))[:MOST_AT_RISK_ROWS]]
+
+    def write(text: str, time: float | None, line: int, **style: Any) -> None:
+        """At a time, or else to the left of the axis."""
+        style |= {"xycoords": ("axes fraction" if time is None else "data", "axes fraction"), "annotation_clip": False}
+        offset = (-10 if time is None else 0, -40 - ROW_POINTS * line)
+        align = "right" if time is None else "center"
+        ax.annotate(text, (time or 0, 0), offset, textcoords="offset points", ha=align, fontsize=8, **style)
+
+    write("At risk", None, 0, fontweight="bold")
+    for line, (mean, counts) in enumerate(table.iterrows(), start=1):
+        shade = color(line - 1) if len(used) == len(labels) else "black"
+        write(plot_label(str(mean).removeprefix("mean[").removesuffix("]"), 16), None, line, color=shade)
+        for time, count in zip(table.columns.to_numpy(), counts, strict=True):
+            write(f"{count:,}", time, line, color=shade)
 
 
 def _beside_first(result: Record, label: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ def scored(result: Record, repeat: int) -> Iterator[Scored]:
     for step, follow_up in enumerate(sample.steps):
         size = len(follow_up.rows)
         weights = np.ones(size) if sample.weights is None else sample.weights[follow_up.rows]
+        if predictions.selection is not None:
+            weights = weights * predictions.selection.weights
         everybody = np.ones(size, dtype=bool)
         found: list[tuple[str, bool, Floats, Floats | Mask, Mask]] = []
         if levels is not None and step in predictions.propensities:
@@ -56,6 +59,11 @@ def scored(result: Record, repeat: int) -> Iterator[Scored]:
             for (policy, endpoint, at), means in predictions.outcomes.items()
             if at == step == sample.endpoints[endpoint].step
         }
+        if sample.times is not None:
+            # The risk by the last horizon is compared with its unbiased stand-in, which need not be 0 or 1.
+            endpoint = max(predictions.endpoint_values)
+            last = {policy: means for (policy, own, _), means in predictions.outcomes.items() if own == endpoint}
+            follow_up, is_binary = replace(follow_up, outcome=predictions.endpoint_values[endpoint]), False
         predicted, actual = _as_treated(fit, step, last), follow_up.outcome
         if is_binary:
             predicted, actual = sample.outcome.to_learner(predicted), sample.outcome.to_learner(actual)

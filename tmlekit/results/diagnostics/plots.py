@@ -126,7 +126,8 @@ def predictions(result: Record, repeat: int, ax: Axes | None) -> Axes:
     pairs = sorted(zip(targeted.tracks, targeted.means, strict=True), key=lambda pair: pair[0].key.endpoint)
     latest = {result.inference.plan.mean_label(track.key): (track, mean) for track, mean in pairs}
     shown = list(latest.items())[:MOST_MEANS]
-    ax = row_axis(ax, f"Predicted {sample.roles.steps[-1].outcome}", [label for label, _ in shown])
+    predicted = "risk" if sample.roles.survival else sample.roles.steps[-1].outcome
+    ax = row_axis(ax, f"Predicted {predicted}", [label for label, _ in shown])
     for row, (_, (track, mean)) in enumerate(shown):
         given = np.broadcast_to(track.stages[0].assignment.probabilities > 0, track.initial[0].shape)
         given = given & (track.population > 0)

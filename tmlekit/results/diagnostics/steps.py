@@ -18,6 +18,14 @@ def when(result: Record, step: int) -> dict[str, Any]:
     return {"step": roles.number(step)} | ({"interim": roles.steps[step].interim} if has_interim else {})
 
 
+def _endpoint(result: Record, position: int) -> dict[str, Any]:
+    """The columns that name an endpoint."""
+    plan, endpoint = result.inference.plan, result.nuisance.sample.endpoints[position]
+    if not any(key.endpoint in plan.time_lost for key in plan.means):
+        return {"horizon": endpoint.horizon}
+    return {"horizon": endpoint.horizon, "measure": "share of time lost" if endpoint.is_time_lost else "risk"}
+
+
 def propensities(result: Record, repeat: int) -> pd.DataFrame:
     sample = result.nuisance.sample
     by_step = {
@@ -41,7 +49,7 @@ def predictions(result: Record, repeat: int) -> pd.DataFrame:
                 treatment = values if levels is None else pd.Index(levels).take(values.astype(np.intp))
                 columns = {
                     "mean": plan.mean_label(track.key),
-                    "horizon": result.nuisance.sample.endpoints[track.key.endpoint].horizon,
+                    **_endpoint(result, track.key.endpoint),
                     **when(result, step),
                     "row": stage.follow_up.rows,
                     "treatment": treatment if has_treatment else None,
@@ -67,7 +75,7 @@ def targeting(result: Record, repeat: int) -> pd.DataFrame:
             rows.append(
                 {
                     "mean": plan.mean_label(track.key),
-                    "horizon": result.nuisance.sample.endpoints[track.key.endpoint].horizon,
+                    **_endpoint(result, track.key.endpoint),
                     **when(result, step),
                     "at_risk": len(stage.follow_up.rows),
                     "following": len(ratios),

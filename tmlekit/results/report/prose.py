@@ -12,7 +12,7 @@ import numpy as np
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
 from tmlekit.results.comparisons import compared_means, locate
-from tmlekit.results.follow_up import named_horizon
+from tmlekit.results.follow_up import follow_up_notes, named_horizon
 from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
@@ -26,6 +26,10 @@ FORMS = {
 
 def title(result: Record) -> str:
     roles = result.nuisance.sample.roles
+    if (outcome := roles.time_to_event) is not None:
+        return (
+            f"Effect of {roles.treatments[0]} on the time to {outcome.status} = {' or '.join(map(str, outcome.event))}"
+        )
     return f"Effect of {_span(roles.treatments)} on {_span([s.outcome for s in roles.steps if s.outcome is not None])}"
 
 
@@ -48,6 +52,8 @@ def finding(result: Record, label: str) -> str:
     elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
         first, second = (_policy(result, plan.means[next(part.means())]) for part in formula.parts)
         text = f"With {first} rather than {second}, the restricted mean time free of the event differs by {value}"
+        if (times := result.nuisance.sample.times) is not None:
+            text += f" {times.unit or 'units of time'}, up to {times.named(quantity.horizon)}"
     elif pair is None:
         text = f"The estimate of {label} is {value}"
     else:
@@ -134,6 +140,7 @@ def _design(result: Record) -> Iterator[str]:
         yield "A competing event ruled the outcome out, so risks are cumulative incidences."
     if roles.weights is not None:
         yield f"Rows were weighted by {roles.weights}."
+    yield from follow_up_notes(sample)
     yield from site_notes(result)
     yield from gap_notes(result)
 
@@ -153,7 +160,15 @@ def _estimand(result: Record, label: str) -> str:
 
 def _models(result: Record) -> Iterator[str]:
     described, predictions, sample = result.descriptions, result.nuisance.fits[0].predictions, result.nuisance.sample
-    yield f"The outcome was modelled by {described['outcome']}."
+    if sample.times is None:
+        yield f"The outcome was modelled by {described['outcome']}."
+    else:
+        yield (
+            "Each kind of ending had a baseline hazard for each arm, in continuous time, and a relative rate for each "
+            f"row. The rates of events were modelled by {described['outcome']}, and those of censoring and of any late "
+            f"entry by {described['observed']}. From these, each row's outcome at each horizon was replaced by its "
+            "doubly robust, censoring-unbiased transformation."
+        )
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
         source = described["treatment"] if sample.treatment.levels else described.get("shift", described["treatment"])
@@ -202,9 +217,10 @@ def _targeting(result: Record) -> Iterator[str]:
         return
     ends = dict.fromkeys(f"{pick(stage.bound for stage in stages):.3g}" for pick in (min, max))
     share = max(stage.share_below(stage.bound) for stage in stages)
+    observed = " and being observed" if result.nuisance.sample.times is None else ""
     effect = f"up to {number(100 * share, 2)}% of rows" if share else "no row"
     yield (
-        f"The chance of following a policy and being observed was bounded below at {' to '.join(ends)}"
+        f"The chance of following a policy{observed} was bounded below at {' to '.join(ends)}"
         f"{' (chosen automatically)' * (settings['propensity_bound'] == 'auto')}, which affected {effect}."
     )
 

@@ -113,28 +113,30 @@ def _is_of_another_kind(plan: Plan, key: MeanKey) -> bool:
 
 def _scale(tracks: list[Track], sample: Sample) -> tuple[float, Floats]:
     """sigma nu and its influence values, for the first track's mean less the second's."""
-    rows, follow_up = np.arange(sample.size), sample.steps[0]
-    weights = np.ones(sample.size) if sample.weights is None else sample.weights
+    rows, follow_up = np.arange(sample.size), tracks[0].stages[0].follow_up
+    weights = tracks[0].weights / tracks[0].weights.mean()
     members = tracks[0].population
     share = float(np.average(members, weights=weights))
     # By level of treatment: the representer for an observed row, and the estimand's signed chance of giving it.
     representer, given = np.zeros((2, len(sample.treatment.levels or ()), sample.size))
-    residuals = np.zeros(sample.size)
+    squares = np.zeros(sample.size)  # of the residuals
     for track, sign in zip(tracks, (1, -1), strict=False):
         stage = track.stages[0]
         levels = stage.assignment.values.astype(np.intp)
         representer[levels, rows] += sign * stage.clever / share
         given[levels, rows] += sign * stage.assignment.probabilities * members / share
         branch, row = stage.followed.nonzero()
-        residuals[row] = follow_up.outcome[row] - track.initial[0][branch, row]
+        outcome, predicted = follow_up.outcome[row], track.initial[0][branch, row]
+        # The unbiased stand-in for an event is noisier than the event, whose square is itself.
+        squares[row] = (outcome - predicted) ** 2 + (0 if sample.times is None else outcome - outcome**2)
     alpha = follow_up.observed * representer[np.asarray(sample.received[0], dtype=np.intp), rows]
     # 2 m(alpha) - alpha^2 has the same mean as alpha^2, but no first-order error from the propensity model.
     terms = 2 * (given * representer).sum(axis=0) - alpha**2
     if np.average(terms, weights=weights) <= 0:
         terms = alpha**2
-    sigma2, nu2 = (float(np.average(values, weights=weights)) for values in (residuals**2, terms))
-    if sigma2 * nu2 == 0:
+    sigma2, nu2 = (float(np.average(values, weights=weights)) for values in (squares, terms))
+    if sigma2 * nu2 <= 0:
         return 0.0, np.zeros(sample.size)
     # The last term allows for the population's share being estimated.
-    relative = (residuals**2 / sigma2 - 1) + (terms / nu2 - 1) - 2 * (members / share - 1)
+    relative = (squares / sigma2 - 1) + (terms / nu2 - 1) - 2 * (members / share - 1)
     return sqrt(sigma2 * nu2), sqrt(sigma2 * nu2) * weights * relative / 2

@@ -146,7 +146,7 @@ PREDICTIONS = entry(
     outcomes=keyed(many()),
     endpoint_values=keyed(),
     under_observation=keyed(),
-    selection=entry(Selection, weights=PLAIN, terms=PLAIN, cap=PLAIN),
+    selection=entry(Selection, weights=PLAIN, terms=PLAIN, share_bounded=PLAIN),
     reports=keyed(item=entry(LearnerReport, candidates=many(), warnings=many())),
 )
 FIT = entry(
