@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 import tmlekit as tk
+from tmlekit_simulations import event_times
 
 Columns = dict[Any, Any]
 Equation = Callable[[Columns, int, np.random.Generator], Any]
 
+MOST_BATCHES = 1000  # of n rows each, drawn to find n who live to enter
 REDRAWS = 64  # of a treatment, for each of two estimates of its true chances
 
 
@@ -21,7 +23,7 @@ class World:
 
     columns: Columns
     seen: Columns  # blank after an event
-    outcomes: dict[int, tk.Floats]  # by step
+    outcomes: dict[int, tk.Floats]  # by step; for a time to an event, when each row has it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +38,32 @@ class Equations:
         for name in roles.columns:
             if name not in order:
                 raise tk.OptionError(f"No equation draws the column {name!r}. {tk.did_you_mean(name, order)}")
+        if roles.time_to_event is not None:
+            event_times.check_outcome(roles.time_to_event)
         for index, step in enumerate(roles.steps):
             for name in roles.history(index) if step.treatment is not None else ():
                 if order.index(name) > order.index(step.treatment):
                     raise tk.OptionError(f"{name!r} is measured before {step.treatment!r}, so put its equation first.")
 
     def __call__(self, n: int, rng: np.random.Generator) -> Columns:
+        outcome = self.analysis.roles.time_to_event
+        seen = self._as_seen(self._draw_all(n, rng), n) if outcome is None else self._entrants(outcome, n, rng)
+        return {name: values for name, values in seen.items() if not str(name).startswith("_")}
+
+    def _draw_all(self, n: int, rng: np.random.Generator) -> Columns:
         columns: Columns = {}
         for name in self.equations:
             columns[name] = self._draw(name, columns, n, rng)
-        return {name: values for name, values in self._as_seen(columns, n).items() if not str(name).startswith("_")}
+        return columns
+
+    def _entrants(self, outcome: tk.TimeToEvent, n: int, rng: np.random.Generator) -> Columns:
+        """The first n rows that come under observation."""
+        batches: list[Columns] = []
+        while sum(len(batch[outcome.time]) for batch in batches) < n:
+            if len(batches) == MOST_BATCHES:
+                raise tk.OptionError(f"Fewer than one row in {MOST_BATCHES:,} is still event-free at its entry.")
+            batches.append(event_times.as_followed(outcome, self._draw_all(n, rng)))
+        return {name: np.concatenate([batch[name] for batch in batches])[:n] for name in batches[0]}
 
     def intervene(self, policy: tk.Policy | None, n: int, seed: int, treatment: tk.Treatment | None = None) -> World:
         """Each equation has a stream of its own, so policies with one seed differ only by what they change."""
@@ -58,6 +76,9 @@ class Equations:
             columns[name] = np.ones(n) if name in observed else self._draw(name, columns, n, rng)
             if name in steps and policy is not None and treatment is not None:
                 columns[name] = self._treat(policy, treatment, columns, steps[name], rng)
+        if (outcome := roles.time_to_event) is not None:
+            times = event_times.times_of_event(outcome, columns)
+            return World(columns, event_times.as_fully_followed(outcome, columns), {0: times})
         seen = self._as_seen(columns, n)
         outcomes = {at: self._as_numbers(seen[s.outcome]) for at, s in enumerate(roles.steps) if s.outcome is not None}
         if not np.isfinite(list(outcomes.values())).all():

@@ -7,6 +7,7 @@ import numpy as np
 
 import tmlekit as tk
 from tmlekit_simulations.equations import Equation, Equations, World
+from tmlekit_simulations.event_times import at_endpoint
 from tmlekit_simulations.scenario import Scenario
 
 BATCHES = 40  # their spread gives the Monte Carlo error, which then allows for clusters
@@ -22,7 +23,8 @@ def from_equations(
     ----------
     equations
         ``{column: equation}`` in causal order. ``equation(past, n, rng)`` gives n values from a dict of the earlier
-        columns. A column whose name starts with an underscore is hidden from estimators.
+        columns. A column whose name starts with an underscore is hidden from estimators. For a time to an event,
+        the time and the status are those with nobody lost, and ``_lost_at`` is the time of censoring.
     name
         What tables and figures call it.
     roles
@@ -83,7 +85,10 @@ def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, see
     sums = []
     for key in plan.means:
         population, own = plan.populations[key.population], weights[key.population]
-        outcome = worlds[key.policy].outcomes[sample.endpoints[key.endpoint].step]
+        endpoint = sample.endpoints[key.endpoint]
+        outcome = worlds[key.policy].outcomes[endpoint.step]
+        if sample.times is not None:
+            outcome = at_endpoint(outcome, endpoint.horizon, endpoint.is_time_lost)
         if population.basis is None:
             sums.append((float(own.sum()), float(own @ outcome)))
             continue

@@ -174,3 +174,29 @@ def test_a_grid_names_and_records_its_parameters():
 def test_bad_scenarios_are_refused(make, message):
     with pytest.raises(tk.TmlekitError, match=message):
         make()
+
+
+def test_a_time_to_an_event_by_hand():
+    equations = {
+        "a": coin(lambda past: 0.5),
+        "entry": lambda past, n, rng: rng.uniform(0, 1, n),
+        "_lost_at": lambda past, n, rng: past["entry"] + rng.exponential(3, n),
+        "time": lambda past, n, rng: rng.exponential(2 + 2 * past["a"]),
+        "status": lambda past, n, rng: np.where(rng.random(n) < 0.5, "stroke", "death"),
+    }
+    outcome = {
+        "time": "time",
+        "status": "status",
+        "entry": "entry",
+        "horizons": 2,
+        "event": "stroke",
+        "censored": "lost",
+    }
+    roles = {"outcome": outcome, "treatment": "a", "covariates": [], "estimands": ["ate", "time_lost"]}
+    scenario = sim.from_equations(equations, name="by hand", roles=roles, draws=200_000)
+    risks = (1 - np.exp(-2 / np.array([2, 4]))) / 2
+    assert_close(scenario, {"ate": risks[1] - risks[0], "time_lost": 2 * risks[0] - 4 * risks[1]})
+    table = scenario.draw(300)
+    assert (len(table), set(table.status), (table.time > table.entry).all()) == (300, {"stroke", "death", "lost"}, True)
+    with pytest.raises(tk.OptionError, match="add an equation named '_lost_at'"):
+        sim.from_equations(equations | {"status": lambda past, n, rng: "lost"}, name="lost", roles=roles)

@@ -8,15 +8,15 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
 
 import tmlekit as tk
+from tmlekit_simulations.equations import Columns, Equation
+from tmlekit_simulations.event_times import LOST_AT
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios.draws import Overlap, coin, logistic_coin, same_models
+from tmlekit_simulations.scenarios.draws import Overlap, coin, logistic_coin, same_models, with_exact_truth
 
 HORIZON, STUDY_END = 5.0, 8.0  # in years
 COVARIATES = ["w1", "w2", "w3", "w4", "w5"]
 RIGHT_TERMS = [*COVARIATES, "w1_squared", "w2_w3"]
 SHARE_W3 = 0.4
-
-Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,45 @@ class Cohort:
     late_share: float = 0.0  # of the source population, who enter up to four years late
     visits_per_year: int | None = None  # if set, events and exits are known only at the next visit
 
-    def __call__(self, n: int, rng: np.random.Generator) -> Columns:
-        """The first n people of the source population who are still event-free when they enter."""
-        batches: list[Columns] = []
-        while sum(len(batch["a"]) for batch in batches) < n:
-            drawn = self._draw(n, rng)
-            entered = drawn["years"] > drawn.get("entry", 0)
-            batches.append({name: values[entered] for name, values in drawn.items()})
-        return {name: np.concatenate([batch[name] for batch in batches])[:n] for name in batches[0]}
+    def equations(self) -> dict[str, Equation]:
+        """The structural equations of the source population."""
+        entry = "entry" if self.late_share else "_entry"
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Columns:
-        w1, w2, w4, w5 = rng.standard_normal((4, n))
-        w = _with_terms(w1, w2, coin(SHARE_W3, n, rng), w4) | {"w5": w5}
-        a = logistic_coin(
-            (0.35 * (w["w1_squared"] - 1) + 0.3 * w2 + 0.5 * w["w2_w3"] - 0.3 * w4 + 0.2 * w5) / self.overlap, n, rng
-        )
-        entry = coin(self.late_share, n, rng) * 4 * rng.random(n) ** np.exp(-0.3 * w4)
-        event = HORIZON * (rng.exponential(size=n) / self._event_hazard(w, a)) ** (1 / np.where(a, *self.shapes[::-1]))
-        with np.errstate(divide="ignore"):
-            competing = rng.exponential(size=n) / self._competing_rate(w, a)
-        loss_rate = self.loss_rate * np.exp(self.loss_strength * (0.6 * w2 + 0.15 * (w["w1_squared"] - 1) + 0.5 * a))
-        lost = np.minimum(entry + rng.exponential(size=n) / loss_rate, STUDY_END)
-        times = np.array([event, competing, lost])
-        if self.visits_per_year:
-            times = np.ceil(times * self.visits_per_year) / self.visits_per_year
-        ending = {"years": times.min(axis=0), "status": np.array([1, 2, 0])[times.argmin(axis=0)]}
-        return w | {"a": a} | ending | ({"entry": entry} if self.late_share else {})
+        def treatment(w: Columns, n: int, rng: np.random.Generator) -> Any:
+            logit = 0.35 * (w["w1_squared"] - 1) + 0.3 * w["w2"] + 0.5 * w["w2_w3"] - 0.3 * w["w4"] + 0.2 * w["w5"]
+            return logistic_coin(logit / self.overlap, n, rng)
+
+        def event(w: Columns, n: int, rng: np.random.Generator) -> Any:
+            shape = np.where(w["a"], self.shapes[1], self.shapes[0])
+            return self._recorded(HORIZON * (rng.exponential(size=n) / self._event_hazard(w, w["a"])) ** (1 / shape))
+
+        def competing(w: Columns, n: int, rng: np.random.Generator) -> Any:
+            with np.errstate(divide="ignore"):
+                return self._recorded(rng.exponential(size=n) / self._competing_rate(w, w["a"]))
+
+        def loss(w: Columns, n: int, rng: np.random.Generator) -> Any:
+            causes = 0.6 * w["w2"] + 0.15 * (w["w1_squared"] - 1) + 0.5 * w["a"]
+            wait = rng.exponential(size=n) / (self.loss_rate * np.exp(self.loss_strength * causes))
+            return self._recorded(np.minimum(w[entry] + wait, STUDY_END))
+
+        def normal(w: Columns, n: int, rng: np.random.Generator) -> Any:
+            return rng.standard_normal(n)
+
+        return dict.fromkeys(["w1", "w2", "w4", "w5"], normal) | {
+            "w3": lambda w, n, rng: coin(SHARE_W3, n, rng),
+            "w1_squared": lambda w, n, rng: w["w1"] ** 2,
+            "w2_w3": lambda w, n, rng: w["w2"] * w["w3"],
+            "a": treatment,
+            entry: lambda w, n, rng: coin(self.late_share, n, rng) * 4 * rng.random(n) ** np.exp(-0.3 * w["w4"]),
+            "_event": event,
+            "_competing": competing,
+            LOST_AT: loss,
+            "years": lambda w, n, rng: np.minimum(w["_event"], w["_competing"]),
+            "status": lambda w, n, rng: np.where(w["_event"] <= w["_competing"], 1, 2),
+        }
+
+    def _recorded(self, times: Any) -> Any:
+        return times if self.visits_per_year is None else np.ceil(times * self.visits_per_year) / self.visits_per_year
 
     def _event_hazard(self, w: Columns, a: Any) -> Any:
         """The cumulative hazard at the horizon."""
@@ -71,7 +84,8 @@ class Cohort:
     def risk_and_time_lost(self, a: int) -> tuple[float, float]:
         """In the source population under one treatment, by quadrature over the covariates and the time."""
         normal, normal_weights = hermegauss(24)
-        w = _with_terms(*(axis.ravel() for axis in np.meshgrid(normal, normal, [0.0, 1.0], normal, indexing="ij")))
+        w1, w2, w3, w4 = (axis.ravel() for axis in np.meshgrid(normal, normal, [0.0, 1.0], normal, indexing="ij"))
+        w = {"w1": w1, "w2": w2, "w3": w3, "w4": w4, "w1_squared": w1**2, "w2_w3": w2 * w3}
         weights = np.einsum("i,j,k,l->ijkl", normal_weights, normal_weights, [1 - SHARE_W3, SHARE_W3], normal_weights)
         # Nodes are quantiles of the time to the event, given that it is due before the horizon.
         nodes, node_weights = leggauss(40)
@@ -87,10 +101,6 @@ class Cohort:
             lost = (chances * (HORIZON - times)).sum(axis=1)
         risk, time_lost = np.average([chances.sum(axis=1), lost], axis=1, weights=weights.ravel())
         return float(risk), float(time_lost)
-
-
-def _with_terms(w1: Any, w2: Any, w3: Any, w4: Any) -> Columns:
-    return {"w1": w1, "w2": w2, "w3": w3, "w4": w4, "w1_squared": w1**2, "w2_w3": w2 * w3}
 
 
 def informative_loss(effect: float = -0.4, overlap: Overlap = 1.0) -> Scenario:
@@ -126,16 +136,7 @@ def yearly_visits(effect: float = -0.4, overlap: Overlap = 1.0) -> Scenario:
 def _scenario(name: str, cohort: Cohort) -> Scenario:
     (untreated, lost_untreated), (treated, lost_treated) = map(cohort.risk_and_time_lost, (0, 1))
     outcome = tk.TimeToEvent("years", "status", [HORIZON], entry="entry" if cohort.late_share else None, unit="years")
-    return Scenario(
-        name=name,
-        sample=cohort,
-        truth={
-            "ate": treated - untreated,
-            "rr": treated / untreated,
-            "rmst": lost_untreated - lost_treated,
-            "mean[0]": untreated,
-            "mean[1]": treated,
-        },
-        roles={"outcome": outcome, "treatment": "a", "covariates": COVARIATES, "estimands": ["ate"]},
-        models=same_models(RIGHT_TERMS, []),
-    )
+    roles = {"outcome": outcome, "treatment": "a", "covariates": COVARIATES, "estimands": ["ate"]}
+    truth = {"ate": treated - untreated, "rr": treated / untreated, "rmst": lost_untreated - lost_treated}
+    truth |= {"mean[0]": untreated, "mean[1]": treated}
+    return with_exact_truth(name, cohort.equations(), roles, truth=truth, models=same_models(RIGHT_TERMS, []))
