@@ -4,6 +4,8 @@ from typing import Any, ClassVar
 
 import tmlekit as tk
 
+NEEDS_SURVIVAL = dict.fromkeys(["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome")
+
 
 class AgainstReference(tk.Options):
     """A comparison of each level with the reference. With more than two arms, each label says which."""
@@ -68,9 +70,7 @@ class MarginalOddsRatio(AgainstReference):
 class RestrictedMeanDifference(AgainstReference):
     """The difference in restricted mean survival time: the mean time free of the event, up to each horizon."""
 
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome"
-    )
+    excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Difference(tk.RestrictedMean(tk.Static(level)), tk.RestrictedMean(tk.Static(reference))).plan(planner)
@@ -78,6 +78,8 @@ class RestrictedMeanDifference(AgainstReference):
 
 class TimeLostDifference(AgainstReference):
     """The difference in mean time lost to the event, up to each horizon: the area between the curves of risk."""
+
+    excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Difference(tk.TimeLost(tk.Static(level)), tk.TimeLost(tk.Static(reference))).plan(planner)

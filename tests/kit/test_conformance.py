@@ -136,7 +136,40 @@ def fresh_noise():
     return np.random.default_rng().normal()
 
 
+def method(change=lambda mean: mean, before=lambda track: track):
+    """G-computation, with one thing done to each track or to each estimate."""
+
+    def estimate(task):
+        return [change(tk.recurse([before(track)])[0]) for track in task.tracks]
+
+    return SimpleNamespace(estimate=estimate)
+
+
+def shift_predictions(track):
+    track.initial[0][:] += 0.01
+    return track
+
+
+def forgetful_policy():
+    chances = tk.OfPropensity(lambda g: g * [[1], [2]] / (g[0] + 2 * g[1]), lambda g, change: 0 * g)
+    return SimpleNamespace(assign=lambda decision: decision.draw(chances))
+
+
+def without_strata():
+    return SimpleNamespace(honours_strata=True, estimate=variance(before=lambda t: replace(t, strata=None)).estimate)
+
+
 BROKEN = [
+    ("method", "finds_a_known_effect", method(lambda mean: replace(mean, value=2 * mean.value))),
+    ("method", "influence_has_the_right_size", method(lambda mean: replace(mean, influence=mean.influence / 1000))),
+    ("method", "follows_the_scale", method(lambda mean: replace(mean, value=np.clip(mean.value, -5, 5)))),
+    ("method", "honours_weights", method(before=lambda track: replace(track, weights=track.population))),
+    ("method", "leaves_its_inputs_alone", method(before=shift_predictions)),
+    ("method", "survives_saving", SimpleNamespace(estimate=lambda task: task.features() and method().estimate(task))),
+    ("estimand", "influence_is_the_derivative", forgetful_policy()),
+    ("estimand", "influence_is_the_derivative_over_time", forgetful_policy()),
+    ("estimand", "survives_saving", tk.Function(np.square, [tk.Static(1)])),
+    ("variance", "honours_strata", without_strata()),
     ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: p[:, None])),
     ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: 2 * p)),
     ("outcome_learner", "predicts_in_shape_and_range", Learner(after=lambda p: p * np.nan)),
@@ -205,6 +238,7 @@ def test_no_check_lacks_a_broken_plugin():
         ("outcome_learner", Learner()),
         ("propensity_learner", Learner()),
         ("propensity_learner", Weighing()),
+        ("method", method()),
         ("link", link()),
         ("variance", variance()),
     ],

@@ -13,13 +13,16 @@ from tmlekit_plugins.methods.one_step_designs import require_fixed_treatments, r
 class Collaborative(tk.Options):
     """Weights by the chance of treatment given the predicted outcomes, and so not by what predicts treatment alone.
 
-    Those weights are steady, but would leave out the outcome model's own error in the effect. So the residual A - g of
-    the full propensity is targeted as well, and each mean's influence values use the combination of the three
-    covariates that balances them all. It trusts the outcome model where overlap is thin, and is not doubly robust.
+    Those weights are capped, and so steady, but would leave out the outcome model's own error in the effect. So the
+    residual A - g of the full propensity is targeted as well, and each mean's influence values use the combination of
+    the three covariates that balances them all. It trusts the outcome model where overlap is thin, and is not doubly
+    robust.
     """
 
-    learner: tk.AnyLearner = pydantic.Field(default="adaptive_basis", validate_default=True)
+    learner: tk.AnyLearner = pydantic.Field(default="glm", validate_default=True)
     """Fits the chance of treatment given the two predicted outcomes."""
+    most_weight: float = pydantic.Field(default=2.0, gt=1)
+    """The largest weight, as a multiple of that which every row of its arm would have in a trial."""
 
     label: ClassVar[str] = "C-TMLE"
     description: ClassVar[str] = "outcome-adaptive collaborative targeted maximum likelihood estimation (C-TMLE)"
@@ -40,6 +43,8 @@ class Collaborative(tk.Options):
         treated = np.asarray(task.sample.received[0])
         initial = np.vstack([track.initial[0] for track in task.tracks])  # (arms, rows)
         chance = task.regress(self.learner, list(initial), treated, "binary")
+        share = np.average(treated, weights=task.weights)
+        chance = chance.clip(share / self.most_weight, 1 - (1 - share) / self.most_weight)
         tracks = task.with_propensities({0: np.array([1 - chance, chance])}).tracks
 
         stages = [track.stages[0] for track in tracks]

@@ -3,30 +3,29 @@
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
 import pydantic
+from scipy.special import logit
 
 import tmlekit as tk
 from tmlekit_plugins.methods.one_step_designs import require_fixed_treatments, require_own_epsilons
 
+SMALLEST_CHANCE = 1e-4  # keeps the log odds of the fitted chance from having wild values
+
 
 class DoublyRobustInference(tk.Options):
-    """Also targets the first-order error that is left when one of the two models is wrong.
+    """Also removes the first-order error that is left when one of the two models is wrong.
 
-    Let F mark the rows that follow the policy and are observed, and g be its chance. Three regressions on one
-    variable each measure what the models get wrong::
+    Let F mark the rows that follow the policy and are observed, and g be its fitted chance. Two regressions on the
+    pair (g, Q) measure what each model gets wrong::
 
-        Qr = E[Y - Q | F = 1, g]      gr = E[F | Q]      hr = E[(F - g) / g | Q]
+        Qr = E[Y - Q | F = 1, g, Q]        gr = E[F | g, Q]
 
-    Q and g are updated until the two further terms of the influence curve have a mean of zero::
-
-        F (Y - Q) / g + Q - mean  -  Qr (F - g) / g  -  F (Y - Q) hr / gr
+    TMLE then starts from Q + Qr and weights by 1 / gr, which solves the score of the influence curve
+    F (Y - Q - Qr) / gr + Q + Qr - mean. If Q is right, Qr vanishes; if g is right, gr is g.
     """
 
     learner: tk.AnyLearner = pydantic.Field(default="adaptive_basis", validate_default=True)
-    """Fits the three regressions."""
-    rounds: pydantic.PositiveInt = 2
-    """How many times they are fitted, each time with the latest Q and g."""
+    """Fits the two regressions."""
 
     label: ClassVar[str] = "DR-TMLE"
     description: ClassVar[str] = "targeted maximum likelihood estimation with doubly robust inference (DR-TMLE)"
@@ -42,17 +41,11 @@ class DoublyRobustInference(tk.Options):
 
     def _mean(self, task: tk.MethodTask, track: tk.Track) -> tk.MeanEstimate:
         (stage,) = track.stages
-        y, followed, floor = stage.follow_up.outcome, stage.followed[0], stage.threshold
-        q, g = track.initial[0][0], (1 / stage.clever[0]).clip(max=1 - floor)
-        for _ in range(self.rounds):
-            q_error = task.regress(self.learner, [g], y - q, "continuous", among=followed)
-            g = tk.fluctuate(followed, g, q_error / g, track.weights).predictions.clip(floor, 1 - floor)
-            reduced = task.regress(self.learner, [q], followed, "binary").clip(floor)
-            g_error = task.regress(self.learner, [q], (followed - g) / g, "continuous") / reduced
-            covariates = np.array([1 / g, g_error])[:, None]
-            (q,), root = task.submodel.fluctuate(q[None], covariates, y, stage.followed * track.weights)
-
-        updated = replace(track, stages=(replace(stage, clever=1 / g[None]),), initial=(q[None],))
-        (mean,) = tk.recurse([updated])
-        further = q_error * (followed - g) / g + followed * (y - q) * g_error
-        return replace(mean, influence=mean.influence - track.weights * further, roots=(root,))
+        y, followed, q = stage.follow_up.outcome, stage.followed[0], track.initial[0][0]
+        inputs = [logit((1 / stage.ratio[0]).clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)), q]
+        q_error = task.regress(self.learner, inputs, y - q, "continuous", among=followed)
+        chance = task.regress(self.learner, inputs, followed, "binary")
+        clever = 1 / chance.clip(max(stage.bound, 1e-12))[None]
+        updated, root = task.submodel.fluctuate((q + q_error)[None], 1.0, y, stage.followed * clever * track.weights)
+        reweighted = replace(track, stages=(replace(stage, clever=clever),))
+        return tk.recurse([reweighted], lambda tracks, step, targets: ([updated], root))[0]

@@ -23,6 +23,6 @@ def require_fixed_treatments(method: str, sample: tk.Sample, plan: tk.Plan) -> N
 
 
 def require_own_epsilons(method: str, task: tk.MethodTask) -> None:
-    """Raise if the user asked for a single epsilon, which cannot solve this method's several scores."""
-    if task.fluctuation == "single":
-        raise tk.OptionError(f"The method {method} solves several scores, so it cannot use fluctuation='single'.")
+    """Raise if the user chose a form of fluctuation, which these methods would ignore."""
+    if task.fluctuation != "weighted":
+        raise tk.OptionError(f"The method {method} has its own form of update, so leave out `fluctuation`.")

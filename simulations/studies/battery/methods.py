@@ -26,7 +26,15 @@ ESTIMANDS = {
     "odds x 0.5": tk.Incremental(0.5),
 }
 
-# A GLM on main terms misses the squares and the product, in either model.
+# In either model, a GLM on main terms misses one product; or a bend and a product.
+PRODUCT = Problem(
+    "one_product",
+    2000,
+    lambda n, rng: np.array([rng.uniform(-2, 2, n), rng.integers(2, size=n)]),
+    lambda w: -w[0] + 2 * w[0] * w[1],
+    lambda a, w: expit(0.2 * a - w[0] + 2 * w[0] * w[1]),
+    coin,
+)
 CURVED = Problem(
     "both_curved",
     2000,
@@ -68,7 +76,7 @@ def one_wrong() -> dict[str, Any]:
         for model in ("outcome", "propensity")
         for method in ("tmle", "dr_tmle")
     }
-    return {"scenarios": [CURVED.scenario()], "estimators": estimators}
+    return {"scenarios": [PRODUCT.scenario(), CURVED.scenario()], "estimators": estimators}
 
 
 def on(scenarios: list[Any]) -> dict[str, Any]:
