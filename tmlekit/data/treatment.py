@@ -45,7 +45,9 @@ def _meaning(level: Any) -> Any:
 
 def read_treatment(columns: list[Column], reference: Any, kind: TreatmentKind | None) -> tuple[Treatment, list[Floats]]:
     """The treatment, and each step's doses or positions in its levels."""
-    columns[0].refuse_gaps("treatment")
+    if (gaps := columns[0].gaps()) is not None:
+        remedy = "fill these in, remove the rows, or have them imputed with `impute_treatment`"
+        columns[0].refuse(gaps, "a gap", f"Every row needs its treatment: {remedy}.")
     for column in columns[1:]:
         if (gaps := column.gaps()) is not None:
             remedy = "If such a row was lost before this visit, say so with `attended`."
