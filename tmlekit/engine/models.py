@@ -79,6 +79,7 @@ class Models:
             workers=self.workers,
             models=modelled,
             is_pseudo_outcome=is_pseudo_outcome,
+            pooled_steps=len(steps),
         )
         groups = sample.fold_groups
         if groups is None and len(steps) > 1:

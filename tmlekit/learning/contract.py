@@ -60,6 +60,7 @@ class Task:
     workers: Workers = field(default_factory=Workers)
     models: Outcome | Treatment | Literal["observed"] | Rate | None = None  # what the target stands for
     is_pseudo_outcome: bool = False  # predictions made after a later treatment, which are smoother than an outcome
+    pooled_steps: int = 1  # how many time steps' rows are stacked in it
 
     @property
     def is_shift(self) -> bool:

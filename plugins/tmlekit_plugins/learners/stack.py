@@ -79,7 +79,9 @@ class SuperLearner(TunedLearner):
         if self.method == "best":
             weights = np.eye(len(risks))[np.argmin(risks)]
         else:
-            weights = evened(convex_weights(matrix, risk), matrix, risk, self.slack / len(folded.fold) ** 0.5)
+            # What a pooled model gives up, it gives up at every step, and the cumulative weight adds that up.
+            slack = self.slack / len(folded.fold) ** 0.5 / folded.task.pooled_steps
+            weights = evened(convex_weights(matrix, risk), matrix, risk, slack)
         fitted = dict(zip(fits, zip(weights.tolist(), risks, strict=True), strict=True))
         rows = [(name, *fitted.get(name, (0.0, np.nan))) for name in names]
         report = tk.LearnerReport(
