@@ -17,6 +17,7 @@ nav:
       - data.md
       - estimands.md
       - policies.md
+      - doses.md
       - longitudinal.md
       - visits.md
       - survival-steps.md

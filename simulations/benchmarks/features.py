@@ -60,6 +60,11 @@ QUESTIONS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     "Natural": (tk.Natural(), "natural", {}),
     "Modified": (tk.Modified(lambda given, history, step: np.maximum(given, 1)), {"recode": {"0": 1}}, {}),
     "Shift": (tk.Shift(add=0.2), {"shift": 0.2}, {"treatment": "dose"}),
+    "DoseResponse": (
+        tk.DoseResponse([-0.5, 0, 0.5]),
+        {"name": "dose_response", "doses": [-0.5, 0, 0.5]},
+        {"treatment": "dose"},
+    ),
     "three arms": (ALWAYS, BOTH[0], {"treatment": "arm", "reference": 0}),
     "weights": ("ate", "ate", {"weights": "chance"}),
     "clusters": ("ate", "ate", {"cluster": "site"}),
@@ -122,6 +127,8 @@ class Bench:
         table, labels = self.table, ["it"]
         if isinstance(roles["estimands"]["it"], tk.Subgroups):
             labels = [f"it[group={level}]" for level in range(3)]
+        if isinstance(curve := roles["estimands"]["it"], tk.DoseResponse):
+            labels = [f"it[{dose:g}]" for dose in curve.doses or ()]
         scenario = sim.Scenario(name="it", sample=lambda *_: table, truth=dict.fromkeys(labels, 1.0), roles=roles)
         study = sim.Study(scenarios=[scenario], estimators={"it": estimator}, sizes=[self.rows], replicates=replicates)
         runs = study.run(n_jobs=1, progress=False)

@@ -53,6 +53,18 @@ def test_shifts(program):
         assert printed["estimates"][label]["ci"] == pytest.approx(expected[label].ci)
 
 
+def test_a_dose_response_curve(program):
+    data = confounded(300).assign(a=lambda table: table.x + table.a)
+    estimands = {"e": tk.DoseResponse([0, 1]), "all": tk.DoseResponse(), "d": tk.Difference(tk.Dose(1), tk.Dose(0))}
+    expected = glms().fit(data, outcome="y", treatment="a", covariates=["w"], estimands=estimands)
+    written = "e = {name = 'dose_response', doses = [0, 1]}\nall = 'dose_response'\n"
+    written += "d = {difference = [{name = 'dose', dose = 1}, {name = 'dose', dose = 0}]}"
+    printed = program.json(data, ROLES, HEAD + written)
+    assert len(expected.estimates) == 12
+    for label in expected:
+        assert printed["estimates"][label]["ci"] == pytest.approx(expected[label].ci)
+
+
 OVER_TIME = "--outcome y1,y2 --treatment a1,a2 --covariates w --time-varying '' --time-varying l2"
 
 

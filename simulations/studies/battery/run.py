@@ -18,7 +18,17 @@ import tmlekit as tk
 import tmlekit_simulations as sim
 
 SEED = 2027
-ESTIMATORS = {"tmlekit": tk.TMLE(n_jobs=1, progress=False), "doubleml": peers.doubleml, "bart": peers.bart}
+DEFAULT = tk.TMLE(n_jobs=1, progress=False)
+WITH_BALANCING = ["lasso", {"name": "adaptive_basis", "paired_folds": True}, "lightgbm", "balancing"]
+ESTIMATORS = {
+    "tmlekit": DEFAULT,
+    "balancing": DEFAULT.replace(propensity_learner="balancing"),
+    "stacked_balancing": DEFAULT.replace(
+        propensity_learner={"name": "super_learner", "library": WITH_BALANCING, "slack": 0.2}
+    ),
+    "doubleml": peers.doubleml,
+    "bart": peers.bart,
+}
 COLUMNS = ["scenario", "size", "replicate", "truth", "estimate", "ci_lower", "ci_upper"]
 
 
