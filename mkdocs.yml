@@ -15,6 +15,7 @@ nav:
   - from-r.md
   - Analysis:
       - data.md
+      - checks.md
       - estimands.md
       - policies.md
       - doses.md

@@ -43,7 +43,8 @@ def time_and_status(columns: Columns) -> Iterator[str]:
 def copies_of_outcome(columns: Columns) -> Iterator[str]:
     named = set()
     steps = reversed(range(len(columns.sample.steps)))
-    for step, outcome in ((step, outcome) for step in steps for outcome in columns.outcomes(step)):
+    outcomes = [(step, outcome) for step in steps for outcome in columns.outcomes(step)]
+    for step, outcome in outcomes:
         if not _varies(outcome.values):
             continue
         by_outcome = outcome.rows[np.argsort(outcome.values)]
