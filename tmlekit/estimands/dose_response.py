@@ -13,6 +13,7 @@ from tmlekit._base.errors import DataError, OptionError
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.decision import Decision
 from tmlekit.estimands.dose_window import window_around
+from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.planner import Family, Planner
 from tmlekit.estimands.policies import Static
 
@@ -29,6 +30,10 @@ class Dose:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dose", _number(self.dose, "tk.Dose"))
+
+    @staticmethod
+    def example_options() -> dict[str, float]:
+        return {"dose": 1.0}
 
     def assign(self, decision: Decision) -> Assignment:
         return decision.give_dose(self.dose)
@@ -66,7 +71,7 @@ class DoseResponse:
         if any(isinstance(level, str) for level in levels or ()):
             raise DataError(f"A dose-response curve needs numbers, but {name!r} holds text. Ask for 'mean' instead.")
 
-        def mean_at(dose: float) -> Any:
+        def mean_at(dose: float) -> Formula:
             return planner.mean(Dose(dose) if levels is None else Static(levels[int(sample.treatment.code(dose))]))
 
         doses = self.doses or sorted(map(float, levels or _supported_quantiles(np.asarray(sample.received[0]))))

@@ -17,6 +17,7 @@ from tmlekit_plugins.numerics.linear import LinearPredictor, Standardised
 from tmlekit_plugins.numerics.newton import TINY_RIDGE, descend
 
 LARGEST_LOG_ODDS = 25.0
+AVERAGE_ROW = 1e-6  # a sliver of one is put in the group, so that the odds are finite if a fold has nobody there
 TOLERANCE = 1e-8
 
 
@@ -36,7 +37,9 @@ class Imbalance:
         self, coefficients: tk.Floats, folds: Any = ALL_FOLDS, curved: bool = False
     ) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
         count, width = coefficients.shape
-        loss, score, hessians = np.zeros(count), np.zeros((count, width)), np.zeros((count, width, width))
+        score, hessians = np.zeros((count, width)), np.zeros((count, width, width))
+        loss = AVERAGE_ROW * odds_of(coefficients[:, 0])
+        score[:, 0], hessians[:, 0, 0] = -loss, loss
         for cut, block in self.design.blocks():
             y, weights, log_odds = self.in_group[cut], self.weights[folds, cut], coefficients @ block
             weighted = weights * y * odds_of(log_odds)
