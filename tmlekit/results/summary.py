@@ -22,7 +22,13 @@ NOTABLE_FREEDOM = 30
 
 def summary(result: Record) -> str:
     warnings = [_wrapped(f"WARNING: {text}") for text in result.warnings]
-    sections = [[_wrapped(heading(result))], _table(result), warnings, [_wrapped(note) for note in notes(result)]]
+    sections = [
+        [_wrapped(heading(result))],
+        _table(result),
+        *_rules(result),
+        warnings,
+        [_wrapped(note) for note in notes(result)],
+    ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -71,10 +77,17 @@ def _table(result: Record) -> list[str]:
     return lines + ["* of the logarithm"] * any(found.log_scale for found in result.estimates.values())
 
 
+def _rules(result: Record) -> Iterator[list[str]]:
+    for name, table in result.rules.items():
+        yield [f"The {name}:", table.to_string(index=False, float_format="{:.0%}".format)]
+
+
 def notes(result: Record) -> Iterator[str]:
     """What was run, and what was assumed about gaps."""
     settings = result.settings
     yield from subgroup_notes(result)
+    yield from (projection_note(result, label) for label in result.inference.plan.projections)
+    yield from map(rule_note, result.rules)
     folds, repeats = result.nuisance.fits[0].predictions.folds.max() + 1, result.nuisance.splits
     splitting = f"cross-fitted in {folds} folds" if folds > 1 else "not cross-fitted"
     if repeats > 1:
@@ -105,6 +118,20 @@ def size_note(result: Record) -> str:
     if (fewest := result.inference.degrees_of_freedom.min()) < NOTABLE_FREEDOM:
         note += f" The intervals have as few as {fewest:.3g} degrees of freedom."
     return note
+
+
+def projection_note(result: Record, label: str) -> str:
+    test = result.heterogeneity(label)
+    if test.degrees_of_freedom == 0:
+        return f"The projection {label} has only an intercept."
+    return f"Test that every coefficient of {label} but the intercept is 0: p = {test.p_value:.3g}."
+
+
+def rule_note(name: str) -> str:
+    return (
+        f"The {name} was learned in each fold and applied to the rows held out. Its interval is for the rules that "
+        "were learned from this table, and not for the best possible rule."
+    )
 
 
 def subgroup_notes(result: Record) -> Iterator[str]:

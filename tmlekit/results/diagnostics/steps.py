@@ -103,5 +103,6 @@ def influence(result: Record, repeat: int) -> pd.DataFrame:
 
 def learners(result: Record, repeat: int) -> pd.DataFrame:
     reports = result.nuisance.fits[repeat].predictions.reports
+    reports = {model: report for model, report in reports.items() if not model.startswith("rule[")}
     rows = [{"model": model, **candidate} for model, report in reports.items() for candidate in report.candidates]
     return pd.DataFrame(rows, columns=None if rows else ["model", "learner", "weight", "risk"])

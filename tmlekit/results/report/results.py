@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 import pandas as pd
@@ -20,7 +20,7 @@ from tmlekit.results.html.page import (
 )
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
-from tmlekit.results.report import prose
+from tmlekit.results.report import prose, variation
 from tmlekit.results.report.layout import (
     MOST_FIGURES,
     MOST_ROWS,
@@ -38,9 +38,13 @@ from tmlekit.results.summary import cells, component_name, heading, notes, size_
 MOST_FINDINGS = 6
 
 
-def report(result: Record, title: str | None, include_rows: bool) -> str:
+def report(
+    result: Record, title: str | None, include_rows: bool, more: Mapping[str, Iterator[str]] | None = None
+) -> str:
     sections = {
         "Estimates": _estimates(result),
+        **variation.sections(result),
+        **(more or {}),
         "Overlap and weights": _overlap(result, include_rows),
         "Covariate balance": _balance(result, include_rows),
         "Models": _models(result),
