@@ -100,5 +100,7 @@ def test_a_site_that_cannot_be_adjusted_for_is_refused():
         GLM.fit(data, **ROLES, fold_column="site", sites=[])
     with pytest.raises(tk.DataError, match="Each of the 5 levels of 'site' lies in one fold"):
         GLM.fit(multicentre([200] * 5), **ROLES, fold_column="site")
+    with pytest.raises(tk.DataError, match="Only a baseline covariate can be a site"):
+        GLM.fit(data, **ROLES | {"covariates": ["x"]}, time_varying=[["site"]], cluster="code")
     with pytest.raises(tk.OptionError, match="`sites` lists 'code'"):
         GLM.fit(data, **ROLES, sites="code")

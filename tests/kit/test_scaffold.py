@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from tmlekit.cli import main
 
-KINDS = ["learner", "method", "estimand", "link", "variance", "scenario"]
+KINDS = ["learner", "imputer", "method", "estimand", "link", "variance", "scenario"]
 
 
 def new_plugin(*arguments):

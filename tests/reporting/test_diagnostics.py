@@ -27,7 +27,7 @@ def test_balance_uses_measured_values_sampling_weights_and_the_bound():
     data = confounded(300).assign(k=rng.uniform(0.5, 2, 300), g=rng.choice(list("pqr"), 300), same=0.1)
     data["x"] = (1e9 + data.x).mask(rng.random(300) < 0.2)
     roles = ROLES | {"covariates": ["w", "x", "g", "same"]}
-    diagnostics = glms(propensity_bound=0.3).fit(data, **roles, weights="k").diagnostics
+    diagnostics = glms(propensity_bound=0.3, imputer="indicator").fit(data, **roles, weights="k").diagnostics
     table = diagnostics.balance.set_index("covariate")
     assert table.index.tolist() == ["w", "x", "x: (missing)", "g: p", "g: q", "g: r", "same"]
     data["ipw"] = data.k / diagnostics.propensities.to_numpy()[data.index, data.a].clip(0.3)

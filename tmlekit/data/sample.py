@@ -17,7 +17,15 @@ from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
 from tmlekit.data.roles import Roles, as_list, horizon_steps
-from tmlekit.data.sites import FEW_SITES, carrying_weights, find_sites, lies_in_one, refuse_treatment_by_site, summarise
+from tmlekit.data.sites import (
+    FEW_SITES,
+    carrying_weights,
+    find_sites,
+    lies_in_one,
+    refuse_later_sites,
+    refuse_treatment_by_site,
+    summarise,
+)
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
 
@@ -156,6 +164,8 @@ def _with_sites(
 ) -> tuple[Sample, list[Encoded]]:
     declared = None if analysis.sites is None else as_list(analysis.sites)
     sites, nested = find_sites(encoded, declared, by_level, sample.clusters, sample.given_folds)
+    if not nested:
+        refuse_later_sites(encoded, sample.steps, sample.clusters if sample.given_folds is None else sample.given_folds)
     for site in (*sites, *nested):
         refuse_treatment_by_site(site, np.asarray(sample.received[0]))
     if not sites:
@@ -167,7 +177,7 @@ def _with_sites(
     if clusters is None and units.max() >= FEW_SITES and all(lies_in_one(units, design).all() for design in designs):
         clusters = units
     names = tuple(site.variable.name for site in sites)
-    summarised = summarise(encoded, sites, list(sample.steps), sample.weights)
+    summarised = summarise(encoded, sites, sample.steps, sample.weights)
     carrying = carrying_weights(sites, np.asarray(sample.received[0]), sample.weights)
     return replace(sample, clusters=clusters, sites=names, carrying=carrying, splits_clusters=bool(nested)), summarised
 

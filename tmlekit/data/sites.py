@@ -5,7 +5,7 @@ was treated, which of its rows were treated no longer depends on the site's own 
 that share in place of the site (Mundlak's device), and the site is the unit of the folds and of the variance.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,6 +107,17 @@ def find_sites(
     return summarised, nested
 
 
+def refuse_later_sites(encoded: list[Encoded], steps: Sequence[FollowUp], groups: Indices | None) -> None:
+    """Raise if a covariate measured after the baseline has many levels, each in one of the groups that share a fold."""
+    for variable, values, step in encoded if groups is not None else ():
+        is_many = step != BASELINE and not variable.is_treatment and len(variable.levels or ()) >= FEW_SITES
+        if is_many and lies_in_one(values.astype(np.intp), np.asarray(groups)[steps[step].rows]).all():
+            raise DataError(
+                f"Each level of {variable.name!r} lies in one cluster or fold, so no held-out row could be adjusted "
+                "for it. Only a baseline covariate can be a site: list it there, or leave it out."
+            )
+
+
 def refuse_treatment_by_site(site: Site, received: Floats) -> None:
     """Raise if the site decides the first treatment, as in a trial that randomises clusters."""
     if lies_in_one(site.codes, pd.factorize(received)[0]).all():
@@ -133,7 +144,7 @@ def carrying_weights(sites: list[Site], received: Floats, weights: Floats | None
 
 
 def summarise(
-    encoded: list[Encoded], sites: list[Site], steps: list[FollowUp], weights: Floats | None
+    encoded: list[Encoded], sites: list[Site], steps: Sequence[FollowUp], weights: Floats | None
 ) -> list[Encoded]:
     """The variables, with each site's indicators replaced by its summaries, still in order of time."""
     weights = np.ones(len(steps[0].rows)) if weights is None else weights
