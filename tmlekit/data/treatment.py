@@ -86,6 +86,7 @@ def require_reference(treatment: Treatment) -> tuple[Any, ...]:
         raise DataError(
             f"The treatment has more than {MOST_NUMERIC_LEVELS} numeric values, so it counts as a dose, which has no "
             "arms to compare. Ask for a shift, such as tk.Mean(tk.Shift(add=1)), or pass treatment_kind='discrete'."
+            " For the mean at each dose, ask for the estimand 'dose_response'."
         )
     if not treatment.has_reference:
         raise DataError(

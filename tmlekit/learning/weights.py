@@ -68,6 +68,6 @@ class DirectWeights:
         if self.is_shift:
             return weights / (1 + weights)
         if self.is_observation:
-            return np.minimum(1 / weights, 1)
+            return np.asarray(np.minimum(1 / weights, 1))
         chances: Floats = 1 / weights / (1 / weights).sum(axis=1, keepdims=True)
         return chances if self.classes else chances[:, 1]

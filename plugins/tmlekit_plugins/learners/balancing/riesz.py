@@ -112,7 +112,9 @@ def _path(
         coefficients, _ = descend(imbalance, coefficients, np.r_[TINY_RIDGE, penalty], tolerance=TOLERANCE)
         held_out = [np.vecdot(coefficients[folded.fold[cut]], block.T) for cut, block in design.blocks()]
         losses = riesz_losses(np.concatenate(held_out), in_group) * (1 if task.weights is None else task.weights)
-        fit = _Fit(coefficients, penalty, losses if task.groups is None else np.bincount(task.groups, losses))
+        fit = _Fit(
+            coefficients, penalty, losses if task.groups is None else np.bincount(task.groups, losses).astype(float)
+        )
         if any(earlier.beats(fit) for earlier in fits):
             break
         fits.append(fit)

@@ -35,7 +35,7 @@ class CovariateTerms:
     @staticmethod
     def of(features: tk.Features, max_terms: int) -> "CovariateTerms":
         scaler = Scaler(features.matrix)
-        per_column = min(KNOTS - 2, max_terms // max(1, np.count_nonzero(scaler.distinct > 2)))
+        per_column = min(KNOTS - 2, max_terms // max(1, int((scaler.distinct > 2).sum())))
         bends = bends_of(scaler.standard(features.matrix).T.astype(float), per_column + 2)
         owner = owners(features)
         left, right = (owner[:, None] < owner).nonzero()
