@@ -6,6 +6,8 @@ from .baselines import Unadjusted as Unadjusted
 from .estimators import WithModels as WithModels
 from .estimators import model_grid as model_grid
 from .measures import performance as performance
+from .rehearsal.rehearsing import rehearse as rehearse
+from .rehearsal.verdict import Rehearsal as Rehearsal
 from .resampling import plasmode as plasmode
 from .robustness import Check as Check
 from .robustness import check_double_robustness as check_double_robustness
@@ -15,6 +17,8 @@ from .runs import load as load
 from .scenario import Scenario as Scenario
 from .scenario import get_scenario as get_scenario
 from .scenario import grid as grid
+from .sizing import SampleSize as SampleSize
+from .sizing import sample_size as sample_size
 from .study import Study as Study
 from .study_file import read_study as read_study
 from .truth import from_equations as from_equations

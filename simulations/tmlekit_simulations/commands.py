@@ -34,34 +34,44 @@ def whole_numbers(text: str) -> list[int]:
     return [int(part) for part in text.split(",")]
 
 
+def with_estimator(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that describe a TMLE."""
+
+    @click.option("--method", type=component, help="tmle (the default), aipw, ipw, g_computation, or another method.")
+    @click.option("--link", type=component, help="A name, or a JSON object with a name and options.")
+    @click.option("--fluctuation", type=click.Choice(["weighted", "covariate", "single"]))
+    @click.option("--outcome-learner", type=component, default="glm", show_default=True)
+    @click.option("--propensity-learner", type=component, default="glm", show_default=True)
+    @click.option("--variance", type=component)
+    @click.option("--propensity-bound", type=component)
+    @click.option("--folds", type=component, help="[default: 1 for GLMs, otherwise auto]")
+    @wraps(command)
+    def run(**given: Any) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
+        names = given.keys() & tk.TMLE.model_fields.keys() - {"seed", "n_jobs"}
+        command(estimator=tk.TMLE(**{name: given.pop(name) for name in names}), **given)
+
+    return run
+
+
 @click.command("check")
 @click.option("--scenario", "scenarios", type=component, multiple=True, default=CHECK_SCENARIOS, show_default=True)
-@click.option("--method", type=component, help="tmle (the default), aipw, ipw, g_computation, or another method.")
-@click.option("--link", type=component, help="A name, or a JSON object with a name and options.")
-@click.option("--fluctuation", type=click.Choice(["weighted", "covariate", "single"]))
-@click.option("--outcome-learner", type=component, default="glm", show_default=True)
-@click.option("--propensity-learner", type=component, default="glm", show_default=True)
-@click.option("--variance", type=component)
-@click.option("--propensity-bound", type=component)
-@click.option("--folds", type=component, help="[default: 1 for GLMs, otherwise auto]")
+@with_estimator
 @click.option("--estimand", help="[default: each scenario's first]")
 @click.option("--sizes", type=whole_numbers, help="Sample sizes, such as 250,1000,4000.")
 @click.option("--replicates", type=int)
 @click.option("--margin", type=float, help="The largest tolerable bias.  [default: half an empirical standard error]")
 @click.option("--seed", type=int)
 @jobs_option
-def check(scenarios: tuple[Any, ...], **given: Any) -> None:
+def check(scenarios: tuple[Any, ...], estimator: tk.TMLE, **given: Any) -> None:
     """Check that an estimator is doubly robust.
 
     The exit code is 0 if every scenario passes, 1 if any fails, and 3 if the check is inconclusive.
     """
-    given = {name: value for name, value in given.items() if value is not None}
-    names = given.keys() & tk.TMLE.model_fields.keys() - {"seed", "n_jobs"}
-    tmle = tk.TMLE(**{name: given.pop(name) for name in names})
-    own_learners = (tmle.outcome_learner, tmle.propensity_learner) != ("glm", "glm")
+    own_learners = (estimator.outcome_learner, estimator.propensity_learner) != ("glm", "glm")
     verdicts = set()
     for scenario in [sim.get_scenario(spec) for spec in scenarios]:
-        result = sim.check_double_robustness(tmle, scenario, keep_learners=own_learners, **given)
+        result = sim.check_double_robustness(estimator, scenario, keep_learners=own_learners, **given)
         click.echo(f"{result}\n")
         verdicts.add(result.verdict)
     verdict = next(worst for worst in ("fail", "inconclusive", "pass") if worst in verdicts)
@@ -98,12 +108,14 @@ class Outputs:
         folders = {"--store": store, "--figures": self.figures}
         tk.check_outputs({"--report": self.report}, folders=folders, inputs=inputs)
 
-    def write(self, runs: sim.Runs) -> None:
+    def write(self, runs: sim.Runs, preface: str = "") -> None:
         # Files come first, so that a closed pipe loses nothing.
         if self.figures:
             runs.save_figures(self.figures)
         if self.report:
             runs.report(self.report)
+        if preface:
+            click.echo(f"{preface}\n", err=self.format != "text")
         click.echo(runs.table(self.format, self.measures).rstrip("\n"))
         if runs.shortfall and self.format != "text":
             click.echo(runs.shortfall, err=True)
@@ -157,3 +169,85 @@ def summarise(store: Path, outputs: Outputs) -> None:
     """Summarise the rows in a study's store, and say which shards are missing. Nothing is run."""
     outputs.check(None, store.rglob("*.parquet"))
     outputs.write(sim.load(store))
+
+
+@click.command("power")
+@click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--scenario", type=component, help="A name, or a JSON object with a name and parameters.")
+@click.option("--power", type=float, help="The power to reach.  [default: 0.8]")
+@click.option("--width", type=float, help="The mean width of interval to reach, in place of a power.")
+@click.option("--estimand", help="[default: the scenario's first]")
+@with_estimator
+@click.option("--confidence-level", type=float, help="[default: 0.95]")
+@click.option("--replicates", type=int, help="About how many tables to analyse.  [default: 5000]")
+@click.option("--largest", type=int, help="Refuse if more rows are needed.  [default: 100000]")
+@click.option("--seed", type=int)
+@click.option("--figure", type=click.Path(dir_okay=False, path_type=Path), help="Draw the curve in this PNG file.")
+@store_option
+@jobs_option
+def power(
+    estimator: tk.TMLE, file: Path | None = None, scenario: Any = None, figure: Path | None = None, **given: Any
+) -> None:
+    """Find the sample size that gives a power, or a width of interval.
+
+    Give a --scenario and the estimator's flags, or a study FILE with scenarios and estimators of your own.
+    """
+    from tmlekit_simulations.report import save_figure
+    from tmlekit_simulations.study_file import read_study_and_sources
+
+    if (file is None) == (scenario is None):
+        raise click.UsageError("Give either a study FILE or --scenario.")
+    sources: list[Path] = []
+    if file is None:
+        if (estimator.outcome_learner, estimator.propensity_learner, estimator.folds) == ("glm", "glm", "auto"):
+            estimator = estimator.replace(folds=1)
+        cases = {"": (estimator, sim.get_scenario(scenario))}
+    else:
+        if estimator != tk.TMLE(outcome_learner="glm", propensity_learner="glm"):
+            raise click.UsageError("The study FILE names the estimators, so an estimator's flags would be ignored.")
+        study, sources = read_study_and_sources(file, sizes=[1])
+        given = {"seed": study.seed, "estimand": study.estimands and study.estimands[0]} | given
+        cases = {
+            f"{label} on {each.name}:\n": (named, each)
+            for each in study.scenarios
+            for label, named in study.estimators.items()
+        }
+    if figure and (len(cases) > 1 or figure.suffix.lower() != ".png"):
+        raise click.UsageError("--figure draws one scenario and estimator, in a file whose name ends in .png.")
+    tk.check_outputs({"--figure": figure}, folders={"--store": given.get("store")}, inputs=sources)
+    for heading, case in cases.items():
+        found = sim.sample_size(*case, **given)
+        if figure:
+            save_figure(found.plot, figure)
+        click.echo(f"{heading}{found}\n")
+
+
+@click.command("rehearse", cls=tk.AnalysisCommand)
+@click.option("--effect", type=float, help="The true value of the first estimand. This implies --blind.")
+@click.option("--blind", is_flag=True, help="Show nothing of the real effect. Without --effect, the true one is none.")
+@click.option("--versus", multiple=True, help="Also rehearse glm (main terms), unadjusted, or a method such as ipw.")
+@click.option("--generators", help="Among kernel, network and forest.  [default: two that the estimator does not use]")
+@click.option("--replicates", default=100, show_default=True, help="Tables to draw from each world.")
+@store_option
+@with_outputs
+def rehearse(
+    request: tk.Request, versus: tuple[str, ...], generators: str | None, outputs: Outputs, **given: Any
+) -> None:
+    """Try an analysis on tables like your own, whose true effect is known.
+
+    It takes FILE and the flags of `tmlekit estimate`, and reports bias, coverage, width and power.
+    """
+    outputs.check(given["store"], request.inputs)
+    prepared = tk.prepare_analysis(request)
+    own = prepared.estimator
+    others = {
+        "glm": own.replace(outcome_learner="glm", propensity_learner="glm", observation_learner=None),
+        "unadjusted": "unadjusted",
+    }
+    estimators: dict[str, Any] = {tk.name_of(own.components.method): own}
+    for name in (name.strip() for names in versus for name in names.split(",")):
+        estimators[name] = others[name] if name in others else own.replace(method=name)
+    given |= {"seed": own.seed, "n_jobs": own.n_jobs, "progress": own.progress}
+    families = None if generators is None else [name.strip() for name in generators.split(",")]
+    rehearsal = sim.rehearse(estimators, prepared.data, generators=families, **prepared.arguments, **given)
+    outputs.write(rehearsal, rehearsal.summary())

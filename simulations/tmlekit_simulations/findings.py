@@ -126,7 +126,7 @@ class Findings:
             table["outcome_model"] = [each.outcome_model for each in own]
             table["propensity_model"] = [each.propensity_model for each in own]
         table = table.join(pd.DataFrame([each.parameters for each in own]))
-        for name in rows.select_dtypes("float"):
+        for name in rows.select_dtypes("float").columns:
             if name not in RESERVED and name not in self.parameters:
                 found = rows[rows["error"].isna()].groupby(KEYS)[name].agg(["mean", "sem"])
                 table = table.join(found.set_axis([f"mean_{name}", f"mean_{name}_mcse"], axis=1), on=KEYS)

@@ -247,7 +247,7 @@ def _release(package: str) -> str:
     if hasattr(module, "__path__"):
         files = sorted(file for folder in module.__path__ for file in Path(folder).rglob("*") if file.is_file())
     else:
-        files = [Path(module.__file__)] if getattr(module, "__file__", None) else []
+        files = [Path(only)] if (only := getattr(module, "__file__", None)) else []
     for file in files:
         if "__pycache__" not in file.parts:
             with file.open("rb") as opened:

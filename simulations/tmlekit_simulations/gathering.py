@@ -71,7 +71,8 @@ def shortfall(parts: Sequence[Gathered]) -> str:
 
 def frame(parts: Sequence[Gathered]) -> pd.DataFrame:
     """A row per configuration, estimand and replicate."""
-    tables, questions = [], []
+    tables = []
+    questions: list[dict[str, object]] = []
     for part in parts:
         rows, configuration = part.shelf.rows(), part.shelf.configuration
         estimand = pc.index_in(rows["estimand"], pa.array(list(configuration.truth)))
@@ -79,7 +80,7 @@ def frame(parts: Sequence[Gathered]) -> pd.DataFrame:
         tables.append(rows.filter(pc.field("_question").is_valid() & (pc.field("replicate") < part.replicates)))
         questions += [_question(configuration, label) for label in configuration.truth]
     rows = standing_rows(joined(tables).to_pandas(), ["_question"]).sort_values(["_question", "replicate"])
-    context = pd.DataFrame(questions).take(rows.pop("_question")).reset_index(drop=True)
+    context = pd.DataFrame(questions).take(rows.pop("_question").to_numpy()).reset_index(drop=True)
     rows = rows.reset_index(drop=True).drop(columns="machine_error")
     rows = rows.rename(columns={name: f"{name}_output" for name in rows if name in context})
     leading = ["scenario", "size", "estimator", "estimand", "replicate", "truth", "log_scale"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ class Estimates(NamedTuple):
         return cls._make([*numbers, rows["error"].notna().to_numpy(), rows["warning"].notna().to_numpy()])
 
     def take(self, rows: Any) -> "Estimates":
-        return self._make(column[rows] for column in self)
+        return Estimates(*(cast(Any, column)[rows] for column in self))
 
     @property
     def errors(self) -> tk.Floats:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import tmlekit as tk
 
 
@@ -16,8 +18,5 @@ def tmlekit_scenarios() -> tk.Factories:
 def tmlekit_commands() -> tk.Factories:
     from tmlekit_simulations import commands
 
-    return {
-        "check": lambda: commands.check,
-        "simulate": lambda: commands.simulate,
-        "summarise": lambda: commands.summarise,
-    }
+    names = ("check", "power", "rehearse", "simulate", "summarise")
+    return {name: partial(getattr, commands, name) for name in names}

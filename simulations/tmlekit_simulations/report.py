@@ -3,24 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 import tmlekit as tk
+from tmlekit_simulations.columns import KEYS
+from tmlekit_simulations.comparisons import COMPARISONS
 from tmlekit_simulations.estimators import CELLS
 from tmlekit_simulations.findings import Findings
 from tmlekit_simulations.plots import Plots
-from tmlekit_simulations.tables import USUAL_MEASURES, summary
+from tmlekit_simulations.tables import DEFINITIONS, TITLES, summary, with_error
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-OTHER_MEASURES = ("model_se", "mse", "bias_eliminated_coverage", "width", "power", "out_of_range_rate")
-MOST_ZIP_PLOTS = 4
+# Few enough to each table that it fits across a printed page.
+TABLES = {
+    "The estimates.": ("bias", "empirical_se", "rmse", "mse"),
+    "The intervals.": ("coverage", "bias_eliminated_coverage", "width", "power"),
+    "The standard errors, and what went wrong.": ("model_se", "se_ratio", "out_of_range_rate"),
+}
+PAIRED = {
+    "bias_difference": "Bias, difference",
+    "rmse_ratio": "RMSE, ratio",
+    "coverage_difference": "Coverage, difference",
+    "width_difference": "Width, difference",
+}
+COUNTS = ["failures", "warnings", "no_interval"]
+NO_VALUE = "n/a"
+WHY_NO_VALUE = (
+    f"{NO_VALUE}: the estimator gives no such figure (it has no intervals or no predictions, or the estimand is a mean "
+    "and so has no power), or too few of its replicates succeeded."
+)
+BARS = "Bars are 95% Monte Carlo intervals."
 MOST_PROBLEMS = 200
 
 
@@ -31,35 +49,44 @@ class Drawing(NamedTuple):
     height: float = 4.0
 
 
-def fragment(runs: Findings) -> str:
-    table = summary(runs.performance(), USUAL_MEASURES)
-    return tk.html_fragment(*_failures(runs), tk.html_table(table, _design(runs)))
+def fragment(runs: Findings, measures: Sequence[str], paragraphs: Sequence[str]) -> str:
+    table = _table(summary(runs.performance(), measures), _design(runs))
+    return tk.html_fragment(*map(tk.html_paragraph, paragraphs), *_cautions(runs), table)
 
 
-def page(runs: Findings) -> str:
-    sections = [_section(runs, rows) for rows in _by_question(runs)]
+def page(runs: Findings, title: str, paragraphs: Sequence[str]) -> str:
+    overview = [_figure(drawing) for _, drawing in _overview(runs)]
+    sections: list[str] = [tk.html_section("All scenarios", tk.html_row(*overview))] if overview else []
+    paired = _paired(runs)
+    sections += [_section(runs, rows, paired) for rows in _by_question(runs)]
     if len(problems := runs.problems()):
         caption = f"The commonest {min(len(problems), MOST_PROBLEMS)} kinds, with the first replicate that had each."
-        table = tk.html_table(problems.nlargest(MOST_PROBLEMS, "count"), caption)
-        sections.append(tk.html_section("Errors and warnings", table, folded=True))
-    lead = tk.html_paragraph(_design(runs), "lead")
-    return tk.html_page("Simulation study", lead, *_failures(runs), *sections, _methods(runs))
+        problems = problems.nlargest(MOST_PROBLEMS, "count")
+        where = problems["estimator"] + " on " + problems["scenario"] + ", n = " + problems["size"].astype(str)
+        table = _table(problems.assign(where=where)[["where", "kind", "count", "first", "message"]], caption)
+        sections.append(tk.html_section("Errors and warnings", table))
+    opening = [tk.html_paragraph(_design(runs), "lead"), *_cautions(runs), *map(tk.html_paragraph, paragraphs)]
+    return tk.html_page(title, *opening, *sections, _definitions(), _methods(runs))
 
 
 def save_figures(runs: Findings, folder: Path) -> list[Path]:
-    from matplotlib.figure import Figure
-
-    paths: list[Path] = []
+    named = list(_overview(runs))
     for rows in _by_question(runs):
-        for drawing in _drawings(runs, rows):
-            figure = Figure(figsize=(7, drawing.height), layout="constrained")
-            drawing.draw(figure.add_subplot())
-            name = re.sub(r"[^\w.-]+", "_", f"{rows['scenario'].iloc[0]:.80}-{rows['estimand'].iloc[0]:.40}")
-            path = folder / f"{name}-{drawing.name}.png"
-            paths.append(path.with_stem(f"{path.stem}-{len(paths)}") if path in paths else path)
-            with tk.replacing(paths[-1]) as file:
-                figure.savefig(file, format="png", dpi=130)
+        question = f"{rows['scenario'].iloc[0]:.80}-{rows['estimand'].iloc[0]:.40}"
+        named += [(question, drawing) for drawing in (*_drawings(runs, rows), *_zip_plots(runs, rows))]
+    paths: list[Path] = []
+    for subject, drawing in named:
+        path = folder / (re.sub(r"[^\w.-]+", "_", subject) + f"-{drawing.name}.png")
+        paths.append(path.with_stem(f"{path.stem}-{len(paths)}") if path in paths else path)
+        save_figure(drawing.draw, paths[-1], drawing.height)
     return paths
+
+
+def save_figure(draw: Callable[[Axes], object], path: Path, height: float = 4.0) -> None:
+    figure = Figure(figsize=(7, height), layout="constrained")
+    draw(figure.add_subplot())
+    with tk.replacing(path) as file:
+        figure.savefig(file, format="png", dpi=130)
 
 
 def _by_question(runs: Findings) -> list[pd.DataFrame]:
@@ -70,63 +97,119 @@ def _design(runs: Findings) -> str:
     return f"{runs.design} Monte Carlo errors are in brackets."
 
 
-def _failures(runs: Findings) -> list[str]:
-    failed = runs.replicates["error"].notna()
-    text = f"{failed.sum():,} of {len(failed):,} estimates failed. The measures rest on the others, which may differ."
-    return [tk.html_paragraph(text, "warning")] if failed.any() else []
+def _cautions(runs: Findings) -> list[str]:
+    cautions = [runs.shortfall] if runs.shortfall else []
+    if (failed := runs.replicates["error"].notna()).any():
+        cautions.append(
+            f"{failed.sum():,} of {len(failed):,} estimates failed. The measures rest on the others, which may differ."
+        )
+    return [tk.html_paragraph(text, "warning") for text in cautions]
 
 
-def _section(runs: Findings, rows: pd.DataFrame) -> str:
-    first = rows.iloc[0]
-    usual, other = (summary(rows, m).drop(columns=["scenario", "estimand"]) for m in (USUAL_MEASURES, OTHER_MEASURES))
-    truth = f"The truth is {first['truth']:.6g}." + " Measures are of the logarithm." * bool(first["log_scale"])
-    figures = [tk.html_figure(drawing.draw, drawing.caption, drawing.height) for drawing in _drawings(runs, rows)]
-    return tk.html_section(
-        f"{first['scenario']}: {first['estimand']}",
-        tk.html_paragraph(truth),
-        tk.html_row(*figures[:2]),
-        tk.html_table(usual),
-        tk.html_section("Other measures", tk.html_table(other), folded=True),
-        *([tk.html_section("More figures", tk.html_row(*figures[2:]), folded=True)] if figures[2:] else []),
+def _table(table: pd.DataFrame, caption: str) -> str:
+    """With words for headings, and with no cell left blank."""
+    figures = [name for name in table if name in TITLES or name in COMPARISONS]
+    if (table[figures] == "").any(axis=None):
+        table, caption = table.replace({name: {"": NO_VALUE} for name in figures}), f"{caption} {WHY_NO_VALUE}"
+    if "outcome" in table:
+        table = table.replace({model: {"": "as given"} for model in ("outcome", "propensity")})
+    titles = TITLES | PAIRED | {"outcome": "Outcome model", "propensity": "Propensity model"}
+    return tk.html_table(
+        table.rename(columns=lambda name: titles.get(name, name.replace("_", " ").capitalize())), caption
     )
+
+
+def _figure(drawing: Drawing) -> str:
+    return tk.html_figure(drawing.draw, drawing.caption, drawing.height)
+
+
+def _paired(runs: Findings) -> pd.DataFrame | None:
+    try:
+        return runs.compare()
+    except tk.OptionError:  # there is no pair
+        return None
+
+
+def _section(runs: Findings, rows: pd.DataFrame, paired: pd.DataFrame | None) -> str:
+    first = rows.iloc[0]
+    truth = f"The truth is {first['truth']:.6g}." if pd.notna(first["truth"]) else "The truth was not stored."
+    blocks: list[str] = [tk.html_paragraph(f"{truth} Measures are of the logarithm." if first["log_scale"] else truth)]
+    blocks.append(tk.html_row(*map(_figure, _drawings(runs, rows))))
+    for caption, measures in TABLES.items():
+        unwanted = ["scenario", "estimand", *([] if "model_se" in measures else COUNTS)]
+        blocks.append(_table(summary(rows, measures).drop(columns=unwanted, errors="ignore"), caption))
+    if paired is not None and len(own := paired.merge(rows[KEYS])):
+        table = own[["size", "estimator"]].assign(**{name: with_error(own, name) for name in PAIRED})
+        blocks.append(_table(table, f"Each estimator against {own['reference'].iloc[0]}, on the same tables."))
+    if zips := [_figure(drawing) for drawing in _zip_plots(runs, rows)]:
+        blocks.append(tk.html_section("Each estimator's intervals (zip plots)", tk.html_row(*zips), folded=True))
+    return tk.html_section(f"{first['scenario']}: {first['estimand']}", *blocks)
+
+
+def _overview(runs: Findings) -> Iterator[tuple[str, Drawing]]:
+    """Nested-loop plots of each estimand that a grid of scenarios has."""
+    for estimand, rows in runs.performance().groupby("estimand", sort=False):
+        if rows["scenario"].nunique() > 1 and rows[runs.parameters].nunique().gt(1).any():
+            for measure in ("bias", "coverage") if rows["intervals"].any() else ("bias",):
+                draw = partial(_on_axes, Plots(runs).nested_loop, measure, estimand=estimand)
+                caption = f"{TITLES[measure]} for {estimand!s} in every scenario. Grey steps give each factor's value."
+                yield f"{estimand!s:.40}", Drawing(f"nested-loop-{measure}", draw, caption, 5.0)
 
 
 def _drawings(runs: Findings, rows: pd.DataFrame) -> Iterator[Drawing]:
     plot, question = Plots(runs), (rows["scenario"].iloc[0], rows["estimand"].iloc[0])
-    bars = "Bars are 95% Monte Carlo intervals."
 
     def draw_grid(ax: Axes) -> None:
         figure = ax.figure.figure
         ax.remove()
         plot.double_robustness(*question, figure=figure)
 
-    def on_axis(method: Callable[..., Axes], ax: Axes, **options: object) -> Axes:
-        return method(*question, ax=ax, **options)
+    models = rows.reindex(columns=["outcome_model", "propensity_model"])
+    if has_grid := set(models.dropna().itertuples(index=False)) == set(CELLS):
+        yield Drawing("double-robustness", draw_grid, f"Bias under right and wrong models. {BARS}", 5.0)
+    if not has_grid or models["outcome_model"].isna().any():
+        yield Drawing("bias", partial(_on_axes, plot.bias, *question), f"Bias against sample size. {BARS}")
+    if count := rows["estimator"][rows["intervals"] > 0].nunique():
+        draw = partial(_on_axes, plot.coverage, *question)
+        yield Drawing("coverage", draw, f"Coverage of the intervals. {BARS}", max(3.0, 1.6 + 0.35 * count))
 
-    cells = set(runs.configurations()[["outcome_model", "propensity_model"]].dropna().itertuples(index=False))
-    if has_grid := cells == set(CELLS):
-        yield Drawing("double-robustness", draw_grid, f"Bias under right and wrong models. {bars}", 5.0)
-    if not has_grid or rows["outcome_model"].isna().any():
-        yield Drawing("bias", partial(on_axis, plot.bias), f"Bias against sample size. {bars}")
-    covering = rows[rows["intervals"] > 0]
-    if len(covering):
-        height = max(3.0, 1.6 + 0.35 * covering["estimator"].nunique())
-        yield Drawing("coverage", partial(on_axis, plot.coverage), f"Coverage of the intervals. {bars}", height)
-    size = covering["size"].max()
-    for index, name in enumerate(covering["estimator"][covering["size"] == size][:MOST_ZIP_PLOTS]):
-        caption = f"Intervals of {name}. Misses should begin at the dotted line."
-        yield Drawing(f"zip-{index + 1}", partial(on_axis, plot.zip, estimator=name, size=size), caption)
+
+def _zip_plots(runs: Findings, rows: pd.DataFrame) -> Iterator[Drawing]:
+    """One for each estimator that has intervals, at its largest size."""
+    question = rows["scenario"].iloc[0], rows["estimand"].iloc[0]
+    sizes = rows[rows["coverage"].notna()].groupby("estimator", sort=False)["size"].max()
+    for index, (name, size) in enumerate(sizes.items(), start=1):
+        draw = partial(_on_axes, Plots(runs).zip, *question, estimator=name, size=size)
+        yield Drawing(f"zip-{index}", draw, f"Intervals of {name!s}. Misses should begin at the dotted line.")
+
+
+def _on_axes(method: Callable[..., Axes], *arguments: Any, **options: Any) -> Axes:
+    """Call a plot with its last argument as the axes."""
+    return method(*arguments[:-1], ax=arguments[-1], **options)
+
+
+def _definitions() -> str:
+    counts = [
+        ("Failures, warnings", "How many replicates had one. The measures leave failures out."),
+        ("No interval", "How many replicates gave an estimate but no interval."),
+        ("Monte Carlo error", "The standard error of a measure, which comes from drawing only so many tables."),
+    ]
+    shown = [DEFINITIONS[name] for measures in TABLES.values() for name in measures]
+    return tk.html_section("Measures", tk.html_table(pd.DataFrame([*shown, *counts], columns=["Measure", "Meaning"])))
 
 
 def _methods(runs: Findings) -> str:
     described = runs.configurations()
-    versions = "; ".join(("tmlekit " + described["tmlekit_version"] + ", " + described["software"]).unique())
+    versions = ("tmlekit " + described["tmlekit_version"] + ", " + described["software"]).str.rstrip(", ").unique()
     return tk.html_section(
         "Methods",
         tk.html_paragraph(
-            "Every estimator saw the same tables, and no table was drawn again after a failure. Measures and their "
+            "Every estimator saw the same tables, and no table was replaced after a failure. Measures and their "
             "Monte Carlo errors follow Morris, White and Crowther (Statistics in Medicine, 2019)."
         ),
-        tk.html_table(described[["estimator", "method", "options"]].drop_duplicates()),
-        tk.html_paragraph(f"Versions: {versions}.", "note"),
+        _table(
+            described[["estimator", "method", "options"]].replace({"options": {"": "none recorded"}}).drop_duplicates(),
+            "",
+        ),
+        tk.html_paragraph(f"Versions: {'; '.join(versions)}.", "note"),
     )

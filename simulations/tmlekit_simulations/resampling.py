@@ -27,9 +27,32 @@ def plasmode(
 ) -> Scenario:
     """Resample the table's rows with replacement, so that the table is the population and the truth is exact.
 
-    ``propensity(table)`` gives each row's chance of treatment, and ``outcome_mean(table, a)`` its mean outcome under
-    a = 0 or 1. The outcome is binary unless ``noise`` is a normal standard deviation, or a function
-    ``(means, rng)`` that draws outcomes with those means. Other options go to ``Scenario``.
+    Parameters
+    ----------
+    table
+        A pandas or polars frame, or a dict of arrays.
+    name
+        The scenario's name.
+    propensity
+        ``propensity(table)`` gives each row's chance of treatment.
+    outcome_mean
+        ``outcome_mean(table, a)`` gives each row's mean outcome under a = 0 or 1.
+    noise
+        A normal standard deviation, or a function ``(means, rng)`` that draws outcomes with those means. Without it,
+        the outcome is binary.
+    covariates
+        The columns that estimators adjust for; by default all.
+    treatment, outcome
+        The names of the drawn columns.
+    estimands
+        Among "ate", "att", "atc", "rr" and "or".
+    **options
+        Other fields of ``Scenario``.
+
+    Returns
+    -------
+    Scenario
+        The scenario, with its exact truth.
     """
     frame = as_frame(table).reset_index(drop=True)
     if covariates is None:

@@ -40,16 +40,22 @@ class Check:
     """The outcome of a double-robustness check. Printing it shows the grid and the reason."""
 
     runs: Runs
+    """The study of the four pairs of right and wrong models."""
     label: str
+    """The estimator's label in that study."""
     margin: float | None
-    models: str  # what was fitted, in words
+    """The largest tolerable bias, if one was given."""
+    models: str
+    """What was fitted, in words."""
 
     @property
     def verdict(self) -> Verdict:
+        """One of "pass", "fail" and "inconclusive"."""
         return self._judgement[0]
 
     @property
     def reason(self) -> str:
+        """Why, in a sentence."""
         return self._judgement[1]
 
     @cached_property
@@ -72,12 +78,22 @@ class Check:
         return self._protected("outside")
 
     def plot(self) -> Figure:
+        """Draw bias against size, under each pair of right and wrong models.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each pair.
+        """
         return self.runs.plot.double_robustness()
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
 
     def __repr__(self) -> str:
+        return f"<Check: {self.verdict}. {self.reason}>"
+
+    def __str__(self) -> str:
         grid, first = self.grid, self.runs.replicates.iloc[0]
         table = with_error(grid, "bias").unstack("size").rename(columns=lambda size: f"n = {size}")
         table["margin"], table["status"] = self._largest["margin"].map("{:.2g}".format), self._largest["status"]
@@ -142,7 +158,22 @@ class Check:
 
 
 def check_double_robustness(estimator: Any, scenario: Any = "binary", **options: Any) -> Check:
-    """Check one estimator. ``check_estimators`` lists the options."""
+    """Check that an estimator's bias vanishes when either of its models is right.
+
+    Parameters
+    ----------
+    estimator
+        Anything that a study takes.
+    scenario
+        A scenario that names its right and wrong models, or the name of one.
+    **options
+        As in ``check_estimators``.
+
+    Returns
+    -------
+    Check
+        The verdict, with its reason.
+    """
     return check_estimators({"estimator": estimator}, scenario, **options)["estimator"]
 
 
@@ -158,10 +189,34 @@ def check_estimators(
     seed: int = 0,
     **run: Any,
 ) -> dict[str, Check]:
-    """Check several estimators on the same draws and fits. Other options go to ``Study.run``.
+    """Check several estimators for double robustness, on the same tables and fits.
 
-    Each keeps its link, form, bounds and variance. GLMs replace its learners, unless ``keep_learners`` is set.
-    ``margin`` is in the estimand's units (the log of a ratio); by default it is half a cell's empirical standard error.
+    Parameters
+    ----------
+    estimators
+        By label. Each keeps its method, link, form, bounds and variance.
+    scenario
+        A scenario that names its right and wrong models, or the name of one.
+    estimand
+        Its label; by default the scenario's first.
+    sizes
+        Sample sizes, of which the largest is judged. By default the scenario's own, or 250, 1,000 and 4,000.
+    replicates
+        Tables at each size.
+    margin
+        The largest tolerable bias, in the estimand's units (the log of a ratio). By default it is half of each
+        cell's empirical standard error.
+    keep_learners
+        Use each estimator's own learners, in place of GLMs.
+    seed
+        Another seed draws other tables.
+    **run
+        Options of ``Study.run``.
+
+    Returns
+    -------
+    dict
+        A ``Check`` under each label.
     """
     if margin is not None and not 0 < margin < inf:
         raise tk.OptionError(f"margin={margin!r} must be a positive number.")

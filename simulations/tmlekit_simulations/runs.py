@@ -21,8 +21,12 @@ Format = Literal["text", "csv", "markdown", "latex"]
 class Runs(Findings):
     """A study's rows, and the tables and figures made from them. ``Study.run`` and ``load`` make it."""
 
+    _title = "Simulation study"
+    _measures: Sequence[str] = USUAL_MEASURES
+
     def __init__(self, parts: Sequence[Gathered], study: Any = None) -> None:
         super().__init__(parts)
+        self._parts = parts
         self.study = study
         """The study that was run; None if the rows were read from a folder alone."""
 
@@ -34,7 +38,7 @@ class Runs(Findings):
         format
             CSV has every digit; the others have each Monte Carlo error in brackets.
         measures
-            The columns, by their names in ``performance()``. By default, the usual five.
+            The columns, by their names in ``performance()``. By default, the five that matter most.
 
         Returns
         -------
@@ -45,7 +49,7 @@ class Runs(Findings):
         if format == "csv":
             unwanted = [name + end for name in MEASURES if measures and name not in measures for end in ("", "_mcse")]
             return tk.format_table(self._performance.drop(columns=unwanted), format)
-        table = summary(self._performance, measures or USUAL_MEASURES)
+        table = summary(self._performance, measures or self._measures)
         if format != "text":
             return tk.format_table(table, format)
         blocks = [
@@ -88,13 +92,14 @@ class Runs(Findings):
         path
             The file to write.
         """
-        with tk.replacing(path) as file:
-            file.write(self._page().encode())
-
-    def _page(self) -> str:
         from tmlekit_simulations.report import page
 
-        return page(self)
+        with tk.replacing(path) as file:
+            file.write(page(self, self._title, self._paragraphs()).encode())
+
+    def _paragraphs(self) -> list[str]:
+        """What a page says before its tables."""
+        return []
 
     def __str__(self) -> str:
         return self.table()
@@ -107,7 +112,7 @@ class Runs(Findings):
     def _repr_html_(self) -> str:
         from tmlekit_simulations.report import fragment
 
-        return fragment(self)
+        return fragment(self, self._measures, self._paragraphs())
 
 
 def load(store: str | Path) -> Runs:

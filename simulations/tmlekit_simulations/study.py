@@ -257,10 +257,11 @@ class Study(tk.Options):
         return [Job(scenario, bind(self.estimators, scenario), self.seed) for scenario in self._scenarios()]
 
     def _cells(self, fingerprinter: Fingerprinter) -> list[Cell]:
-        cells, versions = [], {"tmlekit_version": tk.__version__, "software": software()}
+        cells = []
+        versions: dict[str, Any] = {"tmlekit_version": tk.__version__, "software": software()}
         described = {name: description(given) | versions for name, given in self.estimators.items()}
         for job in self._jobs():
-            scenario, facts = job.scenario, _facts(job.scenario) | {"seed": self.seed}
+            scenario, facts = job.scenario, _facts(job.scenario, self.seed)
             draws = fingerprinter.of(facts, scenario.stream, scenario.sample, scenario.analysis)[:24]
             prints = {
                 name: fingerprinter.of_estimator(draws, name, job.estimators[name].identity) for name in described
@@ -278,16 +279,18 @@ class Study(tk.Options):
     def _runs(self, parts: Sequence[Gathered]) -> Runs:
         runs = Runs(parts, self)
         errors = runs.replicates.groupby(["estimator", "scenario", "size"], sort=False)["error"]
-        for (estimator, scenario, size), error in errors.first()[errors.count() == errors.size()].items():
+        hopeless = errors.first()[errors.count() == errors.size()].reset_index()
+        for estimator, scenario, size, error in hopeless.itertuples(index=False):
             where = f"{estimator!r} failed in every replicate of {scenario!r} at size {size}"
             warnings.warn(f"{where}. {error}", tk.TmlekitWarning, stacklevel=3)
         return runs
 
 
-def _facts(scenario: Scenario) -> dict[str, Any]:
+def _facts(scenario: Scenario, seed: int) -> dict[str, Any]:
     """What is stored about a scenario."""
     return {
         "scenario": scenario.name,
+        "seed": seed,
         "parameters": {parameter_column(name): plain(value) for name, value in sorted(scenario.parameters.items())},
         "truth": {label: scenario.truth[label] for label in scenario.labels},
         "truth_mcse": scenario.truth_mcse,

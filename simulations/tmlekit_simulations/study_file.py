@@ -60,7 +60,7 @@ def read_study(path: str | Path) -> Study:
     return read_study_and_sources(Path(path))[0]
 
 
-def read_study_and_sources(path: Path) -> tuple[Study, list[Path]]:
+def read_study_and_sources(path: Path, **defaults: Any) -> tuple[Study, list[Path]]:
     """The study, and every file that was read for it."""
     files = _Files(path.resolve().parent)
     with _at(path.name):
@@ -70,7 +70,7 @@ def read_study_and_sources(path: Path) -> tuple[Study, list[Path]]:
             raise tk.OptionError("This is not UTF-8 text. Save it again with that encoding.") from error
         except tomllib.TOMLDecodeError as error:
             raise tk.OptionError(f"This is not valid TOML: {error}") from error
-        file = StudyFile(**files.resolve(written))
+        file = StudyFile(**defaults | files.resolve(written))
         scenarios: list[Scenario] = []
         estimators: dict[str, Any] = {}
         for index, entry in enumerate(file.scenarios):

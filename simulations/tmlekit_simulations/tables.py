@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import floor, isfinite, isnan, log10
+from math import floor, log10
 
+import numpy as np
 import pandas as pd
 
 import tmlekit as tk
 from tmlekit_simulations.columns import KEYS, MEASURES
 from tmlekit_simulations.estimators import cell_suffix
+from tmlekit_simulations.measures import group_rows
 
 USUAL_MEASURES = ("bias", "coverage", "rmse", "empirical_se", "se_ratio")
+DEFINITIONS = {
+    "bias": ("Bias", "The mean estimate, less the truth."),
+    "coverage": ("Coverage", "The share of intervals that hold the truth."),
+    "rmse": ("RMSE", "The root of the mean squared error."),
+    "empirical_se": ("Empirical SE", "The standard deviation of the estimates."),
+    "se_ratio": ("SE ratio", "Model SE over empirical SE. Below 1, the reported standard errors are too small."),
+    "model_se": ("Model SE", "The root mean square of the reported standard errors."),
+    "mse": ("MSE", "The mean squared distance of the estimate from the truth."),
+    "bias_eliminated_coverage": ("Coverage without bias", "The share of intervals that hold the mean estimate."),
+    "width": ("Width", "The mean width of the intervals."),
+    "power": ("Power", "The share of intervals that exclude no effect. If there is none, these are false alarms."),
+    "out_of_range_rate": ("Out of range", "The share of replicates with a prediction outside the outcome's range."),
+    "failure_rate": ("Failure rate", "The share of replicates with an error, or with no finite estimate."),
+    "warning_rate": ("Warning rate", "The share of replicates with a warning."),
+}
+TITLES = {name: title for name, (title, _) in DEFINITIONS.items()}
+MOST_DECIMALS = 6  # past these, a column is written with exponents
 
 
 def check_measures(measures: Sequence[str]) -> None:
@@ -42,14 +61,26 @@ def without_cells(performance: pd.DataFrame) -> list[str]:
 
 
 def with_error(table: pd.DataFrame, measure: str) -> pd.Series[str]:
-    return pd.Series(map(_rounded, table[measure], table[f"{measure}_mcse"]), table.index, dtype=str)
+    """Each value with its error. All the rows about one scenario and estimand have the same number of decimals."""
+    values, errors = table[measure].to_numpy(dtype=float), table[f"{measure}_mcse"].to_numpy(dtype=float)
+    cells = np.full(len(table), "", dtype=object)
+    for rows in group_rows(table, ["scenario", "estimand"]) if "scenario" in table else [np.arange(len(table))]:
+        style = _style(values[rows], errors[rows])
+        for row in rows[~np.isnan(values[rows])]:
+            cells[row] = f"{values[row]:{style}}" + ("" if np.isnan(errors[row]) else f" ({errors[row]:{style}})")
+    return pd.Series(cells, table.index, dtype=str)
 
 
-def _rounded(value: float, error: float) -> str:
-    """Both to the second significant digit of the error."""
-    if isnan(value):
-        return ""
-    if not (isfinite(error) and 1e-9 < error < 1e9):
-        return f"{value:.4g}" + ("" if isnan(error) else f" ({error:.2g})")
-    decimals = max(0, 1 - floor(log10(float(f"{error:.2g}"))))
-    return f"{value:z.{decimals}f} ({error:.{decimals}f})"
+def _style(values: tk.Floats, errors: tk.Floats) -> str:
+    """Two significant digits of a typical error, and at least one of the smallest."""
+    errors = errors[np.isfinite(errors) & (errors > 1e-9 * np.abs(values))]
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    if len(errors):
+        decimals = max(0, 1 - _exponent(np.median(errors)), -_exponent(errors.min()))
+    else:
+        decimals = max(0, 2 - _exponent(largest or 1))
+    return "z.2e" if decimals > MOST_DECIMALS or largest >= 1e9 else f"z.{decimals}f"
+
+
+def _exponent(value: float) -> int:
+    return floor(log10(float(f"{value:.2g}")))

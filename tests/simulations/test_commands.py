@@ -143,7 +143,7 @@ def test_a_study_in_which_everything_fails_still_reports(tmp_path):
     with pytest.warns(tk.TmlekitWarning, match="failed in every replicate"):
         simulate(tmp_path, text, "--report", tmp_path / "new" / "report.html", "--figures", tmp_path)
     assert "20 of 20 estimates failed" in (tmp_path / "new" / "report.html").read_text(encoding="utf-8")
-    assert len(list(tmp_path.glob("*.png"))) == 2
+    assert len(list(tmp_path.glob("*.png"))) == 3
 
 
 def test_the_commands_load_without_the_harness():

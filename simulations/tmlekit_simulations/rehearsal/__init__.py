@@ -1,0 +1,1 @@
+"""A rehearsal: a simulation study in worlds that are fitted to the analyst's own table."""
