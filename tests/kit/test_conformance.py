@@ -137,10 +137,11 @@ def fresh_noise():
 
 
 def method(change=lambda mean: mean, before=lambda track: track):
-    """G-computation, with one thing done to each track or to each estimate."""
+    """AIPW, with one thing done to each track or to each estimate."""
 
     def estimate(task):
-        return [change(tk.recurse([before(track)])[0]) for track in task.tracks]
+        means = tk.resolve("method", "aipw").estimate(SimpleNamespace(tracks=list(map(before, task.tracks))))
+        return list(map(change, means))
 
     return SimpleNamespace(estimate=estimate)
 
