@@ -16,6 +16,7 @@ nav:
   - Analysis:
       - data.md
       - checks.md
+      - surveys.md
       - estimands.md
       - policies.md
       - doses.md
@@ -27,6 +28,7 @@ nav:
       - command-line.md
   - Estimation:
       - method.md
+      - methods.md
       - estimators.md
       - learners.md
       - intervals.md
@@ -41,6 +43,7 @@ nav:
       - studies.md
   - Extending:
       - plugins.md
+      - paper-to-plugin.md
       - contracts.md
       - architecture.md
   - Reference:

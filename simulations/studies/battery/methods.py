@@ -102,7 +102,7 @@ PARTS: dict[str, Callable[[], dict[str, Any]]] = {
 def main(part: str, replicates: int, results: Path, jobs: int) -> None:
     warnings.simplefilter("ignore", tk.TmlekitWarning)
     study = sim.Study(**PARTS[part](), replicates=replicates, seed=SEED)
-    rows = study.run(n_jobs=jobs, store=results / f"methods-{part}").replicates
+    rows = study.run(n_jobs=jobs, store=results / "store").replicates
     errors = rows["estimate"] - rows["truth"]
     covers = (rows["ci_lower"] <= rows["truth"]) & (rows["truth"] <= rows["ci_upper"])
     measures = {
