@@ -54,6 +54,10 @@ QUESTIONS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     "Difference": (tk.Difference(ALWAYS, NEVER), {"difference": BOTH}, {}),
     "Function": (tk.Function(lambda first, second: 1 - first / second, [ALWAYS, NEVER]), None, {}),
     "Subgroups": (tk.Subgroups("group"), {"subgroups": "group"}, {}),
+    "Subgroups by cuts": (tk.Subgroups("w0", cuts=[0]), {"subgroups": "w0", "cuts": [0]}, {}),
+    "Projection": (tk.Projection("w0"), {"projection": "w0"}, {}),
+    "Learned": (tk.Learned(), {"learned": {}}, {}),
+    "Learned tree": (tk.Learned(depth=2, max_share=0.3), {"learned": {"depth": 2, "max_share": 0.3}}, {}),
     "Static": (ALWAYS, BOTH[0], {}),
     "Dynamic": (tk.Dynamic(lambda history, step: (history["w0"] > 0).astype(int)), {"dynamic": RULE}, {}),
     "Stochastic": (tk.Stochastic(0.3), {"stochastic": 0.3}, {}),
@@ -125,8 +129,9 @@ class Bench:
 
     def study(self, estimator: tk.TMLE, roles: dict[str, Any], replicates: int = 1) -> sim.Runs:
         table, labels = self.table, ["it"]
-        if isinstance(roles["estimands"]["it"], tk.Subgroups):
-            labels = [f"it[group={level}]" for level in range(3)]
+        if isinstance(roles["estimands"]["it"], tk.Subgroups | tk.Projection):
+            plan = tk.plan_analysis(table.head(500), tk.Analysis(**roles))[1]
+            labels = [quantity.label for quantity in plan.quantities if quantity.requested]
         if isinstance(curve := roles["estimands"]["it"], tk.DoseResponse):
             labels = [f"it[{dose:g}]" for dose in curve.doses or ()]
         scenario = sim.Scenario(name="it", sample=lambda *_: table, truth=dict.fromkeys(labels, 1.0), roles=roles)
@@ -151,6 +156,10 @@ class Bench:
 
         return run
 
+    def effects(self) -> Routes:
+        fit = partial(tk.TMLE(**BASE).fit_effects, self.table, **self.roles)
+        return lambda: repr(fit()), None, self.command({}, {"conditional_effects": True})
+
     def read(self, extension: str) -> Routes:
         path = f"table.{extension}"
         WRITERS[extension](self.table[["Y", "A", *self.roles["covariates"]]], path)
@@ -162,8 +171,8 @@ class Bench:
         return tk.TMLE(**BASE | {"outcome_learner": stack}).fit(self.table, **self.roles)
 
     def plot(self, owner: str, name: str) -> Routes:
-        is_curve = name == "plot_curves"
-        result = tk.TMLE(**BASE).fit(self.table, **self.roles | SURVIVAL) if is_curve else self.result()
+        special = {"plot_curves": SURVIVAL, "plot_projection": {"estimands": {"it": tk.Projection("bs(w0, df=4)")}}}
+        result = tk.TMLE(**BASE).fit(self.table, **self.roles | special[name]) if name in special else self.result()
 
         def draw() -> None:
             figure = Figure()
@@ -189,7 +198,8 @@ def features(sample: tk.Result) -> Iterator[tuple[str, Callable[[Bench], Routes]
     entries = tk.get_registry().entries
     learners: dict[str, dict[str, Any]] = {}
     for role in ("outcome_learner", "propensity_learner"):
-        for name in (entry.name for entry in entries(role)):
+        # The last stage of conditional effects cannot model a binary outcome, and has a row of its own.
+        for name in (entry.name for entry in entries(role) if entry.name != "effect_stack"):
             learners.setdefault(name, {})[role] = {"name": name, **REQUIRED_OPTIONS.get(name, {})}
     for name, options in learners.items():
         yield f"learner {name}", partial(Bench.estimate, options=options)
@@ -198,6 +208,7 @@ def features(sample: tk.Result) -> Iterator[tuple[str, Callable[[Bench], Routes]
             yield f"{kind} {entry.name}", partial(Bench.estimate, options={kind: entry.name})
     for question in QUESTIONS:
         yield f"estimand {question}", partial(Bench.estimate, options={}, question=question)
+    yield "conditional effects", Bench.effects
     for extension in WRITERS:
         yield f"read {extension}", partial(Bench.read, extension=extension)
     for owner in ("result", "diagnostics", "sensitivity"):

@@ -24,7 +24,7 @@ def assert_close(scenario, expected):
 
 
 @pytest.mark.parametrize("parameters", [{}, {"effect": 0.3, "overlap": 0.6}])
-@pytest.mark.parametrize("name", [name for name in FACTORIES if name not in PUBLISHED])
+@pytest.mark.parametrize("name", [name for name in FACTORIES if name not in (*PUBLISHED, "learned_rule")])
 def test_exact_truths_match_an_intervention(name, parameters):
     stated = sim.get_scenario({"name": name, **parameters})
     stated = stated.only(list(stated.truth))
@@ -56,7 +56,8 @@ def test_the_truth_of_statins_matches_its_risks_on_a_large_draw():
 
 @pytest.mark.parametrize("name", FACTORIES)
 def test_every_built_in_runs_under_its_own_labels(name):
-    runs = sim.Study(scenarios=[name], estimators={"tmle": GLM}, sizes=[500], replicates=2).run(n_jobs=1)
+    estimator = GLM.replace(folds=2) if name == "learned_rule" else GLM
+    runs = sim.Study(scenarios=[name], estimators={"tmle": estimator}, sizes=[500], replicates=2).run(n_jobs=1)
     assert runs.problems().query("kind == 'error'").empty
     assert np.isfinite(runs.replicates["std_error"]).all()
 

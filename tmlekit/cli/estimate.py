@@ -1,5 +1,6 @@
 """``tmlekit estimate``."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -17,7 +18,10 @@ FORMATS = click.Choice(["text", "json", "csv", "latex", "markdown"])
 @click.option("--simultaneous", is_flag=True, help="Print intervals that cover all estimands at once.")
 @click.option("--report", type=WRITABLE, help="Also write an HTML report with the diagnostics.")
 @click.option("--save", type=WRITABLE, help="Also save the result, for tk.load. It holds row-level data.")
-def command(request: Request, output: str, simultaneous: bool, report: Path | None, save: Path | None) -> None:
+@click.option("--effects", type=WRITABLE, help="Also write each row's conditional effect, as CSV.")
+def command(
+    request: Request, output: str, simultaneous: bool, report: Path | None, save: Path | None, effects: Path | None
+) -> None:
     """Estimate a treatment's effect from a table.
 
     FILE is delimited text (which may be compressed), Excel, Parquet, Stata, SPSS or SAS.
@@ -27,7 +31,7 @@ def command(request: Request, output: str, simultaneous: bool, report: Path | No
       tmlekit estimate cohort.csv --outcome ldl_1y --treatment statin \\
           --covariates age,sex,smoking,bmi,diabetes,ldl_baseline
     """
-    destinations = {"--report": report, "--save": save}
+    destinations = {"--report": report, "--save": save, "--effects": effects}
     check_outputs(destinations, inputs=request.inputs)
     for flag, path in destinations.items():
         if path is not None and not path.expanduser().parent.is_dir():
@@ -35,13 +39,19 @@ def command(request: Request, output: str, simultaneous: bool, report: Path | No
     if report is not None and report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("The report is a web page, so its name must end in .html.", param_hint="--report")
 
-    from tmlekit.cli.output import render
+    from tmlekit.cli.output import render, write_effects
     from tmlekit.cli.run import run
 
+    if effects is not None:
+        request.analysis["conditional_effects"] = True
     finished = run(request, click.get_current_context().meta["warnings"])
     # Files come first, since printing fails if the reader of a pipe has gone; and a full disk still lets us print.
     try:
-        for path, write in ((save, finished.result.save), (report, finished.result.report)):
+        for path, write in (
+            (save, finished.result.save),
+            (effects, partial(write_effects, finished)),
+            (report, (finished.effects or finished.result).report),
+        ):
             if path is not None:
                 write(path)
                 click.echo(f"Wrote {path}", err=True)

@@ -9,11 +9,15 @@ from typing import Any, cast
 
 import pandas as pd
 
+from tmlekit._base.atomic import FilePath, replacing
+from tmlekit._base.errors import DataError
 from tmlekit.cli.run import Finished
+from tmlekit.effects import Effects
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
 from tmlekit.results.provenance import versions
 from tmlekit.results.summary import WIDTH, cells, summary
+from tmlekit.results.variation import effects_summary
 
 JSON_VERSION = 1
 
@@ -23,11 +27,21 @@ def render(finished: Finished, output: str, simultaneous: bool) -> str:
     if output == "json":
         return json.dumps(_strict(_document(finished, simultaneous)), indent=2, allow_nan=False) + "\n"
     if output == "text":
-        return _text(result, simultaneous)
+        more = "" if finished.effects is None else f"\n{effects_summary(finished.effects)}\n"
+        return _text(result, simultaneous) + more
     table = _table(result, simultaneous)
     return format_table(
         table if output == "csv" else _for_print(table, result, simultaneous), cast(TableFormat, output)
     )
+
+
+def write_effects(finished: Finished, path: FilePath) -> None:
+    """Each row's held-out effect, beside its number in the file; if visits were joined, the person's, from 1."""
+    assert finished.effects is not None
+    table = pd.DataFrame({"effect": finished.effects.held_out})
+    table.insert(0, "person" if finished.file_rows is None else "row", finished.file_rows or table.index + 1)
+    with replacing(path) as file:
+        table.to_csv(file, index=False)
 
 
 def _table(result: Result, simultaneous: bool) -> pd.DataFrame:
@@ -63,7 +77,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
     result = finished.result
     sample = result.nuisance.sample
     levels = sample.treatment.levels
-    families = result.inference.plan.families
+    families = [*result.inference.plan.families, *result.inference.plan.projections]
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
     other = {} if result.alternative is None else result.alternative.estimates
     curves: dict[str, list[Any]] = {}
@@ -82,6 +96,8 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
+        "rules": {name: table.to_dict("records") for name, table in result.rules.items()},
+        "conditional_effects": finished.effects and _checks_of(finished.effects),
         "warnings": result.warnings,
         "data": {
             "file": finished.file.name,
@@ -97,6 +113,14 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "settings": result.settings,
         "versions": {**versions(result.nuisance), **result.plugins},
     }
+
+
+def _checks_of(effects: Effects) -> dict[str, Any]:
+    try:
+        quantiles = effects.by_quantile().reset_index().to_dict("records")
+        return {"level": effects.level, "calibration": asdict(effects.calibration()), "quantiles": quantiles}
+    except DataError as error:
+        return {"level": effects.level, "not_checked": str(error)}
 
 
 def _strict(value: Any) -> Any:

@@ -13,7 +13,9 @@ import pydantic
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
 from tmlekit.estimands.incremental import Incremental
+from tmlekit.estimands.learned import Learned
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
+from tmlekit.estimands.projection import Projection
 from tmlekit.estimands.restricted import RestrictedMean, TimeLost
 from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio
 from tmlekit.estimands.subgroups import Subgroups
@@ -28,14 +30,15 @@ CONTRASTS = {"difference": Difference, "ratio": Ratio, "odds_ratio": OddsRatio}
 AREAS = {"restricted_mean": RestrictedMean, "time_lost": TimeLost}
 # Each form of table, and the keys that it may have beside its own.
 POLICY_FORMS: dict[str, tuple[str, ...]] = dict.fromkeys(
-    ("static", "stochastic", "dynamic", "shift", "recode", "incremental"), ()
+    ("static", "stochastic", "dynamic", "shift", "recode", "incremental", "learned"), ()
 )
 ESTIMAND_FORMS = {
     **POLICY_FORMS,
     **dict.fromkeys(CONTRASTS, ()),
     "mean": ("treated_with", "subgroup"),
     **dict.fromkeys(AREAS, ("times", "treated_with", "subgroup")),
-    "subgroups": ("estimand",),
+    "subgroups": ("estimand", "cuts"),
+    "projection": ("estimand",),
 }
 COMPARISONS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 
@@ -164,7 +167,12 @@ class Questions:
                 raise OptionError(f"The {form} in {label!r} takes a list of two policies, means or contrasts.")
             return CONTRASTS[form](*parts)
         if form == "subgroups":
-            return Subgroups(self._covariate(value), self._estimand(written.get("estimand", "ate"), label))
+            by = [*map(self._covariate, value)] if isinstance(value, list) else self._covariate(value)
+            if isinstance(cuts := written.get("cuts"), Mapping):
+                cuts = {self._covariate(name): own for name, own in cuts.items()}
+            return Subgroups(by, self._estimand(written.get("estimand", "ate"), label), cuts=cuts)
+        if form == "projection":
+            return Projection(value, self._estimand(written.get("estimand", "ate"), label))
         if form != "mean" and form not in AREAS:
             return self._policy(written, label)
         members = _table(written.get("subgroup", {}), f"The subgroup of {label!r}")
@@ -190,6 +198,11 @@ class Questions:
         level, what = self.treatment_level, f"The {form} policy in {label!r}"
         if form == "static":
             return Static([*map(level, value)] if isinstance(value, list) else level(value))
+        if form == "learned":
+            options = dict(_table(value, what))
+            if isinstance(names := options.get("covariates"), list):
+                options["covariates"] = [*map(self._covariate, names)]
+            return Learned(**options)
         if form == "incremental":
             return Incremental(value)
         if form == "stochastic":

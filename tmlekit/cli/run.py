@@ -18,6 +18,7 @@ from tmlekit.cli.request import Request
 from tmlekit.cli.visits import numbers_in, visit_arguments
 from tmlekit.data.long import widen
 from tmlekit.data.roles import as_list
+from tmlekit.effects import Effects
 from tmlekit.estimator import TMLE
 from tmlekit.files.columns import Kind
 from tmlekit.files.contract import FileOptions
@@ -25,6 +26,7 @@ from tmlekit.files.reading import read_raw, typed_frame
 from tmlekit.result import Result
 
 COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "time_varying", "exclude")
+EFFECT_KEYS = ("conditional_effects", "effect_learner", "effect_level")
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,18 @@ class PreparedAnalysis:
     """The analysis as it was asked for, with columns in place of patterns."""
     file_rows: Sequence[int] | None
     """Each row's number in the file; None if visits were joined, so that a person has several."""
+    effect_arguments: dict[str, Any] | None = None
+    """If conditional effects are asked for, what ``fit_effects`` takes beside ``arguments``."""
 
     def fit(self) -> Result:
         """Fit the estimator. An error gives rows by their numbers in the file."""
         with errors_in_file_rows(self.file_rows):
             return self.estimator.fit(self.data, **self.arguments)
+
+    def fit_effects(self) -> Effects:
+        """The same, with conditional effects."""
+        with errors_in_file_rows(self.file_rows):
+            return self.estimator.fit_effects(self.data, **self.arguments, **self.effect_arguments or {})
 
 
 @dataclass(frozen=True)
@@ -53,14 +62,18 @@ class Finished:
     result: Result
     file: Path
     analysis: dict[str, Any]  # as asked, with patterns spelt out
+    effects: Effects | None = None
+    file_rows: Sequence[int] | None = None
 
 
 def run(request: Request, warnings: list[str]) -> Finished:
     """``warnings`` fills up on the way; the result keeps them all, so that they reach its report."""
     prepared = prepare_analysis(request)
-    result = prepared.fit()
+    effects = None if prepared.effect_arguments is None else prepared.fit_effects()
+    result = prepared.fit() if effects is None else effects.result
     result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
-    return Finished(result, request.path, prepared.spelt_out)
+    effects = effects and replace(effects, result=result)
+    return Finished(result, request.path, prepared.spelt_out, effects, prepared.file_rows)
 
 
 def prepare_analysis(request: Request) -> PreparedAnalysis:
@@ -89,7 +102,11 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
         data, roles, file_rows = wide.data, wide.roles, None
         if wide.report is not None:
             click.echo(f"{wide.report}\n", err=True)
-    options = {key: value for key, value in analysis.items() if key not in (*COLUMN_KEYS, *visits, *QUESTION_KEYS)}
+    options = {
+        key: value
+        for key, value in analysis.items()
+        if key not in (*COLUMN_KEYS, *visits, *QUESTION_KEYS, *EFFECT_KEYS)
+    }
     questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
     if "sites" in options:
         options["sites"] = covariates_in(options["sites"], roles["covariates"])
@@ -99,7 +116,16 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     if "event" in options and "status" not in roles:
         options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
     arguments = with_time_to_event({**roles, **options, "estimands": questions.estimands(analysis)}, data)
-    return PreparedAnalysis(estimator, data, arguments, spelt_out, file_rows)
+    return PreparedAnalysis(estimator, data, arguments, spelt_out, file_rows, _effect_arguments(analysis, questions))
+
+
+def _effect_arguments(analysis: dict[str, Any], questions: Questions) -> dict[str, Any] | None:
+    given = {key.removeprefix("effect_"): analysis[key] for key in EFFECT_KEYS[1:] if key in analysis}
+    if not isinstance(is_wanted := analysis.get("conditional_effects", bool(given)), bool):
+        raise OptionError("In an analysis file, conditional_effects is true or false, without quotes.")
+    if "level" in given:
+        given["level"] = questions.treatment_level(given["level"])
+    return given if is_wanted else None
 
 
 def _read(request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -9,7 +9,7 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios import doses, over_time, point, published, time_to_event
+from tmlekit_simulations.scenarios import doses, modification, over_time, point, published, time_to_event
 
 
 def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
@@ -35,6 +35,8 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     point.clusters,
     point.three_arms,
     point.subgroups,
+    modification.effect_modification,
+    modification.learned_rule,
     point.dose_shift,
     doses.dose_curve,
     over_time.feedback,
