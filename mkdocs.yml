@@ -19,6 +19,9 @@ nav:
       - surveys.md
       - estimands.md
       - policies.md
+      - modification.md
+      - conditional-effects.md
+      - learned-rules.md
       - doses.md
       - longitudinal.md
       - visits.md

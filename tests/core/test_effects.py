@@ -52,22 +52,27 @@ def test_the_last_stage_and_the_calibration_by_statsmodels():
     data = varying().assign(fold=lambda d: d.index % 3, weight=lambda d: 1.0 + d.index % 4)
     effects = fit(data, glms(folds=3, link="identity", propensity_bound=0), fold_column="fold", weights="weight")
     x = np.column_stack([np.ones(len(data)), data.w, data.x, data.kind == "q", data.kind == "r"])
-    g, pseudo, expected = np.empty((3, len(data)))
+    g, average, residuals, expected = np.empty((4, len(data)))
     for own in (data.fold.to_numpy() == fold for fold in range(3)):
         weights = data.weight[~own]
         g[own] = sm.GLM(data.a[~own], x[~own], sm.families.Binomial(), var_weights=weights).fit().predict(x[own])
         slopes = sm.WLS(data.y[~own], np.column_stack([x, data.a])[~own], weights).fit().params.to_numpy()
-        residuals = data.y[own] - np.column_stack([x, data.a])[own] @ slopes
-        pseudo[own] = slopes[-1] + (data.a[own] - g[own]) / (g[own] * (1 - g[own])) * residuals
+        average[own], residuals[own] = slopes[-1], data.y[own] - np.column_stack([x, data.a])[own] @ slopes
+    pseudo = average + (data.a - g) / (g * (1 - g)) * residuals
     weights = data.weight * g * (1 - g)
     for own in (data.fold.to_numpy() == fold for fold in range(3)):
         expected[own] = sm.WLS(pseudo[~own], x[~own], weights[~own]).fit().predict(x[own])
     np.testing.assert_allclose(effects.held_out, expected, atol=1e-4)
 
-    within_folds = sm.WLS(pseudo, np.column_stack([expected, pd.get_dummies(data.fold)]), weights).fit(cov_type="HC0")
+    # With the identity link, targeting is a weighted regression of each arm's residuals.
+    terms = sm.add_constant(sm.WLS(expected, pd.get_dummies(data.fold, dtype=float), weights).fit().resid)
+    treated, control = (
+        sm.WLS(residuals, terms, weights * (data.a == arm) / chance).fit(cov_type="HC0")
+        for arm, chance in ((1, g), (0, 1 - g))
+    )
     found = effects.calibration()
-    assert found.slope == pytest.approx(within_folds.params[0], rel=0.02)
-    assert found.std_error == pytest.approx(np.sqrt(2) * within_folds.bse[0], rel=0.15)
+    assert found.slope == pytest.approx((treated.params - control.params).iloc[1], rel=1e-3)
+    assert found.std_error == pytest.approx(np.sqrt(2) * np.hypot(treated.bse, control.bse).iloc[1], rel=0.1)
 
 
 def test_quantile_groups_have_their_own_effects(linear):
