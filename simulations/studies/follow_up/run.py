@@ -37,12 +37,19 @@ def measures(rows: pd.DataFrame) -> dict[str, str]:
 @click.option("--jobs", default=-1)
 def main(problems: str, replicates: int, only: tuple[str, ...], results: Path, jobs: int) -> None:
     warnings.simplefilter("ignore", tk.TmlekitWarning)
-    scenarios = [one for one in importlib.import_module(problems).scenarios() if not only or one.name in only]
+    module = importlib.import_module(problems)
+    seed = getattr(module, "SEED", SEED)
+    scenarios = [one for one in module.scenarios() if not only or one.name in only]
     estimators = {"tmlekit": tk.TMLE(n_jobs=1, progress=False)}
-    study = sim.Study(scenarios=scenarios, estimators=estimators, replicates=replicates, seed=SEED, estimands=["ate"])
+    study = sim.Study(scenarios=scenarios, estimators=estimators, replicates=replicates, seed=seed, estimands=["ate"])
     rows = study.run(n_jobs=jobs, store=results / problems).replicates
     by_scenario = rows.groupby("scenario", sort=False)
     table = pd.DataFrame({"Scenario": str(name).replace("_", " "), **measures(own)} for name, own in by_scenario)
+    if problems == "events":
+        named = {scenario.name: scenario for scenario in scenarios}
+        table["Over riskRegression's"] = [
+            f"{module.against_peer(named[str(name)], own, results / 'risk_regression'):.2f}" for name, own in by_scenario
+        ]
     print(tk.format_table(table, "markdown"))
 
 
