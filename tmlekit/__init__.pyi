@@ -55,6 +55,8 @@ from .estimands.decision import Decision as Decision
 from .estimands.formulas import Formula as Formula
 from .estimands.incremental import Incremental as Incremental
 from .estimands.learned import Learned as Learned
+from .estimands.mediation import CrossWorld as CrossWorld
+from .estimands.msm import MSM as MSM
 from .estimands.plan import Plan as Plan
 from .estimands.plan import Population as Population
 from .estimands.planner import Estimand as Estimand
@@ -78,6 +80,7 @@ from .estimands.standard import Mean as Mean
 from .estimands.standard import OddsRatio as OddsRatio
 from .estimands.standard import Ratio as Ratio
 from .estimands.subgroups import Subgroups as Subgroups
+from .estimands.working_model import WorkingModel as WorkingModel
 from .estimator import TMLE as TMLE
 from .estimator import Targeting as Targeting
 from .files.contract import FileOptions as FileOptions

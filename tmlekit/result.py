@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import OptionError, TmlekitWarning
-from tmlekit.results import concluding, projections
+from tmlekit.results import concluding, projections, working_models
 from tmlekit.results.record import Record
 from tmlekit.results.summary import summary
 
@@ -108,6 +108,21 @@ class Result(Record):
             The estimate and its interval, indexed by the formula's covariates.
         """
         return projections.fitted(self, label, along, simultaneous)
+
+    def working_model(self, label: str) -> pd.DataFrame:
+        """A marginal structural model's fit, beside the means that it sums up.
+
+        Parameters
+        ----------
+        label
+            What the ``tk.MSM`` was called.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each policy and any horizon: its own ``estimate``, and the ``fitted`` mean with its interval.
+        """
+        return working_models.fitted(self, label)
 
     def plot_projection(
         self, label: str | None = None, along: Any = None, *, simultaneous: bool = True, ax: Axes | None = None

@@ -41,9 +41,9 @@ def tmlekit_methods() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_estimands() -> tk.Factories:
-    from tmlekit_plugins import estimands
+    from tmlekit_plugins import estimands, mediation
 
-    return estimands.ESTIMANDS
+    return {**estimands.ESTIMANDS, **mediation.ESTIMANDS}
 
 
 @tk.hookimpl

@@ -70,8 +70,15 @@ class Equations:
         roles = self.analysis.roles
         steps = {step.treatment: index for index, step in enumerate(roles.steps)}
         observed = {step.observed for step in roles.steps}
+        held: Columns = {}
+        if isinstance(policy, tk.CrossWorld):  # the same rows' mediators, from the world of the other level
+            other = self.intervene(tk.Static(policy.mediators_under), n, seed, treatment).columns
+            held, policy = {name: other[name] for name in roles.mediators}, tk.Static(policy.level)
         columns: Columns = {}
         for position, name in enumerate(self.equations):
+            if name in held:
+                columns[name] = held[name]
+                continue
             rng = np.random.default_rng([seed, position])
             columns[name] = np.ones(n) if name in observed else self._draw(name, columns, n, rng)
             if name in steps and policy is not None and treatment is not None:

@@ -55,6 +55,10 @@ class Columns:
             steps = [steps] if "time" in analysis or not isinstance(steps, list | tuple) else steps
             by_step = [self._covariates(step) for step in steps]
             self.roles["time_varying"] = by_step[0] if "time" in analysis else by_step
+        if "mediators" in analysis:
+            if "time" in analysis:
+                raise OptionError("`mediators` need a file with a row per person, and one treatment.")
+            self.roles["mediators"] = self._covariates(analysis["mediators"])
         self.roles["covariates"] = self._covariates(analysis["covariates"])
 
     @property

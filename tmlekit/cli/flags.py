@@ -45,6 +45,7 @@ SECTIONS = {
         flag("treatment", "COLUMNS", "The treatment; over time, a column for each step."),
         flag("covariates", "COLUMNS", "Baseline columns to adjust for, or patterns: 'age,lab_*'.", multiple=True),
         flag("exclude", "COLUMNS", "Columns or patterns to leave out of the covariates.", multiple=True),
+        flag("mediators", "COLUMNS", "Columns through which the treatment acts; gives nde and nie.", multiple=True),
         flag("reference", "LEVEL", "The treatment that the others are compared with."),
         flag("event", "LEVEL", "Which of the outcome's two values, or which statuses, are the event."),
         component(

@@ -12,8 +12,11 @@ import pydantic
 
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
+from tmlekit.data.analysis import MEDIATION_ESTIMANDS
 from tmlekit.estimands.incremental import Incremental
 from tmlekit.estimands.learned import Learned
+from tmlekit.estimands.mediation import CrossWorld
+from tmlekit.estimands.msm import MSM
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
 from tmlekit.estimands.projection import Projection
 from tmlekit.estimands.restricted import RestrictedMean, TimeLost
@@ -30,13 +33,14 @@ CONTRASTS = {"difference": Difference, "ratio": Ratio, "odds_ratio": OddsRatio}
 AREAS = {"restricted_mean": RestrictedMean, "time_lost": TimeLost}
 # Each form of table, and the keys that it may have beside its own.
 POLICY_FORMS: dict[str, tuple[str, ...]] = dict.fromkeys(
-    ("static", "stochastic", "dynamic", "shift", "recode", "incremental", "learned"), ()
+    ("static", "stochastic", "dynamic", "shift", "recode", "cross_world", "incremental", "learned"), ()
 )
 ESTIMAND_FORMS = {
     **POLICY_FORMS,
     **dict.fromkeys(CONTRASTS, ()),
     "mean": ("treated_with", "subgroup"),
     **dict.fromkeys(AREAS, ("times", "treated_with", "subgroup")),
+    "msm": ("policies", "summaries", "link", "horizons", "weights"),
     "subgroups": ("estimand", "cuts"),
     "projection": ("estimand",),
 }
@@ -129,6 +133,8 @@ class Questions:
                 raise OptionError(f"{name!r} already has a meaning. Give the policy another name.")
             self._policies[name] = self._policy(written, name)
         given = analysis.get("estimands", [] if "shift" in analysis else list(self._policies)[1:] or ["ate"])
+        if analysis.get("mediators") and "estimands" not in analysis:
+            given = [*MEDIATION_ESTIMANDS, *list(self._policies)[1:]]
         if not isinstance(given, Mapping):
             given = {name: name for name in names_in(given, Header([], "")) if name}
         if "shift" in analysis:
@@ -166,6 +172,8 @@ class Questions:
             if len(parts) != 2 or any(isinstance(part, Subgroups) for part in parts):
                 raise OptionError(f"The {form} in {label!r} takes a list of two policies, means or contrasts.")
             return CONTRASTS[form](*parts)
+        if form == "msm":
+            return self._working_model(written, label)
         if form == "subgroups":
             by = [*map(self._covariate, value)] if isinstance(value, list) else self._covariate(value)
             if isinstance(cuts := written.get("cuts"), Mapping):
@@ -186,6 +194,16 @@ class Questions:
         times = _numbers(written["times"], f"The times of {label!r}") if "times" in written else None
         return AREAS[form](self._policy(value, label), times=times, **among)
 
+    def _working_model(self, written: Mapping[str, Any], label: str) -> MSM:
+        """Its policies are names or tables; by default every named policy, in the order of their definitions."""
+        given = written.get("policies", list(self._policies)[1:])
+        if not isinstance(given, list) or not given:
+            raise OptionError(f"The model {label!r} needs a list of `policies`: their names, or a table for each.")
+        policies = [self._estimand(policy, label) for policy in given]
+        are_named = all(isinstance(policy, str) for policy in given) and len(set(given)) == len(given)
+        options = {key: written[key] for key in ("summaries", "link", "horizons", "weights") if key in written}
+        return MSM(written["msm"], dict(zip(given, policies, strict=True)) if are_named else policies, **options)
+
     def _policy(self, written: Any, label: str) -> Policy:
         if isinstance(written, str):
             if written not in self._policies:
@@ -203,6 +221,12 @@ class Questions:
             if isinstance(names := options.get("covariates"), list):
                 options["covariates"] = [*map(self._covariate, names)]
             return Learned(**options)
+        if form == "cross_world":
+            if not isinstance(value, list) or len(value) != 2:
+                raise OptionError(
+                    f"{what} takes two levels: the one that is given, and the one that sets the mediators."
+                )
+            return CrossWorld(level(value[0]), mediators_under=level(value[1]))
         if form == "incremental":
             return Incremental(value)
         if form == "stochastic":

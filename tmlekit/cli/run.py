@@ -25,7 +25,7 @@ from tmlekit.files.contract import FileOptions
 from tmlekit.files.reading import read_raw, typed_frame
 from tmlekit.result import Result
 
-COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "time_varying", "exclude")
+COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "mediators", "time_varying", "exclude")
 EFFECT_KEYS = ("conditional_effects", "effect_learner", "effect_level")
 
 

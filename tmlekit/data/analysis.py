@@ -9,10 +9,12 @@ import pydantic
 from tmlekit._base.errors import OptionError
 from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.roles import Roles, as_list, assign_roles, with_horizons
+from tmlekit.data.roles import Roles, as_list, assign_roles, with_horizons, with_mediators
 from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
+
+MEDIATION_ESTIMANDS = ("ate", "nde", "nie")
 
 
 class Analysis(Options):
@@ -26,6 +28,8 @@ class Analysis(Options):
     """The baseline columns to adjust for; ``[]`` for none."""
     estimands: Any = ("ate",)
     """A list of names, such as ate, att, atc, ato, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
+    mediators: Names = None
+    """Columns measured between the treatment and the outcome. The default estimands are then ate, nde and nie."""
     time_varying: NameLists = None
     """For each step, the list of covariates measured before its treatment."""
     observed: Names = None
@@ -82,7 +86,7 @@ class Analysis(Options):
             fold=self.fold_column,
             strata=self.strata,
         )
-        return with_horizons(roles, self.grid, self.horizons)
+        return with_horizons(with_mediators(roles, self.mediators), self.grid, self.horizons)
 
     @cached_property
     def labelled_estimands(self) -> dict[str, Any]:
@@ -97,10 +101,24 @@ class Analysis(Options):
         """Whether a covariate's values are labels of sites, even if they are numbers."""
         return name is not None and name in (self.cluster, self.fold_column, *as_list(self.sites))
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _default_estimands(cls, given: Any) -> Any:
+        if isinstance(given, dict) and _names_any(given.get("mediators")):
+            return {"estimands": MEDIATION_ESTIMANDS} | given
+        return given
+
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         _ = self.roles, self.labelled_estimands
+        if self.roles.mediators and (self.history is not None or self.pooled is True):
+            raise OptionError("`history` and `pooled` are for treatment over time. With `mediators`, leave them out.")
         for name in as_list(self.sites):
             if name not in self.roles.covariates:
                 raise OptionError(f"`sites` lists {name!r}, which must also be among the covariates.")
         return self
+
+
+def _names_any(given: Any) -> bool:
+    """Judged without reading it, since it may be an iterator."""
+    return given is not None and not (isinstance(given, list | tuple) and not given)

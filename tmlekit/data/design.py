@@ -36,6 +36,8 @@ class Design:
         """What a model sees at a step, for the rows at risk."""
         oldest = self.oldest[step]
         dated = list(zip(self.variables, self.measured_at, strict=True))
+        if any(variable.is_mediator for variable in self.variables):  # both steps are about the one treatment
+            dated = [(variable, step if variable.is_treatment else time) for variable, time in dated]
         given = [(variable.name, time) for variable, time in dated if variable.is_treatment and time <= step]
         current = given[-1][0] if given[-1][1] == step else None
         # A step without a treatment of its own always sees the latest one, which is still in force.

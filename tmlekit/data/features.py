@@ -23,6 +23,7 @@ class Variable:
     gaps_of: Name | None = None  # set on the indicator of another variable's gaps
     is_treatment: bool = False
     summary_of: Name | None = None  # set on the variables that stand for a site
+    is_mediator: bool = False
 
     @property
     def width(self) -> int:
@@ -98,9 +99,11 @@ class Features:
         return Features(matrix, self.variables, self.rows[rows], self.treatment, self.extra_columns)
 
     def select(self, names: Collection[Name]) -> Features:
-        """Only these covariates, with the indicators of their gaps, the summaries of sites and every treatment."""
+        """Only these covariates, with the indicators of their gaps, the sites' summaries, treatments and mediators."""
         keep = [
-            v.is_treatment or any(name is not None and name in names for name in (v.name, v.gaps_of, v.summary_of))
+            v.is_treatment
+            or v.is_mediator
+            or any(name is not None and name in names for name in (v.name, v.gaps_of, v.summary_of))
             for v in self.variables
         ]
         return self._keep(keep)

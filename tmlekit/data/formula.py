@@ -100,6 +100,12 @@ class FormulaTerms:
         aliased = _with_aliases(formula, names)
         mentioned = set(re.findall(r"\b_v\d+\b", aliased))
         used = {f"_v{i}": variable for i, variable in enumerate(features.variables) if f"_v{i}" in mentioned}
+        mediators = [variable for variable in features.variables if variable.is_mediator]
+        if mediators and not any(variable.is_mediator for variable in used.values()):
+            raise OptionError(
+                f"The formula {formula!r} leaves out the mediator {mediators[0].name!r}, so no effect could pass "
+                "through it. Give two learners to `by_step`: the first without the mediators, the second with them."
+            )
         draft = FormulaTerms(formula, ModelSpec.from_spec(aliased, output="numpy", na_action="ignore"), used)
         whole = draft._evaluate(features)
         terms = replace(draft, spec=whole.model_spec)

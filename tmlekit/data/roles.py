@@ -39,6 +39,7 @@ class Roles:
     time_to_event: TimeToEvent | None = None  # there is then one step, whose outcome is the column of times
     unused: tuple[StepRoles, ...] = ()  # the steps after the last horizon
     grid: tuple[float, ...] | None = None  # when the first step starts, and each ends, if events fall inside steps
+    mediators: tuple[Name, ...] = ()  # there are then two steps, and these are the second's time-varying columns
 
     @property
     def treatments(self) -> list[Name]:
@@ -50,7 +51,8 @@ class Roles:
 
     def by_role(self) -> dict[str, list[Name]]:
         """The columns that may have only one role."""
-        roles = {"a covariate": self.all_covariates, "the treatment": self.treatments}
+        covariates = list(self.covariates) if self.mediators else self.all_covariates
+        roles = {"a covariate": covariates, "the treatment": self.treatments, "a mediator": list(self.mediators)}
         for role, field in (("the outcome", "outcome"), ("observed", "observed"), ("a competing event", "competing")):
             roles[role] = [name for step in self.steps if (name := getattr(step, field)) is not None]
         if self.time_to_event is not None:
@@ -129,6 +131,24 @@ def assign_roles(
     roles = Roles(
         tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, time_to_event=time_to_event, **design
     )
+    _refuse_double_roles(roles)
+    return roles
+
+
+def with_mediators(roles: Roles, mediators: Any) -> Roles:
+    """The roles with their one step split in two, around the mediators."""
+    if not (names := tuple(dict.fromkeys(as_list(mediators)))):
+        return roles
+    if roles.survival:
+        raise OptionError(
+            "Mediation does not cover a time to an event: those who have the event early may never have their "
+            "mediators measured. If all were followed past them, use the event by a fixed time as a 0/1 outcome."
+        )
+    (step, *later) = roles.steps
+    if later or step.time_varying:
+        raise OptionError("Mediation needs one treatment, one outcome and no `time_varying` covariates.")
+    steps = StepRoles((), step.treatment, None, None, None), StepRoles(names, None, step.observed, step.outcome, None)
+    roles = replace(roles, steps=steps, mediators=names)
     _refuse_double_roles(roles)
     return roles
 

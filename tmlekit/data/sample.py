@@ -15,6 +15,7 @@ from tmlekit.data.design import BASELINE, Design, Encoded, encode_matrix
 from tmlekit.data.event_times import EVENT, LOST, EventTimes, read_event_times
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
+from tmlekit.data.mediators import lose_before_mediators, with_treatment_last
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
 from tmlekit.data.roles import Roles, as_list, horizon_steps
 from tmlekit.data.sites import (
@@ -100,6 +101,8 @@ def read_sample(
     else:
         steps[-1], values = _settle_last_step(table, roles.steps[-1].outcome, steps[-1], analysis.event)
         outcome = describe_outcome(values, analysis.outcome_kind, analysis.outcome_bounds)
+    if roles.mediators:
+        steps = lose_before_mediators(table, roles, steps)
 
     at_risk = tuple(step.rows for step in steps)
     treated_at = {index: step.treatment for index, step in enumerate(roles.steps) if step.treatment is not None}
@@ -119,6 +122,9 @@ def read_sample(
             dtype = columns[index].dtype if columns[index].labels is None and treatment.levels else None
             variable = Variable(treated_at[index], treatment.levels, dtype, is_treatment=True)
             encoded.append(Encoded(variable, received[index], index))
+    if roles.mediators:
+        encoded = with_treatment_last(encoded, roles, treatment)
+        received[1] = received[0][steps[0].continues]
 
     clusters, strata = _clusters_and_strata(table, roles)
     sample = Sample(
@@ -170,6 +176,11 @@ def _with_sites(
         refuse_treatment_by_site(site, np.asarray(sample.received[0]))
     if not sites:
         return replace(sample, splits_clusters=bool(nested)), encoded
+    if sample.roles.mediators:
+        raise OptionError(
+            f"{sites[0].variable.name!r} would be adjusted for as a site, through its share treated, which does not "
+            "remove a site's confounding of mediator and outcome. Pass sites=[] for an effect of each level."
+        )
     clusters = sample.clusters
     units = min((site.units for site in sites), key=np.max)
     # The user's own design comes first, so sites are the units only where it has no clusters and never splits one.

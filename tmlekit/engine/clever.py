@@ -2,7 +2,8 @@
 
     H_t = h(W) x product over s <= t of  policy's chance of A_s / (g(A_s | history) x chance of staying observed),
 
-capped at 1 / bound. The population's weight h is 1 for a plain mean.
+capped at 1 / bound. The population's weight h is 1 for a plain mean. Where the mediators stay as under a level b,
+every row enters the second step with the weight P(b | M, W) / g(b | W), in place of 1{A = b} / g(b | W).
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats
+from tmlekit._base.arrays import Floats, Mask
 from tmlekit.data.sample import Sample
 from tmlekit.engine.nuisance import Predictions, Selection
 from tmlekit.engine.tracks import Stage, Track
@@ -83,7 +84,8 @@ def _stages(
     following = 1.0  # the share that has followed the policy so far
     unbounded: Floats | None = None  # a factor of H that the bound does not apply to
     stages = []
-    for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[key.policy], strict=True)):
+    assignments = plan.assignments[key.policy]
+    for step, (follow_up, assignment) in enumerate(zip(sample.steps, assignments, strict=True)):
         ratio = weight_so_far * predictions.treatment_ratios[key.policy, step]
         if step == 0 and sample.carrying is not None and assignment.kind != "natural":
             ratio = ratio * sample.carrying
@@ -101,12 +103,15 @@ def _stages(
         clever = np.minimum(ratio, 1 / floor) if ratio.max() * floor > 1 else ratio
         if unbounded is not None:
             clever = clever * unbounded
-        stages.append(Stage(follow_up, assignment, weight_so_far, ratio, clever, followed, floor, automatic))
+        carried: Floats | Mask = followed[:, follow_up.continues]
+        if step + 1 < len(assignments) and assignments[step + 1].crosses_worlds:
+            carried, following = predictions.propensities[step + 1][None, int(assignment.values[0, 0])], 1.0
+        stages.append(Stage(follow_up, assignment, weight_so_far, ratio, clever, followed, floor, automatic, carried))
 
         if step + 1 < len(sample.steps):
-            weight_so_far = (ratio * followed).sum(axis=0)[follow_up.continues]
+            weight_so_far = (ratio[:, follow_up.continues] * carried).sum(axis=0)
             if unbounded is not None:
-                unbounded = (unbounded * followed).sum(axis=0)[follow_up.continues]
+                unbounded = (unbounded[:, follow_up.continues] * (carried > 0)).sum(axis=0)
     return stages
 
 

@@ -57,7 +57,7 @@ def learned_policy(
     if len(sample.steps) > 1 or sample.roles.survival or outcome.folded.count == 1:
         raise OptionError(
             f"The policy {name!r} is learned from the data. That needs one treatment, one outcome that is not a time "
-            "to an event, and folds above 1 so that it is valued on other rows."
+            "to an event, no mediators, and folds above 1 so that it is valued on other rows."
         )
     fitted = fitted_models(
         sample, models.design, predictions, [policy], outcome.predictors, models.weights, models.seed, models.workers

@@ -50,7 +50,8 @@ def count_models(sample: Sample, plan: Plan) -> int:
     per_treatment = kinds.count("modified") + 2 * ("dose" in kinds) if sample.treatment.levels is None else 1
     outcomes = sum(len(list(regressions(sample, plan, step))) for step in range(len(sample.steps)))
     losses = sum(not step.observed.all() for step in sample.steps)
-    return count_hazards(sample) + outcomes + losses + per_treatment * len(sample.roles.treatments)
+    treatments = len(sample.roles.treatments) + any(by_step[-1].crosses_worlds for by_step in plan.assignments)
+    return count_hazards(sample) + outcomes + losses + per_treatment * treatments
 
 
 def _fit_step(models: Models, plan: Plan, step: int, later: PseudoOutcomes) -> tuple[list[Assignment], PseudoOutcomes]:

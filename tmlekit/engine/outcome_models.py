@@ -35,12 +35,20 @@ def regressions(sample: Sample, plan: Plan, step: int) -> Iterator[Regression]:
     for policy, endpoint in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
         if (last := sample.endpoints[endpoint].step) >= step:
             is_apart = any(received is not None for received in sample.received[step + 1 : last + 1])
-            sharing[endpoint, policy if is_apart else None].append(policy)
+            sharing[endpoint, _first_alike(sample, plan, policy) if is_apart else None].append(policy)
     for (endpoint, owner), policies in sharing.items():
         name = "outcome" if owner is None else f"outcome[{plan.policies[owner]}]"
         if sample.roles.survival:
             name += f", horizon {sample.endpoints[endpoint].horizon:g}"
         yield Regression(name, endpoint, policies)
+
+
+def _first_alike(sample: Sample, plan: Plan, policy: int) -> int:
+    """Policies that give the same treatment after the mediators have the same pseudo-outcome before them."""
+    if not sample.roles.mediators:
+        return policy
+    own = plan.assignments[policy][1].values
+    return next(other for other, (_, after) in enumerate(plan.assignments) if (after.values == own).all())
 
 
 def fit_outcome(

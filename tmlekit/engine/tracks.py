@@ -33,6 +33,9 @@ class Stage:
     """The weight is capped at 1 / bound."""
     auto_bound: float
     """The bound that would be chosen automatically."""
+    carried: Floats | Mask
+    """Shape (branches, rows that go on): how much of the weight they take into the next step. It is ``followed``; or,
+    before a step that crosses worlds, the chance of having followed given the mediators."""
 
     @cached_property
     def followers(self) -> Indices:

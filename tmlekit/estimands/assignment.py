@@ -82,6 +82,8 @@ class Assignment:
     """If the probabilities depend on the propensity, their derivative in the direction 1{A = level} - g."""
     pending: OfPropensity | RuleLearner | None = None
     """What will give the probabilities once the models are fitted."""
+    crosses_worlds: bool = False
+    """Whether the mediators stay as under another level. Its followers are then not those of the step before."""
 
     def average(self, values: Floats) -> Floats:
         """The policy's mean over branches.

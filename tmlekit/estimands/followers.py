@@ -19,10 +19,13 @@ def require_followers(plan: Plan, sample: Sample) -> None:
         if population.treated_with is not None and plan.assignments[policy][0].kind == "modified":
             raise OptionError("A modified policy among the treated is a static one: use tk.Static with treated_with.")
         among, name = f" with {population.label}" if population.label else "", plan.policies[policy]
-        following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
+        members = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
         if population.subgroup is not None:
-            following &= population.subgroup
+            members &= population.subgroup
+        following = members
         for index, (step, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
+            if assignment.crosses_worlds:
+                following = members[step.rows]
             if sample.treatment.levels is not None and _gives_several_levels(assignment):
                 _require_levels(name, assignment, following, sample, index)
             following = following & assignment.follows & step.observed
@@ -35,7 +38,8 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                     f"{sample.roles.number(index)}, so its mean would be pure extrapolation. {remedy}."
                 )
             # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
-            if index == 0 and sample.clusters is not None and np.ptp(sample.clusters[following]) == 0:
+            is_first = index == 0 or assignment.crosses_worlds
+            if is_first and sample.clusters is not None and np.ptp(sample.clusters[step.rows[following]]) == 0:
                 raise DataError(
                     f"All rows{among} that follow the policy {name!r} lie in one cluster of {sample.roles.cluster!r}, "
                     "so the variance of its mean cannot be estimated. That needs at least 2 clusters."

@@ -10,8 +10,11 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError
+from tmlekit.estimands.working_model import WorkingModel
 
-Operation = Literal["mean", "sum", "product", "quotient", "log", "exp", "ratio", "odds_ratio", "function"]
+Operation = Literal[
+    "mean", "sum", "product", "quotient", "log", "exp", "ratio", "odds_ratio", "function", "coefficient"
+]
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Formula:
     """For the operation "function", the code to call."""
     is_contrast: bool = False
     """Whether 0, or 1 for a ratio, means no effect, so that it gets a p-value. Subtracting two formulas sets it."""
+    model: WorkingModel | None = None
+    """For the operation "coefficient", the model that is fitted to the parts."""
+    term: int = 0
+    """Which of its coefficients this is."""
 
     def __add__(self, other: Formula | float) -> Formula:
         if not isinstance(other, Formula):
@@ -144,6 +151,9 @@ class Formula:
 
     def _apply(self, values: Floats) -> tuple[float, Floats]:
         """The value, and its derivative in each part."""
+        if self.model is not None:
+            coefficients, derivatives = self.model.fit(values)
+            return coefficients[self.term], derivatives[self.term]
         match self.operation:
             case "sum":
                 slopes = np.array(self.coefficients, dtype=float)

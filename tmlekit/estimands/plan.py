@@ -109,12 +109,22 @@ class Plan:
     def families(self) -> list[str]:
         """The label of each set of subgroups."""
         labels = dict.fromkeys(q.family for q in self.quantities if q.family and q.axis is None)
-        return [label for label in labels if label not in self.projections]
+        return [label for label in labels if label not in self.projections and label not in self.working_models]
 
     @property
     def projections(self) -> dict[str, tuple[Profile, ...]]:
         """The label of each projection, and a profile for each covariate of its formula."""
         return {q.family: q.profiles for q in self.quantities if q.family and q.profiles is not None}
+
+    @property
+    def working_models(self) -> list[str]:
+        """The label of each marginal structural model. Its coefficients, unlike subgroups, share their means."""
+        parts: dict[str, set[tuple[Formula, ...]]] = {}
+        last = {quantity.label: quantity for quantity in self.quantities}
+        for quantity in last.values():
+            if quantity.family and quantity.formula.model is not None:
+                parts.setdefault(quantity.family, set()).add(quantity.formula.parts)
+        return [label for label, distinct in parts.items() if len(distinct) == 1]
 
     @property
     def curves(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.decision import Decision, natural_course
 from tmlekit.estimands.followers import require_followers
 from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.mediation import after_mediators, require_mediators
 from tmlekit.estimands.plan import Plan, Quantity
 from tmlekit.estimands.planner import Family, Planned, Planner, Requests
 from tmlekit.estimands.policies import Policy
@@ -65,8 +66,7 @@ def _plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
 
     names = _names(requests.policies)
     assignments = tuple(
-        tuple(_assign(policy, name, sample, table, step) for step in range(len(sample.steps)))
-        for policy, name in zip(requests.policies, names, strict=True)
+        _assignments(policy, name, sample, table) for policy, name in zip(requests.policies, names, strict=True)
     )
     populations, sources = tuple(requests.populations.values()), tuple(requests.policies)
     time_lost = tuple(position for position, endpoint in enumerate(sample.endpoints) if endpoint.is_time_lost)
@@ -118,6 +118,14 @@ def _names(policies: list[Policy]) -> tuple[str, ...]:
 def _name(policy: Policy) -> str:
     has_own_text = type(policy).__str__ is not object.__str__ and not hasattr(policy, "label")
     return (str(policy) if has_own_text else "") or name_of(policy)
+
+
+def _assignments(policy: Policy, name: str, sample: Sample, table: Table) -> tuple[Assignment, ...]:
+    require_mediators(policy, sample)
+    if sample.roles.mediators:
+        first = _assign(policy, name, sample, table, 0)
+        return first, after_mediators(policy, first, sample)
+    return tuple(_assign(policy, name, sample, table, step) for step in range(len(sample.steps)))
 
 
 def _assign(policy: Policy, name: str, sample: Sample, table: Table, step: int) -> Assignment:

@@ -12,6 +12,7 @@ from tmlekit.engine.tracks import Track, effective_size
 from tmlekit.inference.estimates import Inference, Targeted
 from tmlekit.inference.follow_up import follow_up_problems
 from tmlekit.inference.positivity import positivity_problems
+from tmlekit.inference.quotients import unstable_quotients
 from tmlekit.inference.units import Units
 
 FEW_ROWS = 30
@@ -37,6 +38,7 @@ def cautions(
     for repeat in inference.repeats:
         messages += _targeting(sample, repeat, submodel)
     messages += _without_gradient(sample, inference)
+    messages += unstable_quotients(sample, inference)
     for name, count in sample.gaps:
         if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
             messages.append(f"{count:,} rows have a gap in {name!r}, so they belong to none of its subgroups.")

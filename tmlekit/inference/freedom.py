@@ -30,7 +30,7 @@ def combined_freedom(nuisance: Nuisance, inference: Inference, positions: list[i
         Shape (sets,). They are infinite if the variance estimator uses the normal distribution.
     """
     own = inference.degrees_of_freedom[positions]
-    if not np.isfinite(own).all() or contrasts.size == 0:
+    if not np.isfinite(own).all() or contrasts.size == 0 or np.isnan(inference.values[positions]).any():
         return np.full(len(contrasts), own.min(initial=inf))
     sample = nuisance.sample
     units = Units(sample.size, sample.clusters, sample.strata)

@@ -154,12 +154,12 @@ class Record:
     def heterogeneity(self, label: str) -> WaldTest:
         """Test whether an estimand is the same in all its subgroups, or at all points of its curve.
 
-        For a projection, the test is that every coefficient but the intercept is 0.
+        For a projection or a ``tk.MSM``, the test is that every coefficient but the intercept is 0.
 
         Parameters
         ----------
         label
-            What the ``tk.Subgroups``, the ``tk.Projection`` or the curve was called.
+            What the ``tk.Subgroups``, the ``tk.Projection``, the ``tk.MSM`` or the curve was called.
 
         Returns
         -------
@@ -167,11 +167,11 @@ class Record:
             Its ``statistic``, ``degrees_of_freedom`` and ``p_value``.
         """
         if not (positions := self.family(label)):
-            families = [*self.inference.plan.families, *self.inference.plan.projections]
+            families = {quantity.family: None for quantity in self.inference.plan.quantities if quantity.family}
             raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
         values, covariance = self.inference.values[positions], self.inference.covariance[np.ix_(positions, positions)]
         freedom = float(self.inference.degrees_of_freedom[positions].min())
-        if label in self.inference.plan.projections:
+        if label in (*self.inference.plan.projections, *self.inference.plan.working_models):
             slopes = np.eye(len(values))[None, 1:]
             freedom = float(combined_freedom(self.nuisance, self.inference, positions, slopes)[0])
             return intervals.hotelling_test(values[1:], covariance[1:, 1:], freedom)

@@ -11,8 +11,10 @@ import numpy as np
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
 from tmlekit.inference.cautions import last_tracks
+from tmlekit.results import working_models
 from tmlekit.results.follow_up import follow_up_notes
 from tmlekit.results.gaps import gap_notes, site_notes
+from tmlekit.results.mediation import mediation_notes
 from tmlekit.results.record import Record
 
 WIDTH = 100
@@ -88,6 +90,8 @@ def notes(result: Record) -> Iterator[str]:
     yield from subgroup_notes(result)
     yield from (projection_note(result, label) for label in result.inference.plan.projections)
     yield from map(rule_note, result.rules)
+    yield from (working_models.note(result, label) for label in result.inference.plan.working_models)
+    yield from mediation_notes(result)
     folds, repeats = result.nuisance.fits[0].predictions.folds.max() + 1, result.nuisance.splits
     splitting = f"cross-fitted in {folds} folds" if folds > 1 else "not cross-fitted"
     if repeats > 1:

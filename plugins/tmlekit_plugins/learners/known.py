@@ -116,7 +116,8 @@ class Known(tk.Options):
                 "One known chance of being `observed` cannot describe a time to an event. Leave it out."
             )
         if task.models in ("observed", "observation rate") or (
-            isinstance(task.models, tk.Treatment) and self.propensity is None
+            # The design fixes the chance of treatment given the covariates, but not given the mediators too.
+            isinstance(task.models, tk.Treatment) and (self.propensity is None or _sees_mediators(task))
         ):
             return tk.cross_fit(self.otherwise, folded).predictors
         if not isinstance(task.models, tk.Treatment):
@@ -179,6 +180,8 @@ class Predictions(tk.Options):
             raise tk.OptionError("`predictions` holds one mean for each arm, but a time to an event needs its hazards.")
         if not isinstance(task.models, tk.Outcome):
             raise tk.OptionError("`predictions` holds outcomes. For propensities, use `known`.")
+        if _sees_mediators(task):
+            raise tk.OptionError("Given `predictions` cannot serve as the two outcome models of a mediation analysis.")
         return GivenMeans(ByReceivedArm.of(self.columns, task.features), task.models)
 
 
@@ -228,3 +231,7 @@ def _checked(given: GivenChances, task: tk.Task, labels: Sequence[Any]) -> Given
     known, seen = (np.average(shares[:, worst], weights=task.weights) for shares in (chances, happened))
     warning = f"The known chance of {labels[worst]!r} averages {known:.0%}, but its share of the rows is {seen:.0%}."
     return replace(given, report=tk.LearnerReport(warnings=[f"{warning} Check which arm it belongs to."]))
+
+
+def _sees_mediators(task: tk.Task) -> bool:
+    return any(variable.is_mediator for variable in task.features.variables)

@@ -42,6 +42,11 @@ class IPW(tk.Options):
 
     def check(self, sample: tk.Sample, plan: tk.Plan) -> None:
         """Refuse an estimand whose interval would leave out the error of the propensity that defines it."""
+        if any(by_step[-1].crosses_worlds for by_step in plan.assignments):
+            raise tk.OptionError(
+                "IPW treats the chance of treatment given the mediators as known, so it has no valid interval for a "
+                "direct or indirect effect. Use method='tmle' or 'aipw'."
+            )
         if plan.depends_on_propensity:
             raise tk.OptionError(
                 "IPW treats the propensity as known, so it has no valid interval for an overlap or incremental effect, "

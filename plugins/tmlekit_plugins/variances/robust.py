@@ -68,7 +68,7 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, outcome: tk.Outcome) -> Itera
             stage.clever,
             loadings * (stage.clever * errors).sum(axis=0),
         )
-        reach = (stage.followed * stage.clever / kept).sum(axis=0)[stage.follow_up.continues]
+        reach = (stage.carried * (stage.clever / kept)[:, stage.follow_up.continues]).sum(axis=0)
 
 
 def _excess(one: Step, other: Step) -> float:

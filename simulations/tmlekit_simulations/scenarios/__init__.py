@@ -9,7 +9,7 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios import doses, modification, over_time, point, published, time_to_event
+from tmlekit_simulations.scenarios import doses, modification, over_time, paths, point, published, time_to_event
 
 
 def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
@@ -39,6 +39,8 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     modification.learned_rule,
     point.dose_shift,
     doses.dose_curve,
+    paths.mediation,
+    paths.months_of_treatment,
     over_time.feedback,
     over_time.survival,
     over_time.competing_risks,

@@ -14,6 +14,7 @@ from tmlekit.estimands.plan import MeanKey
 from tmlekit.results.comparisons import compared_means, locate
 from tmlekit.results.follow_up import follow_up_notes, named_horizon
 from tmlekit.results.gaps import gap_notes, site_notes
+from tmlekit.results.mediation import mediation_notes
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
 
@@ -123,11 +124,15 @@ def _design(result: Record) -> Iterator[str]:
     sample = result.nuisance.sample
     roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
     over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
+    if roles.mediators:
+        over_time = f", by two nested regressions: with the mediators ({in_words(roles.mediators)}), and then without"
     yield (
         f"We estimated {in_words([_estimand(result, label) for label in result])} "
         f"by {result.descriptions['method']} in {sample.size:,} rows{over_time}."
     )
     groups = {"baseline": roles.covariates, "time-varying": roles.all_covariates[len(roles.covariates) :]}
+    if roles.mediators:
+        del groups["time-varying"]
     adjusted = [
         f"{len(names):,} {kind} covariate{'s' * (len(names) > 1)} ({in_words(names)})"
         for kind, names in groups.items()
@@ -141,6 +146,7 @@ def _design(result: Record) -> Iterator[str]:
     if roles.weights is not None:
         yield f"Rows were weighted by {roles.weights}."
     yield from follow_up_notes(sample)
+    yield from mediation_notes(result)
     yield from site_notes(result)
     yield from gap_notes(result)
 
@@ -174,6 +180,8 @@ def _models(result: Record) -> Iterator[str]:
         source = described["treatment"] if sample.treatment.levels else described.get("shift", described["treatment"])
         same = source == described["outcome"]
         yield f"The {what} was modelled in the same way." if same else f"The {what} came from {source}."
+    if sample.roles.mediators and 1 in predictions.propensities:
+        yield "The chance of treatment was also modelled given the mediators, which takes the place of their density."
     if "dose" in {assignments[0].kind for assignments in result.inference.plan.assignments}:
         yield (
             "For each fixed dose, the rows with the nearest doses were weighted by the inverse of their chance of such "

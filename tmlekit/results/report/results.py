@@ -20,7 +20,7 @@ from tmlekit.results.html.page import (
 )
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
-from tmlekit.results.report import prose, variation
+from tmlekit.results.report import paths, prose, variation
 from tmlekit.results.report.layout import (
     MOST_FIGURES,
     MOST_ROWS,
@@ -44,6 +44,7 @@ def report(
     sections = {
         "Estimates": _estimates(result),
         **variation.sections(result),
+        **paths.sections(result),
         **(more or {}),
         "Overlap and weights": _overlap(result, include_rows),
         "Covariate balance": _balance(result, include_rows),

@@ -25,6 +25,7 @@ from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import MeanKey, Plan, Population, Profile, Quantity
+from tmlekit.estimands.working_model import WorkingModel
 from tmlekit.inference.estimates import Inference, Targeted, plan_under
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
@@ -51,6 +52,7 @@ COLUMNS = entry(
     fold=NAME,
     strata=NAME,
     grid=many(),
+    mediators=NAMES,
     time_to_event=entry(
         TimeToEvent,
         time=NAME,
@@ -94,6 +96,10 @@ FORMULA: Layout = entry(
     coefficients=many(),
     constant=PLAIN,
     is_contrast=PLAIN,
+    model=entry(
+        WorkingModel, formula=PLAIN, link=PLAIN, terms=many(many()), weights=many(), policies=many(), horizons=many()
+    ),
+    term=PLAIN,
 )
 ASSIGNMENT = entry(
     Assignment,
@@ -103,6 +109,7 @@ ASSIGNMENT = entry(
     received=PLAIN,
     follows=PLAIN,
     by_natural_level=PLAIN,
+    crosses_worlds=PLAIN,
     propensity_term=PLAIN,
 )
 POPULATION = entry(

@@ -1,0 +1,26 @@
+"""What a result says of its mediators."""
+
+from collections.abc import Iterator
+
+from tmlekit._base.formats import in_words
+from tmlekit.results.record import Record
+
+
+def mediation_notes(result: Record) -> Iterator[str]:
+    """How the effects were split, and what that assumes. Nothing, unless there are mediators."""
+    sample, plan = result.nuisance.sample, result.inference.plan
+    if not (names := sample.roles.mediators):
+        return
+    if any(steps[-1].crosses_worlds for steps in plan.assignments):
+        together = ", taken together" if len(names) > 1 else ""
+        yield (
+            f"Direct and indirect effects are natural ones, through {in_words(names)}{together}. They assume that the "
+            "covariates hold all confounders of treatment and outcome, of treatment and mediator, and of mediator and "
+            "outcome; that no confounder of mediator and outcome is affected by the treatment; and that the mediators' "
+            "values overlap between the arms. Randomising the treatment secures only the first two."
+        )
+    if lost := int((~sample.steps[0].observed).sum()):
+        yield (
+            f"{lost:,} rows lack both a mediator and the outcome. They are taken as lost at random, given the "
+            "treatment and the covariates."
+        )
