@@ -19,7 +19,7 @@ FEW_ROWS = 30
 FEW_FOLLOWERS = 10
 FEW_CLUSTERS = 10
 FEW_EFFECTIVE_ROWS = 20
-FEW_DEGREES_OF_FREEDOM = 4
+FEW_IN_VARIANCE = 4  # the variance is a sum of squared weights
 
 
 def cautions(
@@ -27,7 +27,7 @@ def cautions(
 ) -> list[TmlekitWarning]:
     """Every warning about an analysis, each once."""
     sample, tracks = nuisance.sample, last_tracks(inference)
-    messages = [*_small_samples(sample, inference, tracks), *_lone_clusters(sample)]
+    messages = [*_small_samples(sample, tracks), *_lone_clusters(sample)]
     # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
     if not submodel.is_bounded or shares_epsilon or not inference.repeats[0].means[0].roots:
         messages += [
@@ -60,7 +60,7 @@ def last_tracks(inference: Inference) -> dict[str, Track]:
     return {inference.plan.mean_label(track.key): track for track in tracks if track.term == 0}
 
 
-def _small_samples(sample: Sample, inference: Inference, tracks: dict[str, Track]) -> Iterator[str]:
+def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[str]:
     if sample.size < FEW_ROWS:
         yield f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
         return
@@ -68,23 +68,14 @@ def _small_samples(sample: Sample, inference: Inference, tracks: dict[str, Track
     if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
         yield f"There are only {count} clusters, so the standard errors are themselves uncertain."
         clusters = None
-    freedom = {
-        quantity.formula.mean: own
-        for quantity, own in zip(inference.plan.quantities, inference.degrees_of_freedom.tolist(), strict=True)
-    }
     for label, track in tracks.items():
         rows, weights = track.last_followers
         rows, effective = rows[weights > 0], effective_size(weights)
-        # With clusters, or with imputations, few degrees of freedom have other causes.
-        is_about_rows = sample.clusters is None and inference.missing_information is None
-        is_uncertain = (
-            is_about_rows and freedom.get(inference.plan.means.index(track.key), np.inf) < FEW_DEGREES_OF_FREEDOM
-        )
         if len(rows) < FEW_FOLLOWERS:
             yield f"Only {len(rows)} observed rows follow the policy of {label}, too few for a sound interval."
         elif clusters is not None and (count := len(np.unique(clusters[rows]))) < FEW_CLUSTERS:
             yield f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
-        elif effective < min(FEW_EFFECTIVE_ROWS, len(rows) / 2) or is_uncertain:
+        elif effective < min(FEW_EFFECTIVE_ROWS, len(rows) / 2) or effective_size(weights**2) < FEW_IN_VARIANCE:
             yield (
                 f"A few rows carry the estimate of {label}: the {len(rows):,} that follow its policy have an effective "
                 f"size of {effective:.0f}, and the heaviest has {weights.max() / weights.sum():.0%} of the weight. "

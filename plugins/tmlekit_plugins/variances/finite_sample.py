@@ -9,6 +9,7 @@ import pydantic
 import tmlekit as tk
 
 MOST_LEVERAGE = 0.5
+FEWEST_FREEDOM = 6
 TINY = 1e-300
 
 
@@ -17,7 +18,7 @@ class FiniteSample(tk.Options):
 
     Each step's weights are scaled to the total that they should have, and the residuals of a row or cluster with a
     share h of that total are divided by 1 - h, as a jackknife would. The degrees of freedom are Satterthwaite's,
-    and so are few when a few rows or clusters carry the weight.
+    and so are few when a few rows or clusters carry the weight; without clusters, they are at least 6.
     """
 
     remainder: pydantic.NonNegativeFloat = 2.0
@@ -52,7 +53,12 @@ class FiniteSample(tk.Options):
                 covariance[index, index] += _without_events(track, task.outcome)
         remainder = 0.0 if all(map(_is_unadjusted, task.tracks)) else self.remainder
         covariance = task.gradient @ covariance @ task.gradient.T * (1 + remainder / influence.shape[1] ** 0.5)
-        return tk.Uncertainty(_symmetric(covariance), _satterthwaite(expected, task.gradient, units))
+        freedom = _satterthwaite(expected, task.gradient, units)
+        if task.clusters is None:
+            # One heavy row cannot make the t statistic large, since it swells the standard error as much as the error.
+            followers = min(len(track.last_followers[0]) for track in task.tracks)
+            freedom = np.maximum(freedom, min(FEWEST_FREEDOM, followers - 1, units.degrees_of_freedom))
+        return tk.Uncertainty(_symmetric(covariance), freedom)
 
 
 class Step(NamedTuple):
