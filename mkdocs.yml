@@ -23,11 +23,13 @@ nav:
       - conditional-effects.md
       - learned-rules.md
       - doses.md
+      - mediation.md
       - longitudinal.md
       - visits.md
       - survival-steps.md
       - target-trial.md
       - survival.md
+      - msm.md
       - command-line.md
   - Estimation:
       - method.md

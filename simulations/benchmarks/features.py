@@ -69,6 +69,12 @@ QUESTIONS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
         {"name": "dose_response", "doses": [-0.5, 0, 0.5]},
         {"treatment": "dose"},
     ),
+    "mediation": ("nie", "nie", {"mediators": ["mediator"]}),
+    "MSM": (
+        tk.MSM("policy + horizon", [ALWAYS, NEVER], link="logit"),
+        {"msm": "policy + horizon", "policies": BOTH, "link": "logit"},
+        SURVIVAL,
+    ),
     "three arms": (ALWAYS, BOTH[0], {"treatment": "arm", "reference": 0}),
     "weights": ("ate", "ate", {"weights": "chance"}),
     "clusters": ("ate", "ate", {"cluster": "site"}),
@@ -106,6 +112,7 @@ class Bench:
         columns |= dict(zip(SURVIVAL["outcome"], events, strict=True))
         columns |= {
             "group": rng.integers(3, size=rows),
+            "mediator": 0.5 * (columns["A"] + columns["Y"]) + np.random.default_rng(2).standard_normal(rows),
             "arm": rng.integers(3, size=rows),
             "site": np.arange(rows) // 5,
         }
@@ -129,7 +136,7 @@ class Bench:
 
     def study(self, estimator: tk.TMLE, roles: dict[str, Any], replicates: int = 1) -> sim.Runs:
         table, labels = self.table, ["it"]
-        if isinstance(roles["estimands"]["it"], tk.Subgroups | tk.Projection):
+        if isinstance(roles["estimands"]["it"], tk.Subgroups | tk.Projection | tk.MSM):
             plan = tk.plan_analysis(table.head(500), tk.Analysis(**roles))[1]
             labels = [quantity.label for quantity in plan.quantities if quantity.requested]
         if isinstance(curve := roles["estimands"]["it"], tk.DoseResponse):

@@ -97,7 +97,9 @@ def test_early_risks_of_zero_spoil_only_the_coefficients_that_rest_on_them(link)
     assert np.isnan(result["free[Intercept]"].estimate)
     assert any("No interval is given for 'free[Intercept]" in text for text in result.warnings)
     assert np.isfinite(result["line[horizon]"].ci).all()
-    assert "marginal structural model free" in " ".join(str(result).split())
+    assert result.heterogeneity("free").degrees_of_freedom == 1
+    assert result.heterogeneity("free").p_value == pytest.approx(result.heterogeneity("later").p_value, rel=1e-3)
+    assert "marginal structural model “free”" in " ".join(str(result).split())
 
 
 def test_within_subgroups():

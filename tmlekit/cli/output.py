@@ -77,7 +77,8 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
     result = finished.result
     sample = result.nuisance.sample
     levels = sample.treatment.levels
-    families = [*result.inference.plan.families, *result.inference.plan.projections]
+    plan = result.inference.plan
+    families = [*plan.families, *plan.projections, *plan.working_models]
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
     other = {} if result.alternative is None else result.alternative.estimates
     curves: dict[str, list[Any]] = {}

@@ -103,9 +103,11 @@ class MSM:
         means = tuple(planner.at(endpoint).formula(policy) for policy in policies for endpoint in endpoints)
         if self.link != "identity" and any(mean.is_contrast for mean in means):
             raise OptionError(f"A model on the {self.link} scale is for means, not for differences or ratios of them.")
+        # A term of the horizon alone says nothing of the treatment, so it is not tested.
+        compares = np.ptp(terms.reshape(len(policies), len(horizons), -1), axis=0).any(axis=0)
         return Family(
             {
-                name: Formula("coefficient", means, model=model, term=term, is_contrast=term > 0)
+                name: Formula("coefficient", means, model=model, term=term, is_contrast=bool(compares[term]))
                 for term, name in enumerate(names)
             }
         )

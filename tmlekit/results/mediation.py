@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tmlekit._base.formats import in_words
+from tmlekit.estimands.plan import MeanKey, Plan
 from tmlekit.results.record import Record
 
 
@@ -24,3 +27,13 @@ def mediation_notes(result: Record) -> Iterator[str]:
             f"{lost:,} rows lack both a mediator and the outcome. They are taken as lost at random, given the "
             "treatment and the covariates."
         )
+
+
+def natural_effect(plan: Plan, pair: tuple[MeanKey, MeanKey]) -> str | None:
+    """What the comparison of two means is called, if it changes only the treatment or only the mediators."""
+    one, other = (plan.assignments[key.policy] for key in pair)
+    if one[-1].crosses_worlds or other[-1].crosses_worlds:
+        for step, name in enumerate(("natural direct effect", "natural indirect effect")):
+            if np.array_equal(one[step].values, other[step].values):
+                return name
+    return None

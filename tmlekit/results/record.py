@@ -154,7 +154,8 @@ class Record:
     def heterogeneity(self, label: str) -> WaldTest:
         """Test whether an estimand is the same in all its subgroups, or at all points of its curve.
 
-        For a projection or a ``tk.MSM``, the test is that every coefficient but the intercept is 0.
+        For a projection, the test is that every coefficient but the intercept is 0; for a ``tk.MSM``, that those of
+        the terms which differ between policies are.
 
         Parameters
         ----------
@@ -169,13 +170,19 @@ class Record:
         if not (positions := self.family(label)):
             families = {quantity.family: None for quantity in self.inference.plan.quantities if quantity.family}
             raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
+        if label in self.inference.plan.working_models:
+            return self._zero_test([at for at in positions if self.inference.plan.quantities[at].formula.is_contrast])
+        if label in self.inference.plan.projections:
+            return self._zero_test(positions[1:])
         values, covariance = self.inference.values[positions], self.inference.covariance[np.ix_(positions, positions)]
         freedom = float(self.inference.degrees_of_freedom[positions].min())
-        if label in (*self.inference.plan.projections, *self.inference.plan.working_models):
-            slopes = np.eye(len(values))[None, 1:]
-            freedom = float(combined_freedom(self.nuisance, self.inference, positions, slopes)[0])
-            return intervals.hotelling_test(values[1:], covariance[1:, 1:], freedom)
         return intervals.equality_test(values, covariance, freedom)
+
+    def _zero_test(self, positions: list[int]) -> WaldTest:
+        inference = self.inference
+        freedom = float(combined_freedom(self.nuisance, inference, positions, np.eye(len(positions))[None])[0])
+        covariance = inference.covariance[np.ix_(positions, positions)]
+        return intervals.hotelling_test(inference.values[positions], covariance, freedom)
 
     def positions(self, label: str) -> list[int]:
         """Where an estimand lies among the plan's quantities, at each horizon.

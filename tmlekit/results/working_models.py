@@ -58,19 +58,24 @@ def plot(result: Record, ax: Axes | None, label: str) -> Axes:
     return legend(ax)
 
 
-def note(result: Record, label: str) -> str:
-    """What a model is, and the test of its slopes."""
-    model, test = _find(result, label)[0], result.heterogeneity(label)
+def definition(result: Record, label: str) -> str:
+    """What a model is, in words."""
+    model = _find(result, label)[0]
     horizons = sorted(set(model.horizons))
     when = f" at the horizons {in_words([f'{horizon:g}' for horizon in horizons])}" if len(horizons) > 1 else ""
-    text = (
-        f"The marginal structural model {label} is the best fit of “{model.formula}”, on the {model.link} scale, to "
+    return (
+        f"The marginal structural model “{label}” is the best fit of “{model.formula}”, on the {model.link} scale, to "
         f"the means of {len(set(model.policies))} policies{when}, weighted "
         f"{'equally' if len(set(model.weights)) == 1 else 'as given'}.{MEANINGS[model.link]}"
     )
+
+
+def note(result: Record, label: str) -> str:
+    """What a model is, and the test that the policies do not differ in it."""
+    text, test = definition(result, label), result.heterogeneity(label)
     if np.isnan(test.p_value):
         return text
-    return f"{text} Test that every coefficient but the intercept is 0: p = {test.p_value:.3g}."
+    return f"{text} Test that the terms which tell policies apart are all 0: p = {test.p_value:.3g}."
 
 
 def _find(result: Record, label: str) -> tuple[WorkingModel, tuple[Formula, ...]]:

@@ -21,7 +21,8 @@ def time_and_status(columns: Columns) -> Iterator[str]:
     """A missing outcome is blank or has one filler, whereas a censored row has a time of its own."""
     sample = columns.sample
     roles, follow_up = sample.roles.steps[-1], sample.steps[-1]
-    if len(sample.steps) > 1 or roles.observed is None or sample.outcome.kind != "continuous":
+    is_over_time = len(sample.steps) > 1 and not sample.roles.mediators
+    if is_over_time or roles.observed is None or sample.outcome.kind != "continuous":
         return
     unobserved = columns.table.column(roles.outcome, follow_up.rows[~follow_up.observed])
     times = unobserved.values[~np.isnan(unobserved.values)]

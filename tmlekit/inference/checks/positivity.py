@@ -50,6 +50,10 @@ def _arms(sample: Sample, plan: Plan, policy: int) -> Iterator[Arm]:
     following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
     levels = sample.treatment.levels
     for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
+        if assignment.crosses_worlds:  # any row's mediators may be needed, so its level must occur beside all of them
+            following = (
+                np.ones(len(following), dtype=bool) if sample.weights is None else sample.weights[follow_up.rows] > 0
+            )
         # A shifted dose has no followers to count: its support is judged by the density ratio.
         follows = follow_up.observed if levels is None else follow_up.observed & assignment.follows
         arms = [Arm(policy, step, following, follows, None)]
@@ -85,6 +89,8 @@ def _message(columns: Columns, plan: Plan, arm: Arm, region: Region) -> str | No
     share = weights[members[key] & inside].sum() / weights[members[key]].sum()
     where = " and ".join(_describe(columns, side, inside, arm.eligible, rows) for side in region.sides)
     who = "rows" if arm.step == 0 else f"rows that follow the policy up to step {sample.roles.number(arm.step)}"
+    if sample.roles.mediators:
+        who = "rows"
     what = "follows the policy" if arm.level is None else f"received the treatment {arm.level}"
     return (
         f"Positivity is in doubt for {plan.mean_label(key)}: {share:.1%} of {who} have {where}, and none of the "

@@ -11,10 +11,11 @@ import numpy as np
 
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
+from tmlekit.results import working_models
 from tmlekit.results.comparisons import compared_means, locate
 from tmlekit.results.follow_up import follow_up_notes, named_horizon
 from tmlekit.results.gaps import gap_notes, site_notes
-from tmlekit.results.mediation import mediation_notes
+from tmlekit.results.mediation import mediation_notes, natural_effect
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
 
@@ -147,6 +148,7 @@ def _design(result: Record) -> Iterator[str]:
         yield f"Rows were weighted by {roles.weights}."
     yield from follow_up_notes(sample)
     yield from mediation_notes(result)
+    yield from (working_models.definition(result, label) for label in result.inference.plan.working_models)
     yield from site_notes(result)
     yield from gap_notes(result)
 
@@ -161,6 +163,8 @@ def _estimand(result: Record, label: str) -> str:
     risks = {"mean": "risk", "ratio of means": "risk ratio", "difference in means": "risk difference"}
     among = plan.populations[plan.means[next(formula.means())].population].label
     kind = risks.get(kind, kind) if _is_risk(result) else kind
+    if (pair := compared_means(plan, formula)) is not None and (effect := natural_effect(plan, pair)):
+        kind = f"{effect} as {'an' if kind == 'odds ratio' else 'a'} {kind}"
     return f"the {kind}{f' among rows with {among}' * bool(among)} ({label})"
 
 
