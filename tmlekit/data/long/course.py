@@ -56,7 +56,7 @@ def course_to_the_end(timeline: Timeline, bounds: Floats, is_known: Mask, has_ou
 
 
 def refuse_empty_steps(course: Course, timeline: Timeline, bounds: Floats, long: LongRoles) -> None:
-    for step in (~course.observed.any(axis=0)).nonzero()[0]:
+    for step in np.flatnonzero(~course.observed.any(axis=0)):
         what = (
             "is followed through" if long.survival or step < len(bounds) - 2 else f"has a value of {long.outcome!r} in"
         )
@@ -97,7 +97,7 @@ def add_follow_up(people: People, long: LongRoles, course: Course) -> dict[str, 
                 roles[role] = add(name, np.where(is_gone, np.nan, np.logical_or.accumulate(happens, axis=1)))
     if course.left_between.any():
         attended = ~np.pad(is_gone[:, :-1], ((0, 0), (1, 0))) & ~course.left_between
-        roles["attended"] = add("attended", attended.astype(int), course.left_between.any(axis=0))
+        roles["attended"] = add("attended", attended.astype(int), np.asarray(course.left_between.any(axis=0)))
     if lost.any() or not long.survival:
         roles["observed"] = add("observed", (~is_gone).astype(int))
     return roles

@@ -85,4 +85,4 @@ class People:
         return [self.add(f"{name}_{step}", column.reindex(own).array) for step, own in enumerate(rows.T, first)]
 
     def _series(self, name: Name) -> "pd.Series[Any]":
-        return self.table.frame([name], self.table.rows)[name]
+        return self.table.frame([name], self.table.rows).iloc[:, 0]

@@ -39,7 +39,8 @@ class Records:
 
     def age(self, rows: Indices, times: Floats) -> Floats:
         """How long ago each of these rows was last known to hold; NaN where there is none."""
-        return np.round(np.maximum(times - np.append(self.timeline.until, np.nan)[rows], 0), DECIMALS)
+        ages: Floats = np.maximum(times - np.append(self.timeline.until, np.nan)[rows], 0)
+        return ages.round(DECIMALS)
 
     def changes(self, name: Name, start: float, end: float) -> int:
         """How often a column changes from one of a person's rows to the next, between two times and before the exit."""
