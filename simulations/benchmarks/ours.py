@@ -23,6 +23,7 @@ def fit(
     folds: Any = "auto",
     n_jobs: int = 1,
     policies: tuple[str, ...] = (),
+    multipliers: tuple[float, ...] = (),
     risks: bool = False,
     as_cleverly: bool = False,
     **shape: Any,
@@ -30,13 +31,15 @@ def fit(
     table, roles = tables.load(**shape)
     if policies:
         roles["estimands"] = {name: tk.Mean(POLICIES[name]) for name in policies}
+    if multipliers:
+        roles["estimands"] = {f"odds x {value}": tk.Incremental(value) for value in reversed(multipliers)}
     if as_cleverly and folds > 1:
         table["fold"], roles["fold_column"] = cleverly_folds(len(table), folds), "fold"
     chosen = estimator(learner, folds=folds, n_jobs=n_jobs)
 
     def call() -> Figures:
         result = chosen.fit(table, **roles)
-        first = result[policies[0] if policies else "ate"]
+        first = result[next(iter(result))]
         figures: Figures = {"estimate": first.estimate, "std_error": first.std_error}
         if risks:
             figures["risks"] = result.diagnostics.risks.set_index("model")["risk"][["outcome", "treatment"]].tolist()

@@ -42,7 +42,7 @@ class Job:
     @property
     def has_same_models(self) -> bool:
         # Over time, cleverly regresses on each policy's followers and we on everybody.
-        return self.peer in ("cleverly_fit", "cleverly_study", "numpy_study")
+        return self.peer in ("cleverly_fit", "cleverly_incremental", "cleverly_study", "numpy_study")
 
 
 RHC = {"rhc": None}
@@ -55,6 +55,12 @@ JOBS = {
     "replicate_bare": Job("A replicate without folds, for scale", "numpy_study", None, {"replicates": 500, "folds": 1}),
     "million": Job(
         "1,000,000 x 20, GLMs, 5 folds", "cleverly_fit", 4, {"rows": 10**6, "covariates": 20, "folds": 5}, {}, 0.5
+    ),
+    "incremental": Job(
+        "Five incremental means, 5,000 x 10, GLMs, 5 folds",
+        "cleverly_incremental",
+        4,
+        {"rows": 5000, "covariates": 10, "folds": 5, "multipliers": [0.25, 0.5, 1, 4, 2]},
     ),
     "rhc_glm": Job("RHC, GLMs, 10 folds", "cleverly_fit", 5, RHC | {"folds": 10}),
     "rhc_lightgbm": Job("RHC, `lightgbm`", "doubleml", 2, RHC, {"learner": "lightgbm", "risks": True}),

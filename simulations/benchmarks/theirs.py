@@ -15,7 +15,7 @@ from scipy.special import expit
 import tables
 
 
-def cleverly_estimator(solver: str, folds: int, table: pd.DataFrame) -> Any:
+def cleverly_estimator(solver: str, folds: int, table: pd.DataFrame, **question: Any) -> Any:
     """Unpenalised GLMs, from cleverly itself or from one of scikit-learn's solvers."""
     from cleverly import SplitPlan
     from cleverly.estimators import TMLE
@@ -31,8 +31,7 @@ def cleverly_estimator(solver: str, folds: int, table: pd.DataFrame) -> Any:
         treatment_learner=logistic,
         q_bounds=None if is_binary else (table["Y"].min(), table["Y"].max()),
         **({"n_folds": folds, "split_plan": plan} if plan else {"cross_fit": False}),
-        estimands=["ate"],
-        target_weights=True,
+        **(question or {"estimands": ["ate"], "target_weights": True}),
         simultaneous=False,
         random_state=0,
     )
@@ -42,6 +41,15 @@ def cleverly_fit(solver: str, folds: int, **shape: Any) -> Call:
     table, roles = tables.load(**shape)
     estimator = cleverly_estimator(solver, folds, table)
     return lambda: {"estimate": estimator.fit(table, **roles).single()["ate"].psi}
+
+
+def cleverly_incremental(solver: str, folds: int, multipliers: list[float], **shape: Any) -> Call:
+    """The estimate is the mean under the last multiplier."""
+    from cleverly.interventions import Incremental
+
+    table, roles = tables.load(**shape)
+    estimator = cleverly_estimator(solver, folds, table, incremental=[Incremental(delta) for delta in multipliers])
+    return lambda: {"estimate": estimator.fit(table, **roles).single()[f"ey_ipsi[odds x{multipliers[-1]:g}]"].psi}
 
 
 def cleverly_study(solver: str, replicates: int, folds: int, size: int = 500) -> Call:

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import tmlekit as tk
 import tmlekit_simulations as sim
-from tables import ROLES, Recorder, confounded, glms, saturated, t40, visits
+from tables import REFERENCE, ROLES, Recorder, confounded, glms, saturated, t40, visits
 from tmlekit import testing
 from tmlekit.testing.estimands import discrete_table
 
@@ -145,3 +145,13 @@ def test_equations_give_the_truth_of_what_the_propensity_defines():
     expected = {"ato": (0.09 + 3 * 0.25) / 0.34, "tripled": (0.25 + 3 * 0.75) / 2}
     for label, truth in expected.items():
         assert scenario.truth[label] == pytest.approx(truth, abs=4 * scenario.truth_mcse[label])
+
+
+def test_incremental_means_agree_with_cleverly():
+    """Its values come from reference/cleverly_values.py. It also targets the propensity, where we add that term."""
+    theirs = pd.DataFrame([(0.39883056, 0.01943620), (0.45599798, 0.01835627), (0.47849205, 0.02114653)])
+    roles = {"outcome": "event", "treatment": "a", "covariates": ["w1", "w2", "w3", "region"]}
+    result = glms().fit(pd.read_csv(REFERENCE / "point.csv"), **roles, estimands={"m": tk.Incremental([0.25, 2, 5])})
+    ours = result.curve("m")
+    assert ours["estimate"].to_numpy() == pytest.approx(theirs[0], abs=0.1 * theirs[1].min())
+    assert ours["std_error"].to_numpy() == pytest.approx(theirs[1], rel=0.02)
