@@ -136,8 +136,12 @@ def test_warnings():
     table = SCENARIO.draw(400)
     noise = GLM.fit(table.assign(y=np.random.default_rng(0).normal(size=400)), **DRAWN, estimands=["share_mediated"])
     assert any("share_mediated divides by an effect" in text for text in noise.warnings)
+    flat = GLM.replace(propensity_learner="mean").fit(table, **DRAWN)
+    assert any("the same chance, whatever its mediators" in text for text in flat.warnings)
     apart = GLM.fit(table.assign(m1=table.m1 + 8 * table.a), **DRAWN)
     assert any("Positivity is in doubt for mean[1, mediators under 0]" in text for text in apart.warnings)
+    untreated_only = GLM.fit(table.assign(m2=table.m2 * (1 - table.a)), **DRAWN)
+    assert any("of rows have m2 = 1, and none of the" in text for text in untreated_only.warnings)
 
 
 @pytest.mark.parametrize(

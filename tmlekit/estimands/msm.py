@@ -103,6 +103,8 @@ class MSM:
         means = tuple(planner.at(endpoint).formula(policy) for policy in policies for endpoint in endpoints)
         if self.link != "identity" and any(mean.is_contrast for mean in means):
             raise OptionError(f"A model on the {self.link} scale is for means, not for differences or ratios of them.")
+        if self.link == "logit" and any(mean.operation != "mean" for mean in means):
+            raise OptionError("A model on the logit scale is for risks. For a mean time, use link='log' or 'identity'.")
         # A term of the horizon alone says nothing of the treatment, so it is not tested.
         compares = np.ptp(terms.reshape(len(policies), len(horizons), -1), axis=0).any(axis=0)
         return Family(
@@ -124,7 +126,11 @@ class MSM:
     def _labelled(self) -> tuple[list[str], list[Any]]:
         """Each policy's label, with a number where several share it, and the policies."""
         policies = list(self.policies.values() if isinstance(self.policies, Mapping) else self.policies)
-        names = [str(policy) for policy in self.policies]
+        names = [str(key) for key in self.policies]
+        if not isinstance(self.policies, Mapping):  # an estimand has no name of its own
+            names = [
+                name if hasattr(policy, "assign") else "estimand" for name, policy in zip(names, policies, strict=True)
+            ]
         counts = Counter(names)
         return [name if counts[name] == 1 else f"{name} {at}" for at, name in enumerate(names, start=1)], policies
 

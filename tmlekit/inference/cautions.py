@@ -11,6 +11,7 @@ from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track, effective_size
 from tmlekit.inference.estimates import Inference, Targeted
 from tmlekit.inference.follow_up import follow_up_problems
+from tmlekit.inference.mediators import ignored_mediators
 from tmlekit.inference.positivity import positivity_problems
 from tmlekit.inference.quotients import unstable_quotients
 from tmlekit.inference.units import Units
@@ -39,6 +40,7 @@ def cautions(
         messages += _targeting(sample, repeat, submodel)
     messages += _without_gradient(sample, inference)
     messages += unstable_quotients(sample, inference)
+    messages += ignored_mediators(nuisance.fits[0])
     for name, count in sample.gaps:
         if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
             messages.append(f"{count:,} rows have a gap in {name!r}, so they belong to none of its subgroups.")

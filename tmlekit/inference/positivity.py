@@ -42,7 +42,7 @@ def _small_chances(fit: Fit, track: Track) -> Iterator[str]:
 def _ways_out(fit: Fit) -> str:
     """The estimands that need no overlap, if the design allows them."""
     sample = fit.sample
-    if len(sample.treatment.levels or ()) != 2 or fit.plan.depends_on_propensity:
+    if len(sample.treatment.levels or ()) != 2 or fit.plan.depends_on_propensity or sample.roles.mediators:
         return ""
     if len(sample.roles.treatments) > 1:
         return " A change in the odds of treatment, tk.Incremental, needs no overlap."
