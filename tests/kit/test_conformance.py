@@ -160,7 +160,18 @@ def without_strata():
     return SimpleNamespace(honours_strata=True, estimate=variance(before=lambda t: replace(t, strata=None)).estimate)
 
 
+def imputer(before=lambda task: task, after=lambda draws, task: draws):
+    """The default imputer, with one thing done to its task or to its draws."""
+    chained = tk.resolve("imputer", "chained")
+    return SimpleNamespace(impute=lambda task: after(chained.impute(before(task)), task))
+
+
 BROKEN = [
+    ("imputer", "fills_only_the_gaps", imputer(after=lambda draws, task: [{"x": d["x"].round()} for d in draws])),
+    ("imputer", "follows_its_seed", imputer(lambda task: replace(task, seed=0))),
+    ("imputer", "draws_and_does_not_predict", imputer(after=lambda draws, task: draws[:1] * task.count)),
+    ("imputer", "uses_the_outcome", imputer(lambda task: replace(task, columns=task.columns[:-1]))),
+    ("imputer", "honours_weights", imputer(lambda task: replace(task, weights=None))),
     ("method", "finds_a_known_effect", method(lambda mean: replace(mean, value=2 * mean.value))),
     ("method", "influence_has_the_right_size", method(lambda mean: replace(mean, influence=mean.influence / 1000))),
     ("method", "follows_the_scale", method(lambda mean: replace(mean, value=np.clip(mean.value, -5, 5)))),

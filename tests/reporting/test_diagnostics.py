@@ -162,7 +162,7 @@ def test_plots_show_the_numbers_of_the_tables(fitted):
         ("bare", lambda r: r.diagnostics.plot_balance(), "no covariates"),
         ("arms", lambda r: r.diagnostics.plot_learners(), "No model is a stack"),
         ("arms", lambda r: r.diagnostics.plot_calibration("outcom"), "Did you mean 'outcome'"),
-        ("arms", lambda r: r.diagnostics.for_repeat(1), "no repeat 1"),
+        ("arms", lambda r: r.diagnostics.for_repeat(99), "no repeat 99"),
         ("arms", lambda r: r.plot_curves(), "survival"),
         ("binary", lambda r: r.plot_forest(["ate", "rr"]), "log scale"),
         ("survival", lambda r: r.diagnostics.plot_weights(step=3), "1 to 2"),
