@@ -57,7 +57,7 @@ class Effects:
     @cached_property
     def held_out(self) -> Floats:
         """An effect for each row of the table, in its order, from models that were fitted to other rows."""
-        return np.asarray(np.mean([stage.predicted.effects for stage in self.stages], axis=0))
+        return self._possible(np.mean([stage.predicted.effects for stage in self.stages], axis=0))
 
     @property
     def learners(self) -> pd.DataFrame:
@@ -84,7 +84,7 @@ class Effects:
             for rows in np.array_split(table.rows, 1 + len(table.rows) // BATCH_ROWS):
                 batch = features.take(rows)
                 effects[rows] += np.mean([stage.model.predict(fold, batch) for fold in folds], axis=0)
-        return effects / len(self.stages)
+        return self._possible(effects / len(self.stages))
 
     def calibration(self) -> Calibration:
         """Test whether rows with larger held-out effects really have larger effects.
@@ -143,6 +143,12 @@ class Effects:
     def __repr__(self) -> str:
         return f"{self.result!r}\n\n{variation.effects_summary(self)}"
 
+    def _possible(self, effects: Floats) -> Floats:
+        """No effect can exceed the outcome's known range, as a straight line's can."""
+        outcome = self.result.nuisance.sample.outcome
+        span = outcome.bounds[1] - outcome.bounds[0]
+        return effects.clip(-span, span) if outcome.bounds_are_known else effects
+
     @property
     def _predicted(self) -> list[Predicted]:
         return [stage.predicted for stage in self.stages]
@@ -162,8 +168,8 @@ class EveryArm:
         sample = planner.sample
         if len(sample.steps) > 1 or sample.roles.survival or sample.treatment.levels is None:
             raise OptionError(
-                "Conditional effects need one treatment with levels, and one outcome that is not a time to an event. "
-                "tk.Projection and tk.Subgroups also describe effects on survival, of doses, and over time."
+                "Conditional effects need one treatment with levels, no mediators, and one outcome that is not a time "
+                "to an event. tk.Projection and tk.Subgroups describe how any effect varies."
             )
         calibration.every_arm(planner)
         position_of(sample, self.level)

@@ -100,6 +100,11 @@ def test_a_constant_prediction_has_nothing_to_calibrate():
     assert "found no variation" in repr(effects)
 
 
+def test_a_risk_difference_stays_within_its_bounds():
+    data = varying(slope=3).assign(y=lambda d: d.y > 0)
+    assert list(fit(data).predict(data.head(2).assign(w=[-50, 50]))) == [-1, 1]
+
+
 def test_no_row_is_predicted_from_its_own_cluster():
     data, learner = varying().assign(ward=lambda d: d.index // 10), Recorder()
     fit(data, learner=learner, cluster="ward")
@@ -176,6 +181,7 @@ def test_new_rows_that_cannot_be_encoded(linear, change, message):
     ("options", "message"),
     [
         ({"estimator": glms()}, "`folds` must be above 1"),
+        ({"mediators": ["time"]}, "no mediators"),
         ({"level": 0}, "cannot be the reference"),
         ({"treatment": "effect"}, "one treatment with levels"),
         ({"outcome": tk.TimeToEvent("time", "status", horizons=[1])}, "not a time to an event"),

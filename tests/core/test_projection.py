@@ -77,7 +77,7 @@ def test_units_change_only_the_coefficient_s_units(scale, shift):
     moved = project(data.assign(age=(data.age + shift) * scale), "age + sex", estimator=estimator)
     assert not moved.warnings
     assert moved["it[age]"].estimate * scale == pytest.approx(plain["it[age]"].estimate, rel=1e-5)
-    assert moved.heterogeneity("it").statistic == pytest.approx(plain.heterogeneity("it").statistic, rel=1e-2)
+    assert moved.heterogeneity("it").statistic == pytest.approx(plain.heterogeneity("it").statistic, rel=1e-4)
 
 
 def test_a_spline_s_band_holds_the_truth_and_survives_saving(tmp_path):
@@ -95,6 +95,28 @@ def test_a_spline_s_band_holds_the_truth_and_survives_saving(tmp_path):
     assert len(loaded.plot_projection().collections) == 2
     assert [label.get_text() for label in loaded.plot_projection("it", "sex").get_xticklabels()] == ["F", "M"]
     assert "every coefficient of it but the intercept" in repr(loaded)
+
+
+@pytest.mark.parametrize("cluster", [None, "ward"])
+def test_the_default_variance_of_a_spline_is_the_jackknife_s(cluster):
+    """Few controls have a large x, so plain influence values are far too small there."""
+    data = people(400).assign(ward=lambda d: d.index // 4, y=lambda d: d.y - d.a * 0.1 * (d.age - 60))
+    estimator = glms(link="identity", propensity_bound=0, variance={"name": "finite_sample", "remainder": 0})
+    result = project(data, "cr(x, df=3, constraints='center')", estimator=estimator, cluster=cluster)
+    tracks = result.inference.repeats[0].tracks[:2]
+    terms, units = tracks[0].basis, data.ward if cluster else data.index
+
+    def coefficients(kept):
+        weights = [(t.stages[0].clever * t.stages[0].followed)[0] * kept for t in tracks]
+        treated, control = (
+            np.linalg.solve((terms.T * w) @ terms, terms.T @ (w * (data.y - t.initial[0][0])))
+            for t, w in zip(tracks, weights, strict=True)
+        )
+        return treated - control
+
+    left_out = np.array([coefficients(np.asarray(units != unit)) for unit in np.unique(units)])
+    jackknife = np.sqrt((len(left_out) - 1) * left_out.var(axis=0))
+    np.testing.assert_allclose(result.to_frame().std_error, jackknife, rtol=0.05)
 
 
 def test_gaps_are_imputed_with_the_same_knots_or_counted():

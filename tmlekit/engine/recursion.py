@@ -34,7 +34,9 @@ class MeanEstimate:
 Update = Callable[[Sequence[Track], int, Sequence[Floats]], tuple[Sequence[Floats], Root | None]]
 
 
-def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanEstimate]:
+def recurse(
+    tracks: Sequence[Track], update: Update | None = None, *, adds_residuals: bool = False
+) -> list[MeanEstimate]:
     """Go back from the endpoint to the first step, letting a method update the predictions at each.
 
     The target Y_t of a step is the outcome where that is settled, and elsewhere the next step's updated prediction
@@ -50,6 +52,8 @@ def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanE
     update
         ``update(tracks, step, targets)`` returns each track's new predictions, and a ``Root`` or None. Without it,
         this is G-computation.
+    adds_residuals
+        Add the mean of the weighted residuals, H_t (Y_t - Q_t), to the estimate, as AIPW does.
 
     Returns
     -------
@@ -70,7 +74,7 @@ def recurse(tracks: Sequence[Track], update: Update | None = None) -> list[MeanE
         if root is not None:
             roots.insert(0, root)
     by_track = zip(tracks, zip(*predictions, strict=True), zip(*targets, strict=True), strict=True)
-    return [_estimate(track, own, compared, tuple(roots)) for track, own, compared in by_track]
+    return [_estimate(track, own, compared, tuple(roots), adds_residuals) for track, own, compared in by_track]
 
 
 def _target(track: Track, step: int, later: Floats | None) -> Floats:
@@ -83,13 +87,19 @@ def _target(track: Track, step: int, later: Floats | None) -> Floats:
 
 
 def _estimate(
-    track: Track, predictions: tuple[Floats, ...], targets: tuple[Floats, ...], roots: tuple[Root, ...]
+    track: Track,
+    predictions: tuple[Floats, ...],
+    targets: tuple[Floats, ...],
+    roots: tuple[Root, ...],
+    adds_residuals: bool,
 ) -> MeanEstimate:
     residuals = np.zeros(len(track.weights))
     for stage, predicted, target in zip(track.stages, predictions, targets, strict=True):
         errors = target[stage.followers] - stage.of_followers(predicted)
         residuals[stage.follow_up.rows[stage.followers]] += stage.of_followers(stage.clever) * errors
-    value, influence = track.average(track.stages[0].assignment.pseudo_outcome(predictions[0]))
+    value, influence = track.average(
+        track.stages[0].assignment.pseudo_outcome(predictions[0]), residuals if adds_residuals else 0.0
+    )
     influence += track.loadings * residuals
     return MeanEstimate(value, influence, predictions, targets, roots, track)
 

@@ -103,19 +103,23 @@ class Track:
     term: int = 0
     """Which coefficient."""
 
-    def average(self, values: Floats) -> tuple[float, Floats]:
+    def average(self, values: Floats, corrections: Floats | float = 0.0) -> tuple[float, Floats]:
         """The population's mean of some values, or their projection's coefficient; and its influence values.
 
         Parameters
         ----------
         values
             Shape (rows,).
+        corrections
+            Shape (rows,): added to the values, once those are weighted by the population. The influence values are
+            centred on the corrected estimate, but do not include the corrections themselves.
         """
+        totals = self.weights * (self.population * values + corrections)
         shares = self.weights * self.population
         if self.basis is None:
-            mean = float(shares @ values) / len(values)
+            mean = float(totals.mean())
             return mean, shares * (values - mean)
-        coefficients = self._least_squares @ (shares * values) / len(values)
+        coefficients = self._least_squares @ totals / len(values)
         return float(coefficients[self.term]), self.loadings * self.population * (values - self.basis @ coefficients)
 
     @property

@@ -61,9 +61,12 @@ class Projection:
         basis = np.zeros((planner.sample.size, len(names)), order="F")
         basis[is_known] = terms.matrix(_features(variables, values[:, is_known]))
         if (redundant := first_redundant(basis[planner.members])) is not None:
+            remedy = "Leave one of them out."
+            if "cr(" in names[redundant]:
+                remedy = "A natural spline holds the intercept, unless it is cr(..., constraints='center')."
             raise DataError(
                 f"In the projection on {self.formula!r}, the term {names[redundant]} is constant, or follows from "
-                f"the terms before it{' within a subgroup' if planner.conditions else ''}. Leave one of them out."
+                f"the terms before it{' within a subgroup' if planner.conditions else ''}. {remedy}"
             )
 
         by_term = {}

@@ -1,6 +1,5 @@
 """The estimators that TMLE is usually compared with."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -26,12 +25,7 @@ class AIPW(tk.Options):
     description: ClassVar[str] = "augmented inverse probability weighting (AIPW)"
 
     def estimate(self, task: tk.MethodTask) -> list[tk.MeanEstimate]:
-        estimates = []
-        for track, mean in zip(task.tracks, GComputation().estimate(task), strict=True):
-            correction = float(mean.influence.mean())
-            centred = mean.influence - correction * track.weights * track.population
-            estimates.append(replace(mean, value=mean.value + correction, influence=centred))
-        return estimates
+        return [tk.recurse([track], adds_residuals=True)[0] for track in task.tracks]
 
 
 class IPW(tk.Options):

@@ -10,6 +10,7 @@ import tmlekit as tk
 
 MOST_LEVERAGE = 0.5
 FEWEST_FREEDOM = 6
+LEVERAGE_POWERS = 4  # of the series for 1 / (1 - h), which then cannot exceed 5
 TINY = 1e-300
 
 
@@ -43,7 +44,7 @@ class FiniteSample(tk.Options):
         influence = np.array([mean.influence for mean in task.means])  # (means, rows)
         expected = np.zeros((len(influence), units.count))  # each unit's expected part in each mean's variance
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
-            for step in _steps(track, mean, units):
+            for step in (_steps if track.basis is None else _projection_steps)(track, mean, units):
                 expected[index, units.of_row[step.rows]] += step.expected_squares
                 if mean.roots:  # only targeting rescales the weights and shrinks the residuals
                     influence[index, step.rows] += step.correction
@@ -70,12 +71,11 @@ class Step(NamedTuple):
 
 
 def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[Step]:
-    loadings = track.loadings
     # If the models were right, the followers' weights would add up to that of everybody still at risk.
-    at_risk = float(np.abs(loadings) @ track.population)
+    at_risk = float(np.abs(track.weights) @ track.population)
     for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
         rows = stage.follow_up.rows[stage.followers]
-        weights = loadings[rows] * stage.of_followers(stage.clever)
+        weights = track.weights[rows] * stage.of_followers(stage.clever)
         if (total := np.abs(weights).sum()) == 0:
             return
         shares = np.abs(weights) / total
@@ -86,6 +86,33 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[
         # Rows of one cluster all carry the same expected square, which is added once.
         yield Step(rows, residuals * (scale - total), spread * leverage**2)
         at_risk *= float(shares @ stage.follow_up.continues[stage.followers])
+
+
+def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[Step]:
+    """The same for a coefficient. Targeting is then a weighted regression of the followers' residuals on the terms V.
+
+    So a residual counts by the followers' own G = sum(H V V'), which is far from the population's where an arm has
+    few rows. And the leverage of a row or cluster is a matrix, G^-1 times its part of G.
+    """
+    assert track.basis is not None
+    terms, triangle = np.linalg.qr(track.basis)  # orthogonal terms keep G well scaled
+    wanted = np.linalg.inv(triangle)[track.term] * len(terms)
+    for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=False):
+        rows, clever = stage.follow_up.rows[stage.followers], stage.of_followers(stage.clever)
+        own, weights = terms[rows], track.weights[rows] * clever
+        if not weights.any():
+            return
+        solved = own @ np.linalg.pinv((own.T * weights) @ own, hermitian=True)
+        loadings = first = solved @ wanted
+        for _ in range(LEVERAGE_POWERS):
+            totals = np.array([units.total_beside(rows, column) for column in own.T * (weights * loadings)])
+            loadings = first + np.vecdot(solved, totals.T)
+        errors = target[stage.followers] - stage.of_followers(predicted)
+        correction = (weights * loadings * (1 - 1 / units.count) - track.loadings[rows] * clever) * errors
+        sizes = np.abs(weights * first)
+        variance = np.sum((sizes * errors) ** 2) / (sizes @ sizes + TINY)
+        yield Step(rows, correction, variance * units.total_beside(rows, sizes) ** 2)
+        wanted = own.T @ (weights * first * stage.follow_up.continues[stage.followers])
 
 
 def _is_unadjusted(track: tk.Track) -> bool:

@@ -36,6 +36,7 @@ DESIGNS = [
 ]
 ESTIMANDS = {
     "slope": tk.Projection("w1 + w4"),
+    "spline": tk.Projection("bs(w1, df=4)"),
     "groups": tk.Subgroups("w1", cuts=[-0.5, 0.5]),
     "rule": tk.Learned(),
     "capped": tk.Learned(max_share=CAP),
@@ -88,8 +89,13 @@ def replicate(design: Problem, truth: dict[str, float], rng: np.random.Generator
     covered = (found["ci_lower"] <= true) & (true <= found["ci_upper"])
     yield from ((f"covers: fifth {group}", covered[group]) for group in (1, 3, 5))
 
+    if np.ptp(data["effect"]) < 1e-9:  # then the best spline is known, wherever its knots are
+        band = result.projection("spline", simultaneous=True)
+        yield "covers: band", band["ci_lower"].max() <= truth["ate"] <= band["ci_upper"].min()
+
     yield "rejects: calibration", effects.calibration().p_value < 0.05
     yield "rejects: projection", result.heterogeneity("slope").p_value < 0.05
+    yield "rejects: spline", result.heterogeneity("spline").p_value < 0.05
     yield "rejects: subgroups", result.heterogeneity("groups").p_value < 0.05
     yield "claims: rule beats treating all", result["gain"].ci[0] > 0
     yield "claims: tree beats treating all", result["gain of tree"].ci[0] > 0
@@ -114,7 +120,7 @@ def main(names: tuple[str, ...], replicates: int, results: Path) -> None:
             with path.open("a") as file:
                 print(json.dumps(row), file=file)
         shares[design.name] = pd.read_json(path, lines=True).head(replicates).mean().map("{:.1%}".format)
-    print(tk.format_table(pd.DataFrame(shares).rename_axis("Share of tables").reset_index(), "markdown"))
+    print(tk.format_table(pd.DataFrame(shares).fillna("").rename_axis("Share of tables").reset_index(), "markdown"))
 
 
 if __name__ == "__main__":

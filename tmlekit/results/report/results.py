@@ -33,7 +33,7 @@ from tmlekit.results.report.layout import (
     worded_table,
 )
 from tmlekit.results.sensitivity import Sensitivity
-from tmlekit.results.summary import cells, component_name, heading, notes, size_note, subgroup_notes
+from tmlekit.results.summary import cells, component_name, heading, notes, projection_note, size_note, subgroup_notes
 
 MOST_FINDINGS = 6
 
@@ -58,10 +58,14 @@ def report(
     }
     # Contrasts come first: they are what the study is about.
     labels = sorted(result, key=lambda label: locate(result, label)[1].formula.null_value is None)
+    # A projection's coefficients mean little one by one, so its test stands for them.
+    projections = result.inference.plan.projections
+    findings = [prose.finding(result, label) for label in labels if locate(result, label)[1].family not in projections]
+    findings = [*findings[:MOST_FINDINGS], *(projection_note(result, label) for label in projections)]
     return html_page(
         title or prose.title(result),
         html_paragraph(heading(result), "note"),
-        *(html_paragraph(prose.finding(result, label), "lead") for label in labels[:MOST_FINDINGS]),
+        *(html_paragraph(finding, "lead") for finding in findings),
         *_warnings(result),
         html_paragraph(prose.assumptions(result), "note"),
         *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
