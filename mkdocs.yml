@@ -44,6 +44,9 @@ nav:
       - rhc.md
   - Simulation:
       - simulation.md
+      - stores.md
+      - sample-size.md
+      - rehearsal.md
       - double-robustness.md
       - studies.md
   - Extending:

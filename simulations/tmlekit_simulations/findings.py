@@ -87,8 +87,9 @@ class Findings:
         rows = self.replicates[self.replicates[["error", "warning"]].notna().any(axis=1)]
         found = rows[[*NAMES, "replicate", "error", "warning"]].melt([*NAMES, "replicate"], None, "kind", "message")
         found = found.dropna().drop_duplicates()
-        # Messages that differ only in their numbers are of one kind.
-        found["pattern"] = found["message"].str.replace(r"-?\d[\d.e-]*", "", regex=True)
+        found["message"] = found["message"].astype(str).str.split(r"\n(?=\w+Warning: )", regex=True)
+        found = found.explode("message").astype({"message": str})
+        found["pattern"] = without_numbers(found["message"])
         groups = found.groupby([*NAMES, "kind", "pattern"], sort=False, as_index=False)
         table = groups.agg(count=("replicate", "nunique"), first=("replicate", "first"), message=("message", "first"))
         return table.drop(columns="pattern")
@@ -131,3 +132,8 @@ class Findings:
                 found = rows[rows["error"].isna()].groupby(KEYS)[name].agg(["mean", "sem"])
                 table = table.join(found.set_axis([f"mean_{name}", f"mean_{name}_mcse"], axis=1), on=KEYS)
         return table
+
+
+def without_numbers(messages: pd.Series[str]) -> pd.Series[str]:
+    """Messages that differ only in their numbers are of one kind."""
+    return messages.str.replace(r"-?\d[\d.,e-]*", "", regex=True)

@@ -11,15 +11,29 @@ import pandas as pd
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import ScaledTranslation
 
 import tmlekit as tk
+from tmlekit_simulations.drawing import (
+    add_legend,
+    bias_label,
+    bias_lines,
+    dodge,
+    estimator_label,
+    family_names,
+    legend_entries,
+    line_style,
+    measure_label,
+    new_axes,
+    question_title,
+    select,
+    short_label,
+    value_label,
+)
 from tmlekit_simulations.estimators import CELLS
 from tmlekit_simulations.findings import Findings
 from tmlekit_simulations.measures import on_working_scale
-from tmlekit_simulations.tables import TITLES, check_measures, without_cells
+from tmlekit_simulations.tables import check_measures, without_cells
 
-MARKERS = "osD^v"
 MOST_ZIP_LINES = 400
 
 
@@ -44,9 +58,9 @@ class Plots:
         matplotlib.axes.Axes
             The axes.
         """
-        rows, ax = _select(self.runs.performance(), scenario=scenario, estimand=estimand), ax or new_axes()
-        _legend(ax, _bias_lines(ax, rows, rows["estimator"]))
-        ax.set(title=_title(rows), xlabel="Sample size", ylabel=_bias_label(rows))
+        rows, ax = select(self.runs.performance(), scenario=scenario, estimand=estimand), ax or new_axes()
+        add_legend(ax, bias_lines(ax, rows, rows["estimator"]))
+        ax.set(title=question_title(rows), xlabel="Sample size", ylabel=bias_label(rows))
         return ax
 
     def coverage(self, scenario: str | None = None, estimand: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -64,20 +78,22 @@ class Plots:
         matplotlib.axes.Axes
             The axes.
         """
-        rows = _select(self.runs.performance(), scenario=scenario, estimand=estimand).dropna(subset="coverage")
+        rows = select(self.runs.performance(), scenario=scenario, estimand=estimand).dropna(subset="coverage")
         names, sizes = list(rows["estimator"].unique()), sorted(rows["size"].unique())
         ax, handles = ax or new_axes(height=1.5 + 0.35 * len(names)), {}
         for index, size in enumerate(sizes):
             own = rows[rows["size"] == size]
-            heights = own["estimator"].map(names.index) + _dodge(index, len(sizes), 0.6)
+            heights = own["estimator"].map(names.index) + dodge(index, len(sizes), 0.6)
             reach = 1.96 * own["coverage_mcse"]
-            handles[f"n = {size}"] = ax.errorbar(own["coverage"], heights, xerr=reach, linestyle="", **_style(index))
+            handles[f"n = {size}"] = ax.errorbar(
+                own["coverage"], heights, xerr=reach, linestyle="", **line_style(index)
+            )
         for level in {self._level(name) for name in names}:
             ax.axvline(level, color="0.4", linewidth=0.8)
-        ax.set_yticks(range(len(names)), [_text(name).replace(" (outcome", "\n(outcome") for name in names], fontsize=8)
+        ax.set_yticks(range(len(names)), [estimator_label(name, "\n") for name in names], fontsize=8)
         ax.set(xlabel="Coverage", ylim=(max(len(names), 1) - 0.5, -0.5))
-        ax.set_title(_title(rows) if names else "No estimator gives intervals")
-        _legend(ax, handles)
+        ax.set_title(question_title(rows) if names else "No estimator gives intervals", loc="right")
+        add_legend(ax, handles)
         return ax
 
     def zip(
@@ -108,7 +124,7 @@ class Plots:
         given = self.runs.replicates.dropna(subset=["ci_lower", "ci_upper"])
         if given.empty:
             raise tk.OptionError("No estimator of the study gave an interval, so there is no zip plot.")
-        rows = _select(
+        rows = select(
             given[given["error"].isna()], scenario=scenario, estimand=estimand, estimator=estimator, size=size
         )
         rows, ax = on_working_scale(rows), ax or new_axes()
@@ -128,8 +144,9 @@ class Plots:
             xlabel="Interval (log scale)" if first["log_scale"] else "Interval",
             ylabel="Centile of |error| / half-width",
         )
-        ax.set_title(f"{_title(rows)}, n = {first['size']}\n{_text(first['estimator'])}")
-        _legend(ax, handles)
+        label = estimator_label(first["estimator"], "\n")
+        ax.set_title(f"{question_title(rows)}, n = {first['size']}\n{label}", fontsize="medium")
+        add_legend(ax, handles)
         return ax
 
     def double_robustness(
@@ -152,7 +169,7 @@ class Plots:
         table = self.runs.performance()
         if "outcome_model" not in table:
             raise tk.OptionError("No estimator was given right and wrong models. Make them with model_grid().")
-        rows = _select(table.dropna(subset="outcome_model"), scenario=scenario, estimand=estimand)
+        rows = select(table.dropna(subset="outcome_model"), scenario=scenario, estimand=estimand)
         labels = without_cells(rows)
         names = pd.Series(pd.Categorical(labels, list(dict.fromkeys(labels))), rows.index)
         figure = figure or pyplot.figure(figsize=(7, 5), layout="constrained")
@@ -160,12 +177,12 @@ class Plots:
         for index, (outcome, propensity) in enumerate(CELLS):
             ax = figure.add_subplot(2, 2, index + 1, sharey=figure.axes[0] if index else None)
             inside = (rows["outcome_model"] == outcome) & (rows["propensity_model"] == propensity)
-            handles |= _bias_lines(ax, rows[inside], names[inside])
+            handles |= bias_lines(ax, rows[inside], names[inside])
             ax.set_title(f"Outcome {outcome}, propensity {propensity}", fontsize="small")
             ax.set_xlabel("Sample size" if index > 1 else "")
-        figure.legend(**_entries(handles) | {"loc": "outside lower center"})
-        figure.suptitle(_title(rows))
-        figure.supylabel(_bias_label(rows), fontsize="medium")
+        figure.legend(**legend_entries(handles) | {"loc": "outside lower center"})
+        figure.suptitle(question_title(rows))
+        figure.supylabel(bias_label(rows), fontsize="medium")
         return figure
 
     def against(
@@ -203,22 +220,25 @@ class Plots:
         for name in (parameter, *where):
             if name not in [*known, "scenario"]:
                 raise tk.OptionError(f"The scenarios have no parameter {name!r}. {tk.did_you_mean(name, known)}")
-        rows = _select(rows.dropna(subset=parameter), estimand=estimand, **where)
+        rows = select(rows.dropna(subset=parameter), estimand=estimand, **where)
         held = [name for name in known if name != parameter and rows[name].notna().any()]
         # The first row that is left settles the other parameters, and the family of scenarios.
-        keys = rows[held].astype(str).fillna("").assign(family=_families(rows))
+        keys = rows[held].astype(str).fillna("").assign(family=family_names(rows))
         rows = rows[(keys == keys.iloc[0]).all(axis=1)]
         ax, handles, is_numeric = ax or new_axes(), {}, rows[parameter].dtype.kind in "if"
         for index, (label, own) in enumerate(rows.groupby("estimator", sort=False)):
             own = own.sort_values(parameter) if is_numeric else own
-            places = own[parameter] if is_numeric else own[parameter].astype(str).map(_text)
-            handles[str(label)] = ax.errorbar(places, own[measure], 1.96 * own[f"{measure}_mcse"], **_style(index))
+            places = own[parameter] if is_numeric else own[parameter].astype(str).map(short_label)
+            handles[str(label)] = ax.errorbar(places, own[measure], 1.96 * own[f"{measure}_mcse"], **line_style(index))
         self._ideal(ax, measure, rows)
         first = rows.iloc[0]
-        fixed = ", ".join(f"{name} = {_value(first[name])}" for name in held if pd.notna(first[name]))
-        ax.set(xlabel=_text(parameter), ylabel=_measure_label(measure, rows))
-        ax.set_title(_text(f"{_families(rows).iloc[0]}: {first['estimand']}") + (f"\n{_text(fixed)}" if fixed else ""))
-        _legend(ax, handles)
+        fixed = ", ".join(f"{name} = {value_label(first[name])}" for name in held if pd.notna(first[name]))
+        ax.set(xlabel=short_label(parameter), ylabel=measure_label(measure, rows))
+        ax.set_title(
+            short_label(f"{family_names(rows).iloc[0]}: {first['estimand']}")
+            + (f"\n{short_label(fixed)}" if fixed else "")
+        )
+        add_legend(ax, handles)
         return ax
 
     def nested_loop(self, measure: str = "bias", *, estimand: str | None = None, ax: Axes | None = None) -> Axes:
@@ -241,10 +261,10 @@ class Plots:
             The axes.
         """
         check_measures([measure])
-        rows = _select(self.runs.performance(), estimand=estimand)
+        rows = select(self.runs.performance(), estimand=estimand)
         cells = rows.drop_duplicates(["scenario", "size"]).set_index(["scenario", "size"], drop=False)
         factors = cells[[*self.runs.parameters, "size"]].copy()
-        factors.insert(0, "scenario", _families(cells))
+        factors.insert(0, "scenario", family_names(cells))
         factors = factors.loc[:, factors.nunique(dropna=False) > 1]
         # Numbers run upwards, and anything else in the order given.
         coded = {name: pd.factorize(column, column.dtype.kind in "if", False) for name, column in factors.items()}
@@ -259,13 +279,13 @@ class Plots:
         for depth, (factor, (codes, levels)) in enumerate(coded.items(), start=1):
             floor = low - depth * band
             ax.stairs(floor + 0.4 * band * codes[order] / codes.max(), edges, baseline=None, color="0.5", linewidth=0.9)
-            label = tk.plot_label(f"{factor}: {', '.join(map(_value, levels))}", 90)
+            label = tk.plot_label(f"{factor}: {', '.join(map(value_label, levels))}", 90)
             ax.text(0.01 * len(cells), floor + 0.5 * band, label, fontsize=8, color="0.3")
         ax.set_yticks(ticks[(low <= ticks) & (ticks <= high)])
         ax.set(xticks=[], xlim=(0, len(cells)), ylim=(low - (len(coded) + 0.15) * band, high))
-        ax.set(title=_text(rows["estimand"].iloc[0]), ylabel=_measure_label(measure, rows))
+        ax.set(title=short_label(rows["estimand"].iloc[0]), ylabel=measure_label(measure, rows))
         ax.set_xlabel(f"{len(cells):,} combinations of scenario and size")
-        _legend(ax, handles)
+        add_legend(ax, handles)
         return ax
 
     def _ideal(self, ax: Axes, measure: str, rows: pd.DataFrame) -> None:
@@ -276,77 +296,3 @@ class Plots:
     def _level(self, estimator: str) -> float:
         """The level that an estimator's intervals claim."""
         return float(self.runs.configurations().set_index("estimator")["confidence_level"][[estimator]].iloc[0])
-
-
-def _select(table: pd.DataFrame, **choices: Any) -> pd.DataFrame:
-    for column, choice in choices.items():
-        known = table[column].unique().tolist()
-        if choice is not None and choice not in known:
-            raise tk.OptionError(f"There is nothing to plot for {column}={choice!r}. {tk.did_you_mean(choice, known)}")
-        table = table[table[column] == (known[0] if choice is None else choice)]
-    return table
-
-
-def _bias_lines(ax: Axes, rows: pd.DataFrame, names: pd.Series[Any]) -> dict[str, Any]:
-    order = list(names.cat.categories if names.dtype == "category" else names.unique())
-    sizes, handles = sorted(rows["size"].unique()), {}
-    ax.axhline(0, color="0.4", linewidth=0.8)
-    for index, name in enumerate(order):
-        if len(own := rows[names == name].sort_values("size")):
-            places = own["size"].map(sizes.index) + _dodge(index, len(order), 0.3)
-            handles[name] = ax.errorbar(places, own["bias"], 1.96 * own["bias_mcse"], **_style(index))
-    ax.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
-    ax.set_xlim(-0.5, max(len(sizes), 1) - 0.5)
-    ax.spines[["top", "right"]].set_visible(False)
-    return handles
-
-
-def new_axes(height: float = 4.0) -> Axes:
-    return pyplot.figure(figsize=(7, height), layout="constrained").add_subplot()
-
-
-def _legend(ax: Axes, handles: dict[str, Any]) -> None:
-    """Below the axis, where it hides nothing."""
-    below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
-    ax.legend(**_entries(handles), loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below)
-    ax.spines[["top", "right"]].set_visible(False)
-
-
-def _entries(handles: dict[str, Any]) -> dict[str, Any]:
-    columns = max(1, 70 // (max(map(len, handles), default=0) + 4))
-    look = {"ncols": columns, "frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.2}
-    return {"handles": list(handles.values()), "labels": list(map(_text, handles)), **look}
-
-
-def _style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index}", "marker": MARKERS[index % len(MARKERS)], "markersize": 4}
-
-
-def _dodge(index: int, count: int, width: float) -> float:
-    return width * ((index + 0.5) / count - 0.5)
-
-
-def _title(rows: pd.DataFrame) -> str:
-    return _text(f"{rows['scenario'].iloc[0]}: {rows['estimand'].iloc[0]}")
-
-
-def _bias_label(rows: pd.DataFrame) -> str:
-    return "Bias of the logarithm" if rows["log_scale"].iloc[0] else "Bias"
-
-
-def _measure_label(measure: str, rows: pd.DataFrame) -> str:
-    has_units = measure in ("bias", "empirical_se", "model_se", "mse", "rmse", "width")
-    return f"{TITLES[measure]} (log scale)" if has_units and rows["log_scale"].iloc[0] else TITLES[measure]
-
-
-def _families(rows: pd.DataFrame) -> pd.Series[str]:
-    """The scenarios' names, without the parameters that a grid added."""
-    return rows["scenario"].str.replace(r"\(\w+=.*\)", "", regex=True)
-
-
-def _value(value: Any) -> str:
-    return "none" if pd.isna(value) else str(value).removesuffix(".0")
-
-
-def _text(label: str) -> str:
-    return tk.plot_label(label, 60)

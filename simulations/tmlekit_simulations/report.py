@@ -16,7 +16,7 @@ import tmlekit as tk
 from tmlekit_simulations.columns import KEYS
 from tmlekit_simulations.comparisons import COMPARISONS
 from tmlekit_simulations.estimators import CELLS
-from tmlekit_simulations.findings import Findings
+from tmlekit_simulations.findings import Findings, without_numbers
 from tmlekit_simulations.plots import Plots
 from tmlekit_simulations.tables import DEFINITIONS, TITLES, summary, with_error
 
@@ -33,13 +33,13 @@ PAIRED = {
     "width_difference": "Width, difference",
 }
 COUNTS = ["failures", "warnings", "no_interval"]
-NO_VALUE = "n/a"
+NO_VALUE = "none"
 WHY_NO_VALUE = (
-    f"{NO_VALUE}: the estimator gives no such figure (it has no intervals or no predictions, or the estimand is a mean "
-    "and so has no power), or too few of its replicates succeeded."
+    f'"{NO_VALUE}": the estimator gives no such figure (it has no intervals or no predictions, or the estimand is a '
+    "mean and so has no power), or too few of its replicates succeeded."
 )
 BARS = "Bars are 95% Monte Carlo intervals."
-MOST_PROBLEMS = 200
+MOST_PROBLEMS = 20
 
 
 class Drawing(NamedTuple):
@@ -60,11 +60,7 @@ def page(runs: Findings, title: str, paragraphs: Sequence[str]) -> str:
     paired = _paired(runs)
     sections += [_section(runs, rows, paired) for rows in _by_question(runs)]
     if len(problems := runs.problems()):
-        caption = f"The commonest {min(len(problems), MOST_PROBLEMS)} kinds, with the first replicate that had each."
-        problems = problems.nlargest(MOST_PROBLEMS, "count")
-        where = problems["estimator"] + " on " + problems["scenario"] + ", n = " + problems["size"].astype(str)
-        table = _table(problems.assign(where=where)[["where", "kind", "count", "first", "message"]], caption)
-        sections.append(tk.html_section("Errors and warnings", table))
+        sections.append(tk.html_section("Errors and warnings", _problems(problems)))
     opening = [tk.html_paragraph(_design(runs), "lead"), *_cautions(runs), *map(tk.html_paragraph, paragraphs)]
     return tk.html_page(title, *opening, *sections, _definitions(), _methods(runs))
 
@@ -186,6 +182,19 @@ def _zip_plots(runs: Findings, rows: pd.DataFrame) -> Iterator[Drawing]:
 def _on_axes(method: Callable[..., Axes], *arguments: Any, **options: Any) -> Axes:
     """Call a plot with its last argument as the axes."""
     return method(*arguments[:-1], ax=arguments[-1], **options)
+
+
+def _problems(problems: pd.DataFrame) -> str:
+    """Each kind once, over all estimators and scenarios."""
+    where = problems["estimator"] + " on " + problems["scenario"] + ", n = " + problems["size"].astype(str)
+    problems = problems.assign(first_seen=where + ", replicate " + problems["first"].astype(str))
+    kinds = problems.groupby(without_numbers(problems["message"]), sort=False)
+    table = kinds.agg(
+        kind=("kind", "first"), fits=("count", "sum"), first_seen=("first_seen", "first"), message=("message", "first")
+    )
+    caption = f"The commonest {MOST_PROBLEMS} of {len(table)} kinds. " if len(table) > MOST_PROBLEMS else ""
+    caption += "Messages that differ only in their numbers are of one kind."
+    return _table(table.nlargest(MOST_PROBLEMS, "fits").reset_index(drop=True), caption)
 
 
 def _definitions() -> str:

@@ -67,7 +67,7 @@ class SampleSize:
         matplotlib.axes.Axes
             The axes.
         """
-        from tmlekit_simulations.plots import new_axes
+        from tmlekit_simulations.drawing import new_axes
 
         ax, curve = ax or new_axes(), self.curve
         reach = 1.96 * curve[f"{self.measure}_mcse"]

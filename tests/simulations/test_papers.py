@@ -124,7 +124,7 @@ def test_the_report_defines_its_measures_explains_blanks_and_zips_each_estimator
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert re.findall(r"<figcaption>Intervals of (\w+)", html) == list("abcde")
     assert "The standard deviation of the estimates" in html
-    assert "n/a: the estimator gives no such figure" in html
+    assert "the estimator gives no such figure" in html
     assert "></td>" not in html
 
 

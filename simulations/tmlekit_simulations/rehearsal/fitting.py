@@ -123,7 +123,7 @@ class Modeller:
         return np.asarray(residuals / slopes[rows].mean())
 
     def _as_received(self, by_arm: tk.Floats) -> tk.Floats:
-        return np.where(self.real.treated == 1, by_arm[1], by_arm[0])
+        return np.asarray(np.where(self.real.treated == 1, by_arm[1], by_arm[0]))
 
     @cached_property
     def _scale(self) -> Scale:

@@ -1,4 +1,4 @@
-"""Flexible regressions that make a rehearsal's worlds. None is of a family that tmlekit's own learners use."""
+"""Flexible regressions that make a rehearsal's worlds. None is of a family that the default learners use."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _forest(rows: int, seed: int) -> Any:
 
 FAMILIES = {
     "kernel": Family("kernel regression", _kernel, 3, r"SV[CR]\b|Kernel|GaussianProcess|Nystroem|RBFSampler"),
-    "network": Family("a neural network", _network, 3, r"MLP|Neural|Keras"),
+    "network": Family("a neural network", _network, 3, r"MLP|neural_network|NeuralNet|Keras"),
     "forest": Family("extremely randomised trees", _forest, 1, r"random_forest|RandomForest|ExtraTrees"),
 }
 
