@@ -7,6 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from scipy.stats import binomtest
 
 import tmlekit as tk
 import tmlekit_simulations as sim
@@ -249,3 +250,39 @@ def test_imputed_values_see_the_time_and_the_status():
         result = glms(imputations=4).fit(table, **FOUR_YEARS)
     assert_near(result["ate"], 0)
     assert abs(result.alternative["ate"].estimate) > 4 * result["ate"].std_error
+
+
+def test_a_difference_between_arms_has_newcombes_interval():
+    """Without censoring, the arms are binomial: 56 of 70 against 48 of 80."""
+    status = np.r_[np.arange(80) < 48, np.arange(70) < 56].astype(int)
+    table = pd.DataFrame({"arm": [0] * 80 + [1] * 70, "time": 2 - status, "status": status})
+    result = unadjusted(table, [1], tk.TMLE(folds=1))
+
+    def margins(events, rows):
+        """To the ends of Wilson's interval."""
+        ends = binomtest(events, rows).proportion_ci(method="wilson")
+        return events / rows - ends.low, ends.high - events / rows
+
+    (below, above), (other_below, other_above) = margins(56, 70), margins(48, 80)
+    expected = [0.2 - np.hypot(below, other_above), 0.2 + np.hypot(above, other_below)]
+    # The default's t distribution and leverage widen it by about 2%.
+    assert_allclose(result["ate"].ci, expected, atol=0.005)
+    assert 0.2 - result["ate"].ci[0] > result["ate"].ci[1] - 0.2 + 0.01
+    at_the_edge = result.retarget(confidence_level=1 - result["ate"].p_value)
+    assert at_the_edge["ate"].ci[0] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::tmlekit.PositivityWarning")
+def test_few_events_get_the_variance_that_their_heaviest_rows_hide():
+    rng = np.random.default_rng(0)
+    w = rng.normal(size=1500)
+    a = rng.binomial(1, expit(1.5 * w))
+    # Only rows of little weight have the event, where the model expects it in all.
+    status = (rng.random(1500) < 0.05) & ((w > 0) == a)
+    table = {"w": w, "x": w**2, "a": a, "time": np.where(status, 1, 5), "status": status}
+    result = glms(outcome_learner="mean").fit(table, **FOUR_YEARS)
+    plain, robust, default = (
+        result.retarget(variance=name)["ate"].std_error for name in ("influence", "robust", "finite_sample")
+    )
+    assert default == pytest.approx(robust, rel=0.05)
+    assert default > 1.3 * plain

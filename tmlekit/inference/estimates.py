@@ -124,6 +124,7 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         workers,
         sample.strata,
         {} if fit.design is None else fit.design.extra_columns,
+        is_time_to_event=sample.times is not None,
     )
     found = checked_uncertainty(components.variance, variance_task)
     if getattr(components.method, "variance", DEFAULT_VARIANCE) is None and not resamples.were_refitted:

@@ -1,5 +1,6 @@
 """Intervals and tests from estimates and their covariance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import inf, nan, sqrt
 
@@ -9,6 +10,7 @@ from scipy import special
 from tmlekit._base.arrays import Bounds, Floats
 
 DRAWS = 100_000
+LARGEST_MULTIPLE = 40.0
 FEWEST_EVENTS = 0.1  # with an effective count below this, the standard error says more than the estimate
 
 
@@ -71,6 +73,32 @@ def score_interval(mean: float, std_error: float, multiple: float, bounds: Bound
     pull = (multiple * error) ** 2 / spread
     margin = sqrt(pull * spread + pull**2 / 4)
     return np.asarray(low + (high - low) * (share + pull / 2 + np.array([-margin, margin])) / (1 + pull))
+
+
+def hybrid_interval(sides: Floats, covariance: Floats, multiple: float, bounds: Bounds) -> Floats:
+    """Newcombe's interval for sides[0] - sides[1]: each end joins a margin of each side's Wilson interval.
+
+    With few events an arm's standard error is smallest just when its estimate is too low. This allows for that.
+    """
+    errors = np.sqrt(covariance.diagonal())
+    first, second = (np.abs(score_interval(*own, multiple, bounds) - own[0]) for own in zip(sides, errors, strict=True))
+    correlation = covariance[0, 1] / errors.prod()
+    margins = np.sqrt(first**2 + second[::-1] ** 2 - 2 * correlation * first * second[::-1])
+    return np.asarray(sides[0] - sides[1] + margins * [-1, 1])
+
+
+def p_value_of(interval: Callable[[float], Floats], freedom: float) -> float:
+    """One less the level at which an interval, as a function of its multiple of the standard error, reaches 0."""
+    from scipy.optimize import brentq
+
+    def clearance(multiple: float) -> float:
+        low, high = interval(multiple)
+        return float(max(low, -high))
+
+    if clearance(0) <= 0:
+        return 1.0
+    multiple = LARGEST_MULTIPLE if clearance(LARGEST_MULTIPLE) > 0 else brentq(clearance, 0, LARGEST_MULTIPLE)
+    return 2 * float(special.stdtr(freedom, -multiple))
 
 
 def clipped_interval(value: float, std_error: float, multiple: float, bounds: Bounds) -> Floats:

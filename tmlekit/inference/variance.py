@@ -49,6 +49,8 @@ class VarianceTask:
     """Shape (rows,): each row's stratum in a survey, numbered from 0. Each cluster lies in one."""
     extra_columns: Mapping[Name, Any] = field(default_factory=dict)
     """Read them through ``extra``."""
+    is_time_to_event: bool = False
+    """If so, each row's outcome is an unbiased stand-in for it, which may lie outside the bounds."""
 
     @cached_property
     def influence(self) -> Floats:

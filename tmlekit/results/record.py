@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, isfinite, sqrt
 from typing import Any
 
@@ -22,6 +22,8 @@ from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.learning.contract import Predictor
 from tmlekit.results.provenance import fingerprint
+
+MOST_CORRELATION = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -226,6 +228,9 @@ class Record:
         if level is None and inference.intervals is not None:
             interval = inference.intervals[position]
         level = level or self.confidence_level
+        if interval is None and (hybrid := self._hybrid_interval(position)) is not None:
+            ends = hybrid(intervals.quantile(level, freedom)).tolist()
+            return Estimate(value, std_error, tuple(ends), intervals.p_value_of(hybrid, freedom), False, freedom)
         if interval is None and inference.within_bounds and self.nuisance.sample.outcome.bounds_are_known:
             interval = self._bounded_interval(formula, value, std_error, intervals.quantile(level, freedom))
         return intervals.wald_estimate(
@@ -237,6 +242,23 @@ class Record:
             has_null=formula.is_contrast,
             interval=interval,
         )
+
+    def _hybrid_interval(self, position: int) -> Callable[[float], Floats] | None:
+        """For a difference between two arms in a time to an event: its interval, by the multiple of the error."""
+        inference = self.inference
+        formulas = [quantity.formula for quantity in inference.plan.quantities]
+        formula = formulas[position]
+        if self.nuisance.sample.times is None or not inference.within_bounds or formula.coefficients != (1, -1):
+            return None
+        if not all(part in formulas and not part.is_contrast for part in formula.parts):
+            return None
+        sides = [formulas.index(part) for part in formula.parts]
+        covariance, (bounds, other) = inference.covariance[np.ix_(sides, sides)], map(self._range, formula.parts)
+        # The margins of two policies that mostly agree would not cancel as their errors do.
+        are_apart = covariance[0, 1] < MOST_CORRELATION * sqrt(covariance.diagonal().prod())
+        if not (are_apart and bounds == other and isfinite(bounds[1] - bounds[0])):
+            return None
+        return partial(intervals.hybrid_interval, inference.values[sides], covariance, bounds=bounds)
 
     def _bounded_interval(self, formula: Formula, value: float, std_error: float, multiple: float) -> Floats | None:
         bounds = self._range(formula)

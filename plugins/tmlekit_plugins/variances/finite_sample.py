@@ -7,8 +7,10 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
+from tmlekit_plugins.variances.robust import missed_root
 
 MOST_LEVERAGE = 0.5
+FEW_EVENTS = 100
 FEWEST_FREEDOM = 6
 LEVERAGE_POWERS = 4  # of the series for 1 / (1 - h), which then cannot exceed 5
 TINY = 1e-300
@@ -52,7 +54,13 @@ class FiniteSample(tk.Options):
         for index, track in enumerate(task.tracks):
             if task.outcome.bounds_are_known and track.basis is None and track.common_outcome in task.outcome.bounds:
                 covariance[index, index] += _without_events(track, task.outcome)
-        remainder = 0.0 if all(map(_is_unadjusted, task.tracks)) else self.remainder
+        is_adjusted = not all(map(_is_unadjusted, task.tracks))
+        if is_adjusted and task.is_time_to_event:
+            # With few events, the heaviest rows most likely have none, and so show none of their variance.
+            few = [index for index, mean in enumerate(task.means) if _has_few_events(task.tracks[index], mean)]
+            root = missed_root(task, few)
+            covariance += root @ root.T
+        remainder = self.remainder if is_adjusted else 0.0
         covariance = task.gradient @ covariance @ task.gradient.T * (1 + remainder / influence.shape[1] ** 0.5)
         freedom = _satterthwaite(expected, task.gradient, units)
         if task.clusters is None:
@@ -113,6 +121,10 @@ def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -
         variance = np.sum((sizes * errors) ** 2) / (sizes @ sizes + TINY)
         yield Step(rows, correction, variance * units.total_beside(rows, sizes) ** 2)
         wanted = own.T @ (weights * first * stage.follow_up.continues[stage.followers])
+
+
+def _has_few_events(track: tk.Track, mean: tk.MeanEstimate) -> bool:
+    return bool(mean.predictions) and abs(mean.value) * len(track.stages[0].followers) < FEW_EVENTS
 
 
 def _is_unadjusted(track: tk.Track) -> bool:

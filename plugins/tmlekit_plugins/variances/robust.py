@@ -1,6 +1,6 @@
 """A plug-in variance for thin overlap, after Tran, Petersen, Schwab and van der Laan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import ClassVar, NamedTuple
 
@@ -30,15 +30,21 @@ class Robust(tk.Options):
         if not all(mean.predictions for mean in task.means):
             raise tk.OptionError("The robust variance needs an outcome model, which this method does not use.")
         usual = Influence().estimate(task)
-        parts = [list(_steps(track, mean, task.outcome)) for track, mean in zip(task.tracks, task.means, strict=True)]
-        excess = np.zeros((len(parts), len(parts)))
-        for one, other in combinations_with_replacement(range(len(parts)), 2):
-            if task.tracks[one].key.endpoint == task.tracks[other].key.endpoint:
-                excess[one, other] = excess[other, one] = sum(map(_excess, parts[one], parts[other]))
-        # Only an excess is added, never a shortfall.
-        sizes, directions = np.linalg.eigh(excess)
-        root = task.gradient @ directions * np.sqrt(sizes.clip(0)) / len(task.influence)
+        root = task.gradient @ missed_root(task, range(len(task.means)))
         return tk.Uncertainty(usual.covariance + root @ root.T, usual.degrees_of_freedom)
+
+
+def missed_root(task: tk.VarianceTask, chosen: Sequence[int]) -> tk.Floats:
+    """A matrix R of shape (means, means), such that R R' is what the sample missed of the chosen means' covariance."""
+    excess = np.zeros((len(task.means), len(task.means)))
+    for endpoint in {task.tracks[index].key.endpoint for index in chosen}:
+        together = [index for index in chosen if task.tracks[index].key.endpoint == endpoint]
+        parts = {index: list(_steps(task.tracks[index], task.means[index], task.outcome)) for index in together}
+        for one, other in combinations_with_replacement(together, 2):
+            excess[one, other] = excess[other, one] = sum(map(_excess, parts[one], parts[other]))
+    # Only an excess is added, never a shortfall.
+    sizes, directions = np.linalg.eigh(excess)
+    return np.asarray(directions * np.sqrt(sizes.clip(0)) / len(task.tracks[0].weights))
 
 
 class Step(NamedTuple):
