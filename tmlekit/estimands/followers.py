@@ -92,6 +92,6 @@ def first_redundant(basis: Floats) -> int | None:
     """The first column that is, up to rounding, a combination of those before it."""
     lengths = np.linalg.norm(basis, axis=0)
     unexplained = np.zeros(len(lengths))
-    unexplained[: len(basis)] = np.abs(np.linalg.qr(basis, mode="r").diagonal())
+    unexplained[: len(basis)] = np.abs(np.diagonal(np.linalg.qr(basis, mode="r")))
     is_redundant = unexplained <= 1e-6 * lengths
     return int(is_redundant.argmax()) if is_redundant.any() else None

@@ -139,7 +139,7 @@ class Learned(Options):
 
     def _price(self, gains: Floats, weights: Floats) -> float:
         """The gain that a row needs to be treated. It is 0 unless too many rows would gain."""
-        if self.max_share is None or not weights.any():
+        if self.max_share is None or self.max_share == 1 or not weights.any():
             return 0.0
         return float(np.quantile(gains.max(axis=0), 1 - self.max_share, weights=weights, method="inverted_cdf"))
 

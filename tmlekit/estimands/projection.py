@@ -122,7 +122,9 @@ def _profile(terms: FormulaTerms, variables: list[Variable], values: Floats, alo
         if is_few and (index == along or curves <= MOST_CURVES):
             tried.append(distinct)
         elif index == along:
-            tried.append(np.unique(_observed_near(distinct, np.linspace(*np.quantile(own, [0.01, 0.99]), POINTS))))
+            low, high = np.quantile(own, [0.01, 0.99], method="inverted_cdf")
+            # Values that some row has, since a formula may treat numbers as levels.
+            tried.append(np.unique(distinct[np.searchsorted(distinct, np.linspace(low, high, POINTS))]))
         else:
             tried.append(distinct[[counts.argmax()]] if is_few else np.quantile(own, [0.5], method="inverted_cdf"))
     grid = np.array(list(product(*tried))).T
@@ -131,11 +133,6 @@ def _profile(terms: FormulaTerms, variables: list[Variable], values: Floats, alo
         for variable, own in zip(variables, grid, strict=True)
     }
     return Profile(str(variables[along].name), points, terms.matrix(_features(variables, grid)))
-
-
-def _observed_near(distinct: Floats, wanted: Floats) -> Floats:
-    """Values that some row has, since a formula may treat numbers as levels."""
-    return distinct[np.searchsorted(distinct, wanted).clip(max=len(distinct) - 1)]
 
 
 def _with_profiles(planned: Any, profiles: tuple[Profile, ...]) -> Planned:

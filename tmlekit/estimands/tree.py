@@ -23,7 +23,7 @@ class Question:
     value: float
 
     def ask(self, features: Features) -> Mask:
-        return _answers(self.variable, np.array([self.value]), features.values_of(self.variable))[0]
+        return np.asarray(_answers(self.variable, np.array([self.value]), features.values_of(self.variable))[0])
 
     def in_words(self, answer: bool) -> str:
         name, levels = self.variable.name, self.variable.levels

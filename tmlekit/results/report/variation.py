@@ -36,7 +36,7 @@ def _projections(result: Record) -> Iterator[str]:
 def _rules(result: Record) -> Iterator[str]:
     for name, table in result.rules.items():
         yield html_paragraph(rule_note(name))
-        shares = {column: percent(table[column]) for column in table.select_dtypes("float")}
+        shares = {str(column): percent(table[column]) for column in table.select_dtypes("float")}
         yield worded_table(table.assign(**shares), f"Who is given what by the {name}.")
 
 
