@@ -2,7 +2,14 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
+from tmlekit._base.docstrings import documented as _documented
+
+__version__ = "0.3.0"
 
 # The public names are listed in __init__.pyi and load on first use, so the command line starts quickly.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    value = globals()[name] = _documented(_load(name))
+    return value

@@ -7,6 +7,7 @@ from ._base.arrays import Name as Name
 from ._base.atomic import check_outputs as check_outputs
 from ._base.atomic import replacing as replacing
 from ._base.axes import plot_label as plot_label
+from ._base.docstrings import documented as documented
 from ._base.errors import DataError as DataError
 from ._base.errors import FileError as FileError
 from ._base.errors import OptionError as OptionError

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Never, Self
 
 import pydantic
 
+from tmlekit._base.arrays import Name
+from tmlekit._base.docstrings import taking_fields_of
 from tmlekit._base.errors import DataError, OptionError, TmlekitError, TmlekitWarning, did_you_mean
 from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
+from tmlekit.data.outcome import OutcomeKind
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import split
 from tmlekit.data.table import Table
+from tmlekit.data.time_to_event import TimeToEvent
+from tmlekit.data.treatment import TreatmentKind
 from tmlekit.effects import Effects, EveryArm, fit_last_stages, position_of
 from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.method import Solver
@@ -138,10 +144,64 @@ class TMLE(Targeting):
         """What all of its learners support, and what any of its components needs."""
         return self._fitting.needs
 
-    def fit(self, data: Any, *, outcome: Any, treatment: Any, covariates: Any, **options: Any) -> Result:
-        """Estimate from a pandas or polars frame, or a dict of arrays. ``Analysis`` lists every argument."""
-        analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
-        return self.target(self.fit_nuisance(data, analysis))
+    @taking_fields_of(Analysis)
+    def fit(
+        self,
+        data: Any,
+        *,
+        outcome: Name | Sequence[Name] | TimeToEvent,
+        treatment: Name | Sequence[Name],
+        covariates: Sequence[Name],
+        estimands: str | Sequence[str] | Mapping[str, Any] | None = None,
+        mediators: Sequence[Name] | None = None,
+        time_varying: Sequence[Sequence[Name]] | None = None,
+        observed: Name | Sequence[Name] | None = None,
+        attended: Sequence[Name] | None = None,
+        competing: Name | Sequence[Name] | None = None,
+        history: int | None = None,
+        horizons: Sequence[float] | None = None,
+        grid: Sequence[float] | None = None,
+        pooled: bool | Auto = "auto",
+        weights: Name | None = None,
+        cluster: Name | None = None,
+        strata: Name | None = None,
+        sites: Sequence[Name] | None = None,
+        fold_column: Name | None = None,
+        reference: Any = None,
+        event: Any = None,
+        outcome_kind: OutcomeKind | None = None,
+        outcome_bounds: tuple[float, float] | None = None,
+        treatment_kind: TreatmentKind | None = None,
+        keep_models: bool = False,
+        checks: bool = True,
+        **misspelt: Never,
+    ) -> Result:
+        """Estimate causal effects from a table. The arguments after ``data`` are the fields of ``tk.Analysis``.
+
+        Parameters
+        ----------
+        data
+            A pandas or polars frame, or a dict of arrays, with a row for each person.
+        **misspelt
+            Any other argument is refused, with the closest name.
+
+        Returns
+        -------
+        Result
+            The estimates with their intervals, warnings and diagnostics.
+
+        Examples
+        --------
+        >>> import tmlekit as tk
+        >>> data = {"treated": [0, 1] * 50, "recovered": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}
+        >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+        >>> result = estimator.fit(data, outcome="recovered", treatment="treated", covariates=[])
+        >>> round(result["ate"].estimate, 2)
+        0.4
+        """
+        given = {name: value for name, value in locals().items() if name in Analysis.model_fields and value is not None}
+        required = {"outcome": outcome, "treatment": treatment, "covariates": covariates}
+        return self.target(self.fit_nuisance(data, Analysis(**required | given, **misspelt)))
 
     def fit_effects(
         self,

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from tmlekit._base.docstrings import taking_fields_of
 from tmlekit._base.errors import DataError, OptionError, TmlekitError
 from tmlekit.files.columns import ColumnReader, Kind
 from tmlekit.files.contract import Choose, FileOptions, RawTable
@@ -32,6 +33,7 @@ ONLY_FOR: dict[str, tuple[Reader, ...]] = {
 }
 
 
+@taking_fields_of(FileOptions)
 def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None, **options: Any) -> pd.DataFrame:
     """Read delimited text, Excel, Parquet, Stata, SPSS or SAS, by the file's extension.
 
@@ -44,7 +46,7 @@ def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None, 
     columns
         Names or patterns, such as ``"lab_*"``. By default, every column that has a name.
     **options
-        Those of ``FileOptions``.
+        The fields of ``tk.FileOptions``, which follow.
 
     Returns
     -------

@@ -1,0 +1,86 @@
+"""Each option's meaning is written once, under its field. ``help``, ``--help`` and the manual all read it there."""
+
+import ast
+import inspect
+import sys
+import textwrap
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+Documented = TypeVar("Documented")
+
+LATER_SECTIONS = ("Returns\n-------", "Examples\n--------")
+
+
+def field_meanings(cls: type) -> dict[str, str]:
+    """The text under each field of a class and of its bases, the class's own first."""
+    meanings: dict[str, str] = {}
+    for base in cls.__mro__:
+        if base.__module__.startswith("tmlekit"):
+            meanings = meanings | _meanings_by_class(base.__module__).get(base.__name__, {}) | meanings
+    return meanings
+
+
+@cache
+def _meanings_by_class(module: str) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    with suppress(OSError):  # a frozen program has no source
+        for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+            for field, below in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
+                match field, below:
+                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                        found.setdefault(getattr(node, "name", ""), {})[name] = " ".join(text.split())
+    return found
+
+
+def with_parameters(docstring: str | None, meanings: Mapping[str, str]) -> str:
+    """A NumPy-style docstring, with these added to its parameters."""
+    text = inspect.cleandoc(docstring or "")
+    if not meanings:
+        return text
+    end = min((text.index(section) for section in LATER_SECTIONS if section in text), default=len(text))
+    start = text[:end].rstrip() + ("" if "Parameters\n----------" in text else "\n\nParameters\n----------")
+    entries = [f"{name}\n{textwrap.indent(textwrap.fill(meaning, 100), '    ')}" for name, meaning in meanings.items()]
+    return "\n".join([start, *entries, "", text[end:]]).rstrip()
+
+
+def taking_fields_of(cls: type) -> Callable[[Documented], Documented]:
+    """Describe, in a function's docstring, the arguments that it hands on to this class."""
+
+    def describe(function: Documented) -> Documented:
+        function.__doc__ = with_parameters(function.__doc__, field_meanings(cls))
+        return function
+
+    return describe
+
+
+class _DocstringWithFields:
+    """Reads the source only when somebody asks for help."""
+
+    def __init__(self, own: str | None) -> None:
+        self.own = own
+
+    def __get__(self, instance: object, owner: type) -> str:
+        return with_parameters(self.own, field_meanings(owner))
+
+
+def documented(value: Documented) -> Documented:
+    """Have ``help`` list a class's fields with their meanings. Anything else is left as it is.
+
+    Parameters
+    ----------
+    value
+        A public name of one of tmlekit's packages.
+
+    Returns
+    -------
+    object
+        The same value.
+    """
+    own: Any = vars(value).get("__doc__") if isinstance(value, type) else None
+    if isinstance(own, str) and value.__module__.startswith("tmlekit"):
+        value.__doc__ = _DocstringWithFields(own)  # type: ignore[assignment]
+    return value
