@@ -33,7 +33,16 @@ PUBLIC |= {
 }
 # A contract describes these once, for all that keep it.
 IN_A_CONTRACT = {"plan", "assign", "fit", "fit_folds", "predict", "estimate", "forward", "inverse", "check", "impute"}
-OPTIONAL = {"supports", "label", "description", "example_options", "candidates", "fit_weights", "compare", "starting_from"}
+OPTIONAL = {
+    "supports",
+    "label",
+    "description",
+    "example_options",
+    "candidates",
+    "fit_weights",
+    "compare",
+    "starting_from",
+}
 
 
 def members(cls):

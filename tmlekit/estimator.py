@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from collections.abc import Mapping
 from typing import Annotated, Any, Never, Self
 
 import pydantic
@@ -94,17 +93,17 @@ class TMLE(Targeting):
     """
 
     outcome_learner: Spec = "super_learner"
-    """Models the outcome."""
+    """Models the outcome; by default a Super Learner of flexible regressions."""
     propensity_learner: Spec = "super_learner"
-    """Models the treatment."""
+    """Models the treatment; by default a Super Learner too."""
     observation_learner: Spec = None
     """Models staying observed; the propensity learner by default."""
     folds: Auto | pydantic.PositiveInt = "auto"
-    """Folds for cross-fitting; 1 for none."""
+    """Folds for cross-fitting, or 1 for none. The default, "auto", is 10, or 5 for a large table."""
     repeats: pydantic.PositiveInt = 1
     """How many splits into folds to average over."""
     imputer: Spec = "chained"
-    """Fills gaps in baseline covariates; "indicator" for the median with a marker."""
+    """Fills gaps in baseline covariates: "chained" for multiple imputation, or "indicator" for the median with a marker."""
     imputations: Auto | Annotated[int, pydantic.Field(ge=2, le=1000)] = "auto"
     """How many completed tables to pool; by default from 2 to 20, by how much is missing."""
     impute_treatment: bool = False

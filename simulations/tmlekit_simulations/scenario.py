@@ -53,6 +53,7 @@ class Scenario(tk.Options):
 
     @cached_property
     def analysis(self) -> tk.Analysis:
+        """The roles and estimands, as the arguments of a fit."""
         return tk.Analysis(**{"estimands": list(dict.fromkeys(map(family, self.truth))), **self.roles})
 
     @cached_property

@@ -16,7 +16,13 @@ FilePath = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` only once it is complete."""
+    """A file that takes the place of ``path`` only once it is complete.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    """
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:

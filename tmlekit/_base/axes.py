@@ -16,7 +16,20 @@ OWN_FIGURE: dict[str, Any] = {"figsize": SIZE, "layout": "constrained", "gid": "
 
 
 def plot_label(value: object, most: int = 34) -> str:
-    """Text that matplotlib draws as it is, and not as mathematics, shortened in the middle to ``most`` characters."""
+    """Text that matplotlib draws as it is, and not as mathematics, shortened in the middle to ``most`` characters.
+
+    Parameters
+    ----------
+    value
+        A name or a level.
+    most
+        The greatest length.
+
+    Returns
+    -------
+    str
+        The label.
+    """
     text = "".join(character if character.isprintable() else " " for character in str(value))
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"

@@ -39,7 +39,20 @@ class PositivityWarning(TmlekitWarning):
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:
-    """A sentence that offers the closest of the known names, or else lists them."""
+    """A sentence that offers the closest of the known names, or else lists them.
+
+    Parameters
+    ----------
+    name
+        What was given.
+    known
+        What could have been meant.
+
+    Returns
+    -------
+    str
+        The sentence.
+    """
     by_text = {str(option).casefold(): option for option in known}
     if closest := difflib.get_close_matches(str(name).casefold(), by_text, n=1):
         return f"Did you mean {by_text[closest[0]]!r}?"

@@ -36,7 +36,13 @@ class Progress:
         self._lock = Lock()
 
     def advance(self, count: int = 1) -> None:
-        """Count ``count`` more units as done. With 0, only bring the display up to date."""
+        """Count ``count`` more units as done. With 0, only bring the display up to date.
+
+        Parameters
+        ----------
+        count
+            How many units were just finished.
+        """
         with self._lock:  # or two threads would each open a bar
             self.done += count
             if not self.show or sys.stderr is None or monotonic() - self._start <= QUIET_SECONDS:

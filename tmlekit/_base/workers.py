@@ -33,12 +33,24 @@ class Workers:
         self.progress = progress
 
     def expect(self, models: int) -> None:
-        """Add to the number of models that are to be fitted, each of which will call ``begin``."""
+        """Add to the number of models that are to be fitted, each of which will call ``begin``.
+
+        Parameters
+        ----------
+        models
+            How many more.
+        """
         if self.progress is not None:
             self.progress.total += models
 
     def begin(self, activity: str) -> None:
-        """Say that the model named ``activity`` starts, and so that the one before it is done."""
+        """Say that the model named ``activity`` starts, and so that the one before it is done.
+
+        Parameters
+        ----------
+        activity
+            What to show.
+        """
         if self.progress is not None:
             finished, self.progress.activity = self.progress.activity, activity
             self.progress.advance(1 if finished else 0)

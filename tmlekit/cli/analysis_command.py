@@ -20,6 +20,11 @@ class AnalysisCommand(click.Command):
 
     Use it as ``@click.command(cls=tk.AnalysisCommand)``. In place of those flags the function gets ``request``, a
     ``Request`` for ``prepare_analysis``. Errors and warnings are worded for somebody who typed flags.
+
+    Parameters
+    ----------
+    *arguments, **settings
+        Those of ``click.Command``.
     """
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
@@ -34,11 +39,25 @@ class AnalysisCommand(click.Command):
         self.params = [click.Argument(["file"], type=EXISTING), ANALYSIS_FILE, *shared, *self.params]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the help in groups.
+
+        Parameters
+        ----------
+        ctx, formatter
+            As click passes them.
+        """
         for title, options in self._groups.items():
             with formatter.section(title):
                 formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))], 28)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Join the flags into a request, and run the command.
+
+        Parameters
+        ----------
+        ctx
+            As click passes it.
+        """
         flags = {key: ctx.params.pop(key) for keys in KEYS.values() for key in keys}
         try:
             with warnings_on_stderr() as ctx.meta["warnings"]:

@@ -25,9 +25,11 @@ class Analysis(Options):
     treatment: Names
     """A column or a list. A lone treatment with a list of outcomes is given once, at the start."""
     covariates: Names
-    """The baseline columns to adjust for; ``[]`` for none."""
+    """The baseline columns to adjust for. It may be empty."""
     estimands: Any = ("ate",)
-    """A list of names, such as ate, att, atc, ato, rr, or, mean and rmst; or a dict of {label: name or estimand}."""
+    """What to estimate: a list of names, or a dict of {label: name or estimand}. The names include ate (the average
+    effect, and the default), att and atc (among the treated, or the controls), ato (the overlap effect), rr (the risk
+    ratio), or (the odds ratio), mean (of each arm), rmst (the restricted mean survival time) and time_lost."""
     mediators: Names = None
     """Columns measured between the treatment and the outcome. The default estimands are then ate, nde and nie."""
     time_varying: NameLists = None
@@ -73,6 +75,7 @@ class Analysis(Options):
 
     @cached_property
     def roles(self) -> Roles:
+        """Which column is which, step by step."""
         roles = assign_roles(
             outcome=self.outcome,
             treatment=self.treatment,
@@ -90,6 +93,7 @@ class Analysis(Options):
 
     @cached_property
     def labelled_estimands(self) -> dict[str, Any]:
+        """The estimands, by the label that the result gives each."""
         given = [self.estimands] if isinstance(self.estimands, str) else self.estimands
         if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
             given = {name: name for name in given}
@@ -98,7 +102,13 @@ class Analysis(Options):
         return {str(label): estimand for label, estimand in given.items()}
 
     def is_site(self, name: Any) -> bool:
-        """Whether a covariate's values are labels of sites, even if they are numbers."""
+        """Whether a covariate's values are labels of sites, even if they are numbers.
+
+        Parameters
+        ----------
+        name
+            A covariate.
+        """
         return name is not None and name in (self.cluster, self.fold_column, *as_list(self.sites))
 
     @pydantic.model_validator(mode="before")

@@ -18,34 +18,63 @@ class Variable:
     """A column of the table and its encoding: one number, or an indicator for each level but the first."""
 
     name: Name
+    """The column's name."""
     levels: tuple[Any, ...] | None = None
-    dtype: Any = None  # what the frame casts it back to
-    gaps_of: Name | None = None  # set on the indicator of another variable's gaps
+    """Its levels, if it is not a number."""
+    dtype: Any = None
+    """What the frame casts it back to."""
+    gaps_of: Name | None = None
+    """Set on the indicator of another variable's gaps."""
     is_treatment: bool = False
-    summary_of: Name | None = None  # set on the variables that stand for a site
+    """Whether it is a treatment, of this step or an earlier one."""
+    summary_of: Name | None = None
+    """Set on a summary of each site: the column that names the sites."""
     is_mediator: bool = False
+    """Whether it comes between the treatment and the outcome."""
 
     @property
     def width(self) -> int:
+        """How many columns of the matrix it takes."""
         return 1 if self.levels is None else len(self.levels) - 1
 
     @property
     def column_names(self) -> list[str]:
+        """A name for each of those."""
         return [str(self.name)] if self.levels is None else [f"{self.name}[{level}]" for level in self.levels[1:]]
 
     def encode(self, values: Floats, out: Floats) -> None:
-        """Write numbers, or positions in ``levels``, into this variable's columns."""
+        """Write numbers, or positions in ``levels``, into this variable's columns.
+
+        Parameters
+        ----------
+        values
+            Shape (rows,).
+        out
+            Shape (rows, width).
+        """
         if self.levels is None:
             out[:, 0] = values
         else:
             out.T[:] = values == np.arange(1, len(self.levels))[:, None]
 
     def values(self, block: Floats) -> Floats:
-        """The inverse of ``encode``."""
+        """The inverse of ``encode``.
+
+        Parameters
+        ----------
+        block
+            Shape (rows, width).
+        """
         return block[:, 0] if self.levels is None else block @ np.arange(1.0, len(self.levels))
 
     def decode(self, values: Floats) -> pd.Series[Any]:
-        """Numbers, or positions in ``levels``, as the table had them."""
+        """Numbers, or positions in ``levels``, as the table had them.
+
+        Parameters
+        ----------
+        values
+            Shape (rows,).
+        """
         decoded = pd.Series(values if self.levels is None else pd.Index(self.levels).take(values.astype(np.intp)))
         return decoded if self.dtype is None else decoded.astype(self.dtype)
 
@@ -54,11 +83,16 @@ class Variable:
 class Features:
     """The inputs of one model, for some rows. Gaps are filled and every value is finite."""
 
-    matrix: Floats  # (rows, encoded columns); read it, never write to it
-    variables: tuple[Variable, ...]  # in the order of the matrix
-    rows: Indices  # positions in the user's table
-    treatment: Name | None = None  # the variable that a policy sets, if the model has one
-    extra_columns: Mapping[Name, Any] = field(default_factory=dict)  # whole columns; read them through extra()
+    matrix: Floats
+    """Shape (rows, encoded columns). Read it, and never write to it."""
+    variables: tuple[Variable, ...]
+    """In the order of the matrix."""
+    rows: Indices
+    """Positions in the user's table."""
+    treatment: Name | None = None
+    """The variable that a policy sets, if the model has one."""
+    extra_columns: Mapping[Name, Any] = field(default_factory=dict)
+    """Whole columns; read them through ``extra``."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,14 +105,22 @@ class Features:
 
     @property
     def column_names(self) -> list[str]:
+        """A name for each column of the matrix."""
         return [name for variable in self.variables for name in variable.column_names]
 
     @property
     def treatment_columns(self) -> slice:
+        """Where the treatment lies in the matrix; empty if there is none."""
         return slice(0, 0) if self.treatment is None else self.columns_of(self.treatment)
 
     def columns_of(self, name: Name) -> slice:
-        """Where a variable lies in the matrix."""
+        """Where a variable lies in the matrix.
+
+        Parameters
+        ----------
+        name
+            The variable's name.
+        """
         start = 0
         for variable in self.variables:
             if variable.name == name:
@@ -87,19 +129,44 @@ class Features:
         raise KeyError(name)
 
     def values_of(self, variable: Variable) -> Floats:
-        """A variable's numbers, or its positions in its levels."""
+        """A variable's numbers, or its positions in its levels.
+
+        Parameters
+        ----------
+        variable
+            One of ``variables``.
+        """
         return variable.values(self.matrix[:, self.columns_of(variable.name)])
 
     def extra(self, name: Name) -> Any:
-        """These rows of a column that the learner lists in ``Supports.extra_columns``."""
+        """These rows of a column that the learner lists in ``Supports.extra_columns``.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
         return self.extra_columns[name][self.rows]
 
     def take(self, rows: Indices) -> Features:
+        """Only some rows.
+
+        Parameters
+        ----------
+        rows
+            Positions among these rows.
+        """
         matrix = self.matrix.T.take(rows, axis=1).T
         return Features(matrix, self.variables, self.rows[rows], self.treatment, self.extra_columns)
 
     def select(self, names: Collection[Name]) -> Features:
-        """Only these covariates, with the indicators of their gaps, the sites' summaries, treatments and mediators."""
+        """Only these covariates, with the indicators of their gaps, the sites' summaries, treatments and mediators.
+
+        Parameters
+        ----------
+        names
+            The covariates to keep.
+        """
         keep = [
             v.is_treatment
             or v.is_mediator
@@ -118,7 +185,13 @@ class Features:
         return Features(self.matrix.T[columns].T, variables, self.rows, self.treatment, self.extra_columns)
 
     def with_treatment(self, values: Floats) -> Features:
-        """A copy with the treatment set to these doses, or positions in its levels."""
+        """A copy with the treatment set to these doses, or positions in its levels.
+
+        Parameters
+        ----------
+        values
+            Shape (rows,).
+        """
         if self.treatment is None:
             return self
         matrix = self.matrix.copy(order="F")

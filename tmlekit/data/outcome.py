@@ -14,16 +14,34 @@ OutcomeKind = Literal["binary", "fractional", "continuous"]
 
 @dataclass(frozen=True)
 class Outcome:
+    """The outcome's kind and limits."""
+
     kind: OutcomeKind
+    """One of binary, fractional and continuous."""
     bounds: Bounds
-    bounds_are_known: bool  # as opposed to the range that happened to be observed
+    """Its least and greatest possible, or observed, values."""
+    bounds_are_known: bool
+    """As opposed to the range that happened to be observed."""
 
     def to_learner(self, values: Floats) -> Floats:
-        """Learners see a binary or fractional outcome on [0, 1], and a continuous one in its own units."""
+        """Learners see a binary or fractional outcome on [0, 1], and a continuous one in its own units.
+
+        Parameters
+        ----------
+        values
+            In the outcome's units.
+        """
         low, high = self.bounds
         return values if self._is_unscaled else (values - low) / (high - low)
 
     def from_learner(self, values: Floats) -> Floats:
+        """The inverse of ``to_learner``.
+
+        Parameters
+        ----------
+        values
+            On the learners' scale.
+        """
         low, high = self.bounds
         return values if self._is_unscaled else low + (high - low) * values
 

@@ -48,27 +48,47 @@ class Sample:
     """Everything about the rows except their covariates."""
 
     roles: Roles
+    """Which column is which."""
     outcome: Outcome
+    """Its kind and bounds."""
     treatment: Treatment
+    """Its levels."""
     steps: tuple[FollowUp, ...]
-    received: tuple[Floats | None, ...]  # by step, for rows at risk: doses, or positions in the levels
-    weights: Floats | None  # scaled to a mean of one
-    clusters: Indices | None  # numbered from 0
+    """By step: who is at risk, who stays observed, and whose outcome is settled."""
+    received: tuple[Floats | None, ...]
+    """By step, for the rows at risk: doses, or positions in the levels."""
+    weights: Floats | None
+    """Sampling weights, scaled to a mean of one."""
+    clusters: Indices | None
+    """Each row's cluster, numbered from 0."""
     given_folds: Indices | None
-    gaps: tuple[tuple[Name, int], ...]  # how many values of each covariate were filled and marked
-    event: Any = None  # these two are as the user gave them, for the report
+    """Each row's fold, if the user chose them."""
+    gaps: tuple[tuple[Name, int], ...]
+    """How many values of each covariate were filled and marked."""
+    event: Any = None
+    """As the user gave it, for the report."""
     history: int | None = None
-    strata: Indices | None = None  # of a survey's design, numbered from 0
+    """How many earlier steps the models see, as the user gave it."""
+    strata: Indices | None = None
+    """Each row's stratum in a survey's design, numbered from 0."""
     endpoints: tuple[Endpoint, ...] = ()
-    sites: tuple[Name, ...] = ()  # the covariates that the models see through summaries of each level
-    carrying: Floats | None = None  # with sites, a factor for each row's first density ratio: see carrying_weights
-    imputed: tuple[tuple[Name, int], ...] = ()  # how many values of each column were drawn by the imputer
-    splits_clusters: bool = False  # the models have an effect for each cluster, so every fold needs rows of each
-    times: EventTimes | None = None  # of a time to an event, whose step has only the events seen by the last horizon
-    pooled: bool | Literal["auto"] = False  # whether the steps share their models of treatment and loss
+    """The outcomes whose means can be asked for."""
+    sites: tuple[Name, ...] = ()
+    """The covariates that the models see through summaries of each level."""
+    carrying: Floats | None = None
+    """With sites, a factor for each row's first density ratio: see carrying_weights."""
+    imputed: tuple[tuple[Name, int], ...] = ()
+    """How many values of each column were drawn by the imputer."""
+    splits_clusters: bool = False
+    """The models have an effect for each cluster, so every fold needs rows of each."""
+    times: EventTimes | None = None
+    """Of a time to an event, whose step has only the events seen by the last horizon."""
+    pooled: bool | Literal["auto"] = False
+    """Whether the steps share their models of treatment and loss."""
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return len(self.steps[0].rows)
 
     @property

@@ -96,5 +96,11 @@ class TimeToEvent(Options):
 
     @classmethod
     def if_meant(cls, outcome: Any) -> Any:
-        """An outcome, with a table of options from a file turned into a ``TimeToEvent``."""
+        """An outcome, with a table of options from a file turned into a ``TimeToEvent``.
+
+        Parameters
+        ----------
+        outcome
+            Whatever was given as the outcome.
+        """
         return cls(**{str(key): value for key, value in outcome.items()}) if isinstance(outcome, Mapping) else outcome

@@ -18,12 +18,23 @@ MOST_LEVELS = 100
 
 @dataclass(frozen=True)
 class Treatment:
-    levels: tuple[Any, ...] | None  # the reference comes first; None for a dose
+    """The treatment's levels, which all steps share, or the fact that it is a dose."""
+
+    levels: tuple[Any, ...] | None
+    """The reference comes first; None for a dose."""
     has_reference: bool = False
-    is_yes_no: bool = False  # then 0 and 1 name the levels too
+    """Whether the user, or the levels themselves, say which is the reference."""
+    is_yes_no: bool = False
+    """If so, 0 and 1 name the levels too."""
 
     def code(self, level: Any) -> float:
-        """A level's position in ``levels``."""
+        """A level's position in ``levels``.
+
+        Parameters
+        ----------
+        level
+            As the table spells it.
+        """
         assert self.levels is not None
         if level in self.levels:
             return float(self.levels.index(level))
@@ -34,7 +45,13 @@ class Treatment:
         raise DataError(f"Nobody received the treatment {level!r}. {did_you_mean(level, self.levels)}")
 
     def codes(self, levels: Any) -> Floats:
-        """The same for a vector."""
+        """The same for a vector.
+
+        Parameters
+        ----------
+        levels
+            As the table spells them.
+        """
         positions, found = pd.factorize(pd.Series(levels), use_na_sentinel=False)
         return np.array([self.code(level) for level in found.tolist()])[positions]
 

@@ -21,21 +21,32 @@ class Fluctuation:
     """The outcome of ``fluctuate``."""
 
     epsilon: float
+    """The size of the update."""
     score: float
+    """sum(weights clever (y - Q)) at that epsilon."""
     status: Status
+    """Whether the score was solved, and if not why."""
     predictions: Floats
-    clipped: int  # initial predictions that were moved inside the bounds
-    outside_bounds: int  # updated predictions outside the bounds that were given
+    """The updated predictions."""
+    clipped: int
+    """How many initial predictions were moved inside the bounds."""
+    outside_bounds: int
+    """How many updated predictions lie outside the bounds that were given."""
     submodel: Submodel
-    inputs: tuple[Floats, Floats, Floats, Floats]  # y, initial, clever, weights
+    """The link, with its bounds and clip."""
+    inputs: tuple[Floats, Floats, Floats, Floats]
+    """The outcome, the initial predictions, the clever covariate and the weights."""
     has_bounds: bool
+    """Whether bounds were given, or the link needs them."""
 
     @property
     def converged(self) -> bool:
+        """Whether the score is zero at a finite epsilon."""
         return self.status == "converged"
 
     @property
     def prediction_range(self) -> Bounds:
+        """The least and the greatest updated prediction."""
         return float(self.predictions.min()), float(self.predictions.max())
 
     @cached_property
@@ -53,7 +64,20 @@ class Fluctuation:
         }
 
     def update(self, initial: Any, clever: Any) -> Floats:
-        """Apply the same epsilon to other predictions, each with its own clever covariate."""
+        """Apply the same epsilon to other predictions, each with its own clever covariate.
+
+        Parameters
+        ----------
+        initial
+            Other predictions, such as every row's under treatment.
+        clever
+            Their clever covariate.
+
+        Returns
+        -------
+        numpy.ndarray
+            The updated predictions.
+        """
         initial, clever = _vectors(initial=initial, clever=clever)
         predictions = self.submodel.checked_mean(self.submodel.offset(initial), self.epsilon, clever)
         if self.has_bounds:
@@ -82,6 +106,28 @@ def fluctuate(
 
     A bounded link needs ``bounds``, which are (0, 1) by default, and first moves ``initial`` at least
     ``clip`` times their distance inside them.
+
+    Parameters
+    ----------
+    y
+        The outcome.
+    initial
+        Its predictions.
+    clever
+        The clever covariate.
+    weights
+        Each row's weight; by default 1.
+    link
+        A link's name, option dict or object.
+    bounds
+        The outcome's limits.
+    clip
+        A share of the distance between the bounds.
+
+    Returns
+    -------
+    Fluctuation
+        Epsilon, and the updated predictions.
     """
     y, initial, clever, weights = _vectors(
         y=y, initial=initial, clever=clever, weights=1.0 if weights is None else weights

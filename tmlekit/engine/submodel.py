@@ -33,10 +33,26 @@ class Link(Protocol):
         """Whether means stay inside the outcome's bounds."""
 
     def forward(self, mean: Floats, bounds: Bounds) -> Floats:
-        """The means on the link's scale, where each mean inside the domain is a finite number."""
+        """The means on the link's scale, where each mean inside the domain is a finite number.
+
+        Parameters
+        ----------
+        mean
+            Predictions, in the outcome's units.
+        bounds
+            The outcome's limits.
+        """
 
     def inverse(self, linear: Floats, bounds: Bounds) -> Floats:
-        """The mean. At plus and minus infinity, its limits."""
+        """The mean. At plus and minus infinity, its limits.
+
+        Parameters
+        ----------
+        linear
+            Values on the link's scale.
+        bounds
+            The outcome's limits.
+        """
 
 
 @dataclass(frozen=True)
@@ -44,8 +60,11 @@ class Submodel:
     """Q(epsilon) = inverse(forward(Q) + epsilon H), for one link and range."""
 
     link: Link
+    """The scale of the update."""
     bounds: Bounds
-    clip: float  # as a share of the range
+    """The outcome's limits."""
+    clip: float
+    """How far initial predictions stay inside the link's domain, as a share of the outcome's range."""
 
     def __post_init__(self) -> None:
         (low, high), (lowest, highest) = self.bounds, self.domain
@@ -58,6 +77,7 @@ class Submodel:
 
     @property
     def is_bounded(self) -> bool:
+        """Whether the link keeps means inside the outcome's bounds."""
         return getattr(self.link, "bounded", True)
 
     @cached_property
@@ -75,7 +95,13 @@ class Submodel:
         return any(map(isfinite, self.domain))
 
     def clipped(self, initial: Floats) -> Floats:
-        """The predictions, at least ``clip`` times the outcome's range inside the domain."""
+        """The predictions, at least ``clip`` times the outcome's range inside the domain.
+
+        Parameters
+        ----------
+        initial
+            Predictions.
+        """
         if not self.clips:
             return initial
         low, high = self.domain
@@ -85,16 +111,41 @@ class Submodel:
         return np.minimum(np.maximum(initial, inner[0]), inner[1])
 
     def offset(self, initial: Floats) -> Floats:
+        """Clipped predictions, on the link's scale.
+
+        Parameters
+        ----------
+        initial
+            Predictions.
+        """
         offset = np.asarray(self.link.forward(self.clipped(initial), self.bounds), dtype=float)
         if offset.shape != initial.shape or not isfinite(offset.sum()):
             raise PluginError(f"The link {name_of(self.link)} must map each mean in its domain to a finite number.")
         return offset
 
     def mean(self, offset: Floats, epsilon: float, clever: Floats | float) -> Floats:
+        """The predictions at one point of the path.
+
+        Parameters
+        ----------
+        offset
+            From ``offset``.
+        epsilon
+            The point, which may be infinite.
+        clever
+            The direction H.
+        """
         shift = epsilon * clever if isfinite(epsilon) else np.where(clever, np.copysign(inf, clever) * epsilon, 0.0)
         return self.link.inverse(offset + shift, self.bounds)
 
     def checked_mean(self, offset: Floats, epsilon: float, clever: Floats | float) -> Floats:
+        """The same as ``mean``, but a link that gives no finite values is an error.
+
+        Parameters
+        ----------
+        offset, epsilon, clever
+            As for ``mean``.
+        """
         mean = np.asarray(self.mean(offset, epsilon, clever), dtype=float)
         if mean.shape != offset.shape or not isfinite(mean.sum()):
             raise PluginError(f"The link {name_of(self.link)} must map each number to a finite mean.")
@@ -134,6 +185,13 @@ class Submodel:
         return self.checked_mean(offset, root.epsilon, clever), root
 
     def outside(self, predictions: Floats) -> int:
+        """How many predictions lie outside the outcome's bounds.
+
+        Parameters
+        ----------
+        predictions
+            In the outcome's units.
+        """
         low, high = self.bounds
         slack = 1e-12 * max(abs(low), abs(high))
         return int(np.count_nonzero((predictions < low - slack) | (predictions > high + slack)))

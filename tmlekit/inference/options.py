@@ -47,21 +47,21 @@ class TargetingOptions(Options):
     """How fitted models become estimates. ``Result.retarget`` changes these without refitting."""
 
     method: Spec = "tmle"
-    """The estimator: tmle, aipw, ipw, g_computation, collaborative, dr_tmle or a plugin's."""
+    """The estimator: tmle (the default), aipw, ipw, g_computation, collaborative, dr_tmle or a plugin's."""
     link: Spec = "logistic"
-    """The scale on which predictions are updated."""
+    """The scale on which predictions are updated: logistic (the default), identity or log."""
     fluctuation: Form = "weighted"
     """Whether the density ratio is a weight, a covariate with an epsilon per arm, or one for a difference."""
     variance: Spec = None
     """The variance estimator. By default it is the method's own: finite_sample for TMLE."""
     propensity_bound: Auto | Annotated[float, pydantic.Field(ge=0, lt=1)] = "auto"
-    """A bound b caps the cumulative density ratio at 1 / b; 0 for none."""
+    """A bound b caps the cumulative density ratio at 1 / b, and 0 leaves it. By default it suits the sample size."""
     prediction_clip: Auto | Annotated[float, pydantic.Field(ge=0, lt=0.5)] = "auto"
     """How far a bounded link keeps initial predictions from the outcome's bounds, as a share of their distance."""
     confidence_level: Annotated[float, pydantic.Field(gt=0, lt=1)] = 0.95
-    """The coverage that intervals aim at."""
+    """The coverage that intervals aim at; 0.95 by default."""
     seed: pydantic.NonNegativeInt = 0
-    """Decides the folds, and all else that is random."""
+    """Decides the folds, and all else that is random; 0 by default."""
     n_jobs: Literal[-1] | pydantic.PositiveInt = -1
     """Threads to use; -1 for every core, unless the table is small. The numbers do not depend on it."""
     progress: bool = True

@@ -23,6 +23,7 @@ class Constant:
     """Predicts one value, or one row of class probabilities, for everybody."""
 
     value: float | Floats
+    """What is predicted."""
 
     def predict(self, features: Features) -> Floats:
         return np.full((len(features), *np.shape(self.value)), self.value, dtype=float)
@@ -43,7 +44,20 @@ def check_support(learner: Learner, kind: TargetKind, weighted: bool) -> None:
 
 
 def fit_task(learner: Learner, task: Task) -> Predictor:
-    """``learner.fit(task)``, except that a target without variation needs no learner."""
+    """``learner.fit(task)``, except that a target without variation needs no learner.
+
+    Parameters
+    ----------
+    learner
+        Any learner.
+    task
+        The regression.
+
+    Returns
+    -------
+    Predictor
+        The fitted model.
+    """
     first = task.target[0]
     if (task.target == first).all():
         return Constant(np.eye(task.classes)[int(first)] if task.kind == "categorical" else float(first))
@@ -69,17 +83,29 @@ class CrossFit:
     """A learner fitted on each fold's training rows."""
 
     learner: Learner
+    """What was fitted."""
     folded: FoldedTask
+    """What it was fitted on."""
     predictors: list[Predictor]
+    """One for each fold."""
 
     @property
     def report(self) -> LearnerReport:
+        """The candidates of the first fold, and the warnings of all."""
         reports = [report for predictor in self.predictors if (report := getattr(predictor, "report", None))]
         warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
         return LearnerReport(reports[0].candidates if reports else (), tuple(warnings))
 
     def predict(self, index: int, features: Features) -> Floats:
-        """One fold's checked predictions."""
+        """One fold's checked predictions.
+
+        Parameters
+        ----------
+        index
+            The fold.
+        features
+            The rows to predict.
+        """
         with _blame(self.learner, "predict"):
             predictions = np.asarray(self.predictors[index].predict(features), dtype=float)
         return _checked(predictions, len(features), self.folded.task, self.learner)
@@ -110,7 +136,22 @@ class CrossFit:
         return np.concatenate(parts)[np.concatenate(list(rows.values())).argsort()]
 
     def predict_by_fold(self, features: Features, fold: Indices, treatments: Floats | None = None) -> list[Floats]:
-        """Each row, predicted by its own fold: as it is, or once under each row of ``treatments``."""
+        """Each row, predicted by its own fold: as it is, or once under each row of ``treatments``.
+
+        Parameters
+        ----------
+        features
+            The rows to predict.
+        fold
+            Shape (rows,): the fold whose model predicts each.
+        treatments
+            Shape (branches, rows): doses, or positions in the levels.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            Predictions for each branch.
+        """
         if self.folded.count == 1:
             return self._predict_under(0, features, treatments)
         task = self.folded.task
@@ -134,6 +175,20 @@ class CrossFit:
 
 
 def cross_fit(learner: Learner, folded: FoldedTask) -> CrossFit:
+    """Fit a learner on each fold's training rows. Its predictions are checked.
+
+    Parameters
+    ----------
+    learner
+        Any learner.
+    folded
+        The regression, with its folds.
+
+    Returns
+    -------
+    CrossFit
+        A predictor for each fold.
+    """
     check_support(learner, folded.task.kind, folded.task.weights is not None)
     with _blame(learner, "fit"):
         predictors = fit_folds(learner, folded)

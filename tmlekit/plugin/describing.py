@@ -15,7 +15,18 @@ from tmlekit.plugin.resolving import origin
 
 
 def name_of(component: object) -> str:
-    """A short name for messages and tables: the component's own ``label``, or its registered name, or its class."""
+    """A short name for messages and tables: the component's own ``label``, or its registered name, or its class.
+
+    Parameters
+    ----------
+    component
+        Any object.
+
+    Returns
+    -------
+    str
+        Its name.
+    """
     if isinstance(label := getattr(component, "label", None), str):
         return label
     entry = origin(component)
@@ -55,7 +66,18 @@ def description_of(component: object, role: str = "") -> str:
 
 
 def describe(value: Any) -> Any:
-    """A spec or component as plain JSON data, for the record. Objects that have no options become their repr."""
+    """A spec or component as plain JSON data, for the record. Objects that have no options become their repr.
+
+    Parameters
+    ----------
+    value
+        A name, an option dict or a component.
+
+    Returns
+    -------
+    object
+        Dicts, lists, text and numbers.
+    """
     if isinstance(value, Options):
         options = {name: describe(getattr(value, name)) for name in type(value).model_fields}
         return {"name": entry.name, **options} if (entry := origin(value)) else options

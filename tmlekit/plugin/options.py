@@ -31,7 +31,18 @@ class Options(pydantic.BaseModel):
             return super().model_validate_json(json_data, **settings)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some options changed, checked like a new one."""
+        """A copy with some options changed, checked like a new one.
+
+        Parameters
+        ----------
+        **changes
+            The options to change.
+
+        Returns
+        -------
+        Options
+            A new object; this one is unchanged.
+        """
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:

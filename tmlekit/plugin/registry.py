@@ -217,7 +217,15 @@ def get_registry() -> Registry:
 
 
 def register(plugin: object, name: str | None = None) -> None:
-    """Add a module, class or object with hook implementations. Its components are also named ``name:component``."""
+    """Add a module, class or object with hook implementations. Its components are also named ``name:component``.
+
+    Parameters
+    ----------
+    plugin
+        What holds the functions marked with ``@tk.hookimpl``.
+    name
+        By default its own. Registering a name again replaces the earlier plugin.
+    """
     name = name or getattr(plugin, "__name__", type(plugin).__name__)
     if name == BUILT_IN:
         raise OptionError(f"The name {BUILT_IN!r} belongs to the built-in plugins. Choose another.")
@@ -225,5 +233,11 @@ def register(plugin: object, name: str | None = None) -> None:
 
 
 def unregister(name: str) -> None:
-    """Remove a plugin that ``register`` added."""
+    """Remove a plugin that ``register`` added.
+
+    Parameters
+    ----------
+    name
+        As it was registered.
+    """
     get_registry().remove(_key(name, name))

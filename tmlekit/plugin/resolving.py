@@ -30,7 +30,20 @@ _origins: dict[int, Entry] = {}  # by the id of each living component that a fun
 
 
 def resolve(kind: Kind, spec: Any) -> Any:
-    """The component that a name, a ``{"name": ..., **options}`` dict or an object stands for."""
+    """The component that a name, a ``{"name": ..., **options}`` dict or an object stands for.
+
+    Parameters
+    ----------
+    kind
+        Such as outcome_learner, method or link.
+    spec
+        The name, dict or object.
+
+    Returns
+    -------
+    object
+        The component.
+    """
     role = kind.replace("_", " ")
     is_learner = kind.endswith("learner")
     token = _learner_role.set(kind if is_learner else None)

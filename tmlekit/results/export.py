@@ -47,6 +47,22 @@ def format_table(
 
     Floats keep every digit in CSV and four elsewhere, and gaps are blank. By default the index is
     shown unless it is unnamed row numbers.
+
+    Parameters
+    ----------
+    frame
+        Any table.
+    format
+        One of csv, markdown and latex.
+    index
+        Whether to show the index.
+    float_format
+        Turns a number into text.
+
+    Returns
+    -------
+    str
+        The table.
     """
     writers = {"csv": _csv, "markdown": _markdown, "latex": _latex}
     if format not in writers:

@@ -30,7 +30,20 @@ CHECKS: dict[Kind, Sequence[Check]] = {
 
 
 def cases(kind: Kind, component: Any) -> list[Case]:
-    """A case for each promise of one component: a name, an option dict or an object."""
+    """A case for each promise of one component: a name, an option dict or an object.
+
+    Parameters
+    ----------
+    kind
+        Such as outcome_learner, method or estimand.
+    component
+        The name, dict or object.
+
+    Returns
+    -------
+    list of Case
+        Call each to run it.
+    """
     if kind not in CHECKS:
         raise OptionError(f"No kind of plugin is called {kind!r}. The kinds are {', '.join(CHECKS)}.")
     subject = Subject(kind, component)
@@ -38,7 +51,18 @@ def cases(kind: Kind, component: Any) -> list[Case]:
 
 
 def cases_of(name: str | None = None) -> list[Case]:
-    """The cases of every registered component that has this name or comes from this distribution; by default, all."""
+    """The cases of every registered component that has this name or comes from this distribution; by default, all.
+
+    Parameters
+    ----------
+    name
+        A component's or a distribution's.
+
+    Returns
+    -------
+    list of Case
+        Call each to run it.
+    """
     entries, failures = get_registry().search(name)
     if failures:
         raise ConformanceError(". ".join(map(str, failures)))
@@ -46,6 +70,14 @@ def cases_of(name: str | None = None) -> list[Case]:
 
 
 def check(kind: Kind, component: Any) -> None:
-    """Run all of one component's cases, and raise one error that lists every broken promise."""
+    """Run all of one component's cases, and raise one error that lists every broken promise.
+
+    Parameters
+    ----------
+    kind
+        Such as outcome_learner, method or estimand.
+    component
+        A name, an option dict or an object.
+    """
     if problems := [problem for case in cases(kind, component) if (problem := case.problem())]:
         raise ConformanceError("\n".join(problems))

@@ -52,10 +52,13 @@ class Case:
     """Call it to run one check; it raises ``ConformanceError`` if the promise is broken."""
 
     subject: Subject
+    """The component under test."""
     check: Check
+    """The promise."""
 
     @property
     def name(self) -> str:
+        """The check's name."""
         return self.check.__name__
 
     @property

@@ -61,10 +61,13 @@ class LightGBM(TunedLearner):
     start: tk.AnyLearner | None = None
     """A learner whose fit the trees start from, and improve on only if they can."""
     learning_rate: pydantic.PositiveFloat = 0.25
+    """The share of each tree that is added."""
     num_leaves: int = pydantic.Field(default=4, ge=2)
+    """The most leaves in a tree."""
     min_data_in_leaf: pydantic.PositiveInt | None = None
     """By default 20, and fewer in a small table."""
     max_rounds: pydantic.PositiveInt = 500
+    """The most trees."""
     patience: pydantic.PositiveInt = 5
     """Rounds without a gain before it stops."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)

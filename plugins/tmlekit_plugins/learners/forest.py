@@ -28,6 +28,7 @@ class RandomForest(tk.Options):
     """A regression forest, grown by LightGBM. On a 0/1 target, or on each class's indicator, it gives probabilities."""
 
     trees: pydantic.PositiveInt = 100
+    """How many are averaged."""
     min_leaf: pydantic.PositiveInt | None = None
     """Rows in a leaf; by default 5, and more in a large table."""
     feature_share: float = pydantic.Field(default=1 / 3, gt=0, le=1)

@@ -19,6 +19,7 @@ class Lasso(TunedLearner):
     penalty: pydantic.PositiveFloat | None = None
     """A fixed penalty, with a continuous target in standard units; by default, the one with the least held-out risk."""
     path_length: int = pydantic.Field(default=25, ge=2)
+    """How many penalties are tried."""
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         if folded.task.kind == "categorical":

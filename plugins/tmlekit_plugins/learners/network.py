@@ -56,9 +56,11 @@ class NeuralNetwork(TunedLearner):
     hidden: tuple[pydantic.PositiveInt, ...] = pydantic.Field(default=(16,), min_length=1)
     """The units in each hidden layer."""
     learning_rate: pydantic.PositiveFloat = 0.01
+    """The optimiser's step size."""
     weight_decay: pydantic.NonNegativeFloat = 1.0
     """The ridge penalty on the whole table's loss, for each input column."""
     max_passes: pydantic.PositiveInt = 100
+    """The most passes over the rows."""
     patience: pydantic.PositiveInt = 4
     """Passes without a gain before it stops."""
 

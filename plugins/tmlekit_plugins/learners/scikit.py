@@ -55,6 +55,7 @@ class ScikitLearn(tk.Options):
     """A scikit-learn estimator or pipeline. Passing one as a learner wraps it in this."""
 
     estimator: Any
+    """The scikit-learn estimator or pipeline."""
     inputs: Literal["auto", "matrix", "frame"] = "auto"
     """By default a frame under the original names if the estimator selects or encodes columns, else the matrix."""
 

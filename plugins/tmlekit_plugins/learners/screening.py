@@ -22,6 +22,7 @@ class Screen(Wrapper):
     """A learner that sees the treatment and the covariates most related to the target, chosen in each fold."""
 
     method: Literal["correlation", "lasso"] = "correlation"
+    """How the covariates are ranked."""
     keep: pydantic.PositiveInt | None = None
     """How many covariates; by default those with p < 0.1, or those that the lasso keeps, and at least two."""
     always: tuple[tk.Name, ...] = ()

@@ -29,6 +29,7 @@ class SuperLearner(TunedLearner):
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
         default=("lasso", "adaptive_basis", "lightgbm"), min_length=1, validate_default=True
     )
+    """The candidates."""
     method: Literal["convex", "best"] = "convex"
     """Weights on the simplex, or the single best candidate."""
     loss: Loss | None = None

@@ -16,6 +16,7 @@ class Wrapper(tk.Options):
     """A learner built around one other."""
 
     learner: tk.AnyLearner
+    """The learner inside."""
 
     @staticmethod
     def example_options() -> dict[str, Any]:
@@ -40,6 +41,7 @@ class Subset(SharingWrapper):
     """A learner that sees only these covariates, and the treatment."""
 
     covariates: tuple[Any, ...]
+    """The columns that it may see."""
 
     @staticmethod
     def example_options() -> dict[str, Any]:
@@ -118,6 +120,7 @@ class ByStep(tk.Options):
     """A learner for each time step; the last serves any later steps too."""
 
     learners: tuple[tk.AnyLearner, ...] = pydantic.Field(min_length=1)
+    """One for each time step."""
 
     pools_steps: ClassVar[bool] = False
 

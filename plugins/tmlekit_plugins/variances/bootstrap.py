@@ -16,6 +16,7 @@ class TargetedBootstrap(tk.Options):
     """Resamples rows, or whole clusters, within any strata, and targets again with the fitted models held fixed."""
 
     draws: int = pydantic.Field(default=500, ge=20)
+    """How many resamples."""
     interval: Literal["wald", "percentile"] = "wald"
     """From the bootstrap's standard error, or from its quantiles."""
 

@@ -28,9 +28,18 @@ class Diagnostics:
     """
 
     result: Record
+    """What they are of."""
     repeat: int = 0
+    """Which split, or imputation, from 0."""
 
     def for_repeat(self, repeat: int) -> Diagnostics:
+        """The same for another split into folds, or another imputation.
+
+        Parameters
+        ----------
+        repeat
+            From 0.
+        """
         if repeat not in range(count := len(self.result.nuisance.fits)):
             raise OptionError(f"There is no repeat {repeat!r}. They run from 0 to {count - 1}.")
         return Diagnostics(self.result, repeat)
@@ -111,7 +120,15 @@ class Diagnostics:
         return at_risk(self.result, times)
 
     def influential(self, label: str | None = None, count: int = 10) -> pd.DataFrame:
-        """The rows whose removal would most change an estimate, to first order (on the log scale for ratios)."""
+        """The rows whose removal would most change an estimate, to first order (on the log scale for ratios).
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        count
+            How many rows.
+        """
         return robustness.influential(self.result, self.repeat, label, count)
 
     def stability(
@@ -122,41 +139,123 @@ class Diagnostics:
         links: Sequence[Any] | None = None,
         variance: Any = None,
     ) -> pd.DataFrame:
-        """The estimates as run, and with one setting changed at a time. No learner is refitted."""
+        """The estimates as run, and with one setting changed at a time. No learner is refitted.
+
+        Parameters
+        ----------
+        bounds
+            Propensity bounds to try.
+        clips
+            Prediction clips to try.
+        links
+            Links to try; by default those that suit any outcome.
+        variance
+            For the changed settings; by default the result's own, if that is quick.
+        """
         return robustness.stability(self.result, bounds, clips, links, variance)
 
     def plot_propensities(self, *, level: Any = None, step: int = 1, ax: Axes | None = None) -> Axes:
-        """The density, in each arm, of the chance of a level: by default the first after the reference."""
+        """The density, in each arm, of the chance of a level: by default the first after the reference.
+
+        Parameters
+        ----------
+        level
+            The level of treatment.
+        step
+            From 1.
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.propensities(self.result, self.repeat, ax, step, level)
 
     def plot_weights(self, *, step: int | None = None, ax: Axes | None = None) -> Axes:
-        """The cumulative weights of each mean, by default at the last step."""
+        """The cumulative weights of each mean, by default at the last step.
+
+        Parameters
+        ----------
+        step
+            From 1.
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.weights(self.result, self.repeat, ax, step)
 
     def plot_balance(
         self, comparison: str | None = None, *, step: int | None = None, most: int = 25, ax: Axes | None = None
     ) -> Axes:
-        """A Love plot of the ``most`` least balanced terms, by default for the first comparison in ``balance``."""
+        """A Love plot of the ``most`` least balanced terms, by default for the first comparison in ``balance``.
+
+        Parameters
+        ----------
+        comparison
+            As in ``balance``.
+        step
+            From 1.
+        most
+            How many terms to show.
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.balance(self._balance, ax, comparison, step, most)
 
     def plot_calibration(self, model: str = "outcome", *, ax: Axes | None = None) -> Axes:
-        """Observed against predicted means, for a model in ``calibration``."""
+        """Observed against predicted means, for a model in ``calibration``.
+
+        Parameters
+        ----------
+        model
+            Its name.
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.calibration(self.calibration, ax, model)
 
     def plot_learners(self, *, ax: Axes | None = None) -> Axes:
-        """The weight of each candidate in each stack."""
+        """The weight of each candidate in each stack.
+
+        Parameters
+        ----------
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.learners(self.learners, ax)
 
     def plot_predictions(self, *, ax: Axes | None = None) -> Axes:
-        """The range and middle half of the predictions before and after targeting, against the outcome's bounds."""
+        """The range and middle half of the predictions before and after targeting, against the outcome's bounds.
+
+        Parameters
+        ----------
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.predictions(self.result, self.repeat, ax)
 
     def plot_influential(self, label: str | None = None, count: int = 10, *, ax: Axes | None = None) -> Axes:
-        """The rows of ``influential``."""
+        """The rows of ``influential``.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        count
+            How many rows.
+        ax
+            Where to draw, by default a new figure.
+        """
         return plots.influential(self.influential(label, count), ax)
 
     def plot_stability(self, label: str | None = None, *, ax: Axes | None = None, **settings: Any) -> Axes:
-        """An estimand's lines of ``stability(**settings)``."""
+        """An estimand's lines of ``stability(**settings)``.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        ax
+            Where to draw, by default a new figure.
+        **settings
+            Those of ``stability``.
+        """
         label = locate(self.result, label)[1].label
         return estimates.stability(self.result, self.stability(**settings), ax, label)
 

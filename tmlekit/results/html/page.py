@@ -49,32 +49,109 @@ FIGURE_STYLE: dict[str, Any] = {
 
 
 def html_page(title: str, *blocks: str) -> str:
-    """A whole document that needs no other file and makes no request. Write it as UTF-8."""
+    """A whole document that needs no other file and makes no request. Write it as UTF-8.
+
+    Parameters
+    ----------
+    title
+        The heading.
+    *blocks
+        From the other ``html_`` functions; plain text is escaped.
+
+    Returns
+    -------
+    str
+        The whole page.
+    """
     return str(PAGE.format(title=title, style=_style(), body=_joined(blocks)))
 
 
 def html_fragment(*blocks: str) -> str:
-    """The same blocks for ``_repr_html_``, styled without touching the rest of a notebook."""
+    """The same blocks for ``_repr_html_``, styled without touching the rest of a notebook.
+
+    Parameters
+    ----------
+    *blocks
+        From the other ``html_`` functions; plain text is escaped.
+
+    Returns
+    -------
+    str
+        HTML for a notebook.
+    """
     return str(Markup('<div class="tk"><style>{}</style>{}</div>').format(_style(), _joined(blocks)))
 
 
 def html_section(title: str, *blocks: str, folded: bool = False) -> Markup:
-    """Blocks under a heading, or behind a line that opens when clicked."""
+    """Blocks under a heading, or behind a line that opens when clicked.
+
+    Parameters
+    ----------
+    title
+        The heading.
+    *blocks
+        Its content.
+    folded
+        Show only the heading until it is clicked.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     shell = "<details><summary>{}</summary>\n{}</details>" if folded else "<section><h2>{}</h2>\n{}</section>"
     return Markup(shell).format(title, _joined(blocks))
 
 
 def html_row(*blocks: str) -> Markup:
-    """Blocks side by side, or one below the other on a narrow screen."""
+    """Blocks side by side, or one below the other on a narrow screen.
+
+    Parameters
+    ----------
+    *blocks
+        Such as figures.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     return Markup('<div class="row">{}</div>').format(_joined(blocks))
 
 
 def html_paragraph(text: str, kind: Literal["plain", "lead", "note", "warning"] = "plain") -> Markup:
+    """A paragraph, in which any markup is shown as text.
+
+    Parameters
+    ----------
+    text
+        What it says.
+    kind
+        Its style: lead, note or warning.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     return Markup('<p class="{}">{}</p>').format(kind, _text(text))
 
 
 def html_table(frame: pd.DataFrame, caption: str = "") -> Markup:
-    """A frame, with its index if that is named. Numbers get four significant digits, and gaps are blank."""
+    """A frame, with its index if that is named. Numbers get four significant digits, and gaps are blank.
+
+    Parameters
+    ----------
+    frame
+        Any table.
+    caption
+        The text above it.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     frame = frame.reset_index(allow_duplicates=True) if any(name is not None for name in frame.index.names) else frame
     cells = [[_cell(value) for value in column] for _, column in frame.items()]
     kinds = [_kind(column) for column in cells]
@@ -93,7 +170,22 @@ def html_table(frame: pd.DataFrame, caption: str = "") -> Markup:
 
 
 def html_figure(draw: Callable[[Axes], object], caption: str, height: float | None = None) -> Markup:
-    """The figure that ``draw(ax)`` makes, ``height`` inches high. Pass labels from data through ``plot_label``."""
+    """The figure that ``draw(ax)`` makes, ``height`` inches high. Pass labels from data through ``plot_label``.
+
+    Parameters
+    ----------
+    draw
+        Draws on the matplotlib axis that it is given.
+    caption
+        The text below it.
+    height
+        In inches.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     from matplotlib import style
     from matplotlib.figure import Figure
 

@@ -29,21 +29,58 @@ class Sensitivity:
     """How much confounding would change a conclusion. ``label`` names an estimand: by default the first contrast."""
 
     result: Record
+    """What is put to the test."""
 
     def e_value(self, label: str | None = None) -> EValue:
-        """The risk ratio that a confounder needs, with both treatment and outcome, to explain the estimate away."""
+        """The risk ratio that a confounder needs, with both treatment and outcome, to explain the estimate away.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        """
         return e_value_of(self.result, label)
 
     def bounds(self, label: str | None = None, *, cf_y: float, cf_d: float, rho: float = 1.0) -> BiasBounds:
-        """The effect's range if omitted variables explain these shares of the residual outcome and of the weights."""
+        """The effect's range if omitted variables explain these shares of the residual outcome and of the weights.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        cf_y
+            The share of the outcome's residual variance that they explain.
+        cf_d
+            The share of the weights' variation that they explain.
+        rho
+            The correlation between their two effects, where 1 is the worst case.
+        """
         return omitted_variable(self.result, label).bounds(strength(cf_y, cf_d, rho))
 
     def robustness_value(self, label: str | None = None, *, rho: float = 1.0, null: float = 0.0) -> RobustnessValue:
-        """The least cf_y = cf_d at which the bounds, and their interval, reach ``null``."""
+        """The least cf_y = cf_d at which the bounds, and their interval, reach ``null``.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        rho
+            The correlation between their two effects, where 1 is the worst case.
+        null
+            The value that means no effect.
+        """
         return omitted_variable(self.result, label).robustness_value(rho, null)
 
     def causal_gap(self, label: str | None = None, gaps: Sequence[float] | None = None) -> pd.DataFrame:
-        """The causal effect if the quantity estimated exceeds it by each gap; for a ratio, by each factor."""
+        """The causal effect if the quantity estimated exceeds it by each gap; for a ratio, by each factor.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        gaps
+            The biases to try; by default a range that reaches no effect.
+        """
         quantity = locate(self.result, label)[1]
         found = self.result[quantity.label]
         if isnan(found.std_error):
@@ -85,7 +122,15 @@ class Sensitivity:
         return pd.DataFrame(rows, columns=columns).set_index("estimand")
 
     def plot_causal_gap(self, label: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """The estimate and its interval against the causal gap."""
+        """The estimate and its interval against the causal gap.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        ax
+            Where to draw, by default a new figure.
+        """
         quantity = locate(self.result, label)[1]
         curve, is_ratio = self.causal_gap(quantity.label), quantity.formula.log_scale
         ax = axis(ax, "Causal gap" + ", as a factor" * is_ratio, quantity.label)
@@ -95,7 +140,17 @@ class Sensitivity:
         return self._finish(ax, curve, quantity.label)
 
     def plot_bounds(self, label: str | None = None, *, rho: float = 1.0, ax: Axes | None = None) -> Axes:
-        """The omitted-variable bounds and their interval, as cf_y = cf_d grows past the robustness value."""
+        """The omitted-variable bounds and their interval, as cf_y = cf_d grows past the robustness value.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        rho
+            The correlation between their two effects, where 1 is the worst case.
+        ax
+            Where to draw, by default a new figure.
+        """
         label = locate(self.result, label)[1].label
         model = omitted_variable(self.result, label)
         shares = np.linspace(0, np.clip(1.5 * model.robustness_value(rho, 0).estimate, 0.05, 0.9), POINTS)

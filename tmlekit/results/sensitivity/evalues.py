@@ -24,7 +24,20 @@ class EValue(NamedTuple):
 
 
 def e_value(risk_ratio: float, ci: Bounds | None = None) -> EValue:
-    """RR + sqrt(RR (RR - 1)), for a risk ratio or its inverse, and for the end of its interval nearer to 1."""
+    """RR + sqrt(RR (RR - 1)), for a risk ratio or its inverse, and for the end of its interval nearer to 1.
+
+    Parameters
+    ----------
+    risk_ratio
+        The estimate.
+    ci
+        The two ends of its interval, if it has one.
+
+    Returns
+    -------
+    EValue
+        The E-values of the estimate and of the interval's nearer end.
+    """
     low, high = (risk_ratio, risk_ratio) if ci is None else ci
     if not 0 <= low <= risk_ratio <= high:
         raise OptionError(f"A risk ratio is zero or more and lies inside its interval, unlike {risk_ratio} in {ci}.")

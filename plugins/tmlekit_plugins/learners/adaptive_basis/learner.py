@@ -75,6 +75,7 @@ class AdaptiveBasis(TunedLearner):
     main_terms: Literal["auto", "all", "selected"] = "auto"
     """Which columns always keep a straight line: by default all, or with too few rows those most tied to treatment."""
     interactions: bool = True
+    """Whether to search for products of columns."""
     paired_folds: bool = False
     """From ten folds on, fit once for each pair of folds, on the rows outside both. That halves the time."""
 
