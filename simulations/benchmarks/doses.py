@@ -1,10 +1,9 @@
 """How the time and memory of dose-response curves, shifts and balancing weights grow with the rows."""
 
-import argparse
 from typing import Any
 
 import numpy as np
-from measure import Call, Figures, duration, measure, megabytes, print_header, print_row
+from measure import Call, Figures, print_growth
 
 JOBS = ("dose-response curve", "shift", "ATE with balancing weights")
 
@@ -31,16 +30,5 @@ def workload(job: str, rows: int) -> Call:
     return call
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="Two tiny tables.")
-    sizes = (300, 3000) if parser.parse_args().quick else (50_000, 500_000)
-    print_header("Default learners", *(f"{rows:,} rows" for rows in sizes), "Growth in time")
-    for job in JOBS:
-        small, large = (measure("doses.workload", job=job, rows=rows) for rows in sizes)
-        cells = [f"{duration(figures['cpu'])}, {megabytes(figures['added'])}" for figures in (small, large)]
-        print_row([job, *cells, f"{large['cpu'] / small['cpu']:.1f}x"])
-
-
 if __name__ == "__main__":
-    main()
+    print_growth("doses.workload", JOBS, __doc__)

@@ -3,6 +3,7 @@
 A workload, named "module.function", prepares its table and returns the call to time. That call returns a dict.
 """
 
+import argparse
 import importlib
 import json
 import os
@@ -51,6 +52,18 @@ def print_header(*titles: str) -> None:
 
 def print_row(cells: Iterable[str]) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_growth(workload: str, jobs: Iterable[str], description: str | None) -> None:
+    """A script's whole work: each job at 50,000 and 500,000 rows, or with --quick on two tiny tables."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="Two tiny tables.")
+    sizes = (300, 3000) if parser.parse_args().quick else (50_000, 500_000)
+    print_header("Default learners", *(f"{rows:,} rows" for rows in sizes), "Growth in time")
+    for job in jobs:
+        small, large = (measure(workload, job=job, rows=rows) for rows in sizes)
+        cells = [f"{duration(figures['cpu'])}, {megabytes(figures['added'])}" for figures in (small, large)]
+        print_row([job, *cells, f"{large['cpu'] / small['cpu']:.1f}x"])
 
 
 def duration(seconds: float) -> str:

@@ -79,7 +79,8 @@ class WorkingModel:
     def _solve(self, basis: Floats, weights: Floats, means: Floats, unit: float) -> tuple[Floats, Floats]:
         """Newton's method. Gives the coordinates, and each fitted mean's slope: 0 at a limit, or without a root."""
         if self.link == "identity":
-            return np.linalg.solve((basis.T * weights) @ basis, basis.T @ (weights * means)), np.ones(len(means))
+            solution = np.linalg.solve((basis.T * weights) @ basis, basis.T @ (weights * means))
+            return np.asarray(solution, dtype=float), np.ones(len(means))
         if not (np.isfinite(means).all() and unit > 0):
             return np.zeros(basis.shape[1]), np.zeros(len(means))
         means = np.where(np.abs(means) < AT_LIMIT * unit, 0.0, means)
