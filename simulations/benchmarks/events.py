@@ -63,16 +63,20 @@ def in_steps(rows: int, horizons: int) -> Call:
     return lambda: {"estimate": estimator.fit(table, treatment="a", covariates=names, **roles)["ate"].estimate}
 
 
-def cleverly(rows: int, horizons: int, folds: int) -> Call:
-    """It always estimates the risks of both kinds of event."""
+def cleverly(size: int, horizons: int, folds: int) -> Call:
+    """It always estimates the risks of both kinds of event. Its GLMs separate on the few rows of a warm-up."""
     import cleverly as cl
     from cleverly.learners import GLM
+    from sklearn.linear_model import LogisticRegression
 
-    table, names = cohort(rows)
+    table, names = cohort(size)
     # It refuses a loss between the points of its grid, so times are rounded up to them.
     table["years"] = np.ceil(table["years"] * horizons / HORIZON) * HORIZON / horizons
     design = cl.TimeToEvent(time="years", event="status", treatment="a", baseline=names, grid=_grid(horizons))
     learners = {f"{model}_learner": GLM("binomial") for model in ("outcome", "pseudo", "treatment", "censoring")}
+    if folds > 1:  # its own GLM refuses a fold's few events in one step
+        logistic = LogisticRegression(C=np.inf, solver="newton-cholesky")
+        learners |= {"outcome_learner": logistic, "censoring_learner": logistic}
     splitting = {"n_folds": folds} if folds > 1 else {"cross_fit": False}
     estimand = cl.RegimeContrast({"never": 0, "always": 1})
 
@@ -114,7 +118,7 @@ def peers(small: int, large: int, release: Path | None) -> None:
     for folds in (1, 10):
         own, other = (
             measure("events.ours", learner="glm", folds=folds, **job),
-            measure("events.cleverly", folds=folds, **job),
+            measure("events.cleverly", size=small, horizons=10, folds=folds),
         )
         _compare(f"The same with GLMs, folds={folds}", "cleverly", own, other)
 
@@ -133,6 +137,6 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true", help="small tables, only to see that it runs")
     arguments = parser.parse_args()
     if arguments.part == "peers":
-        peers(*((500, 600) if arguments.quick else (1500, 20_000)), arguments.release)
+        peers(1500, 2000 if arguments.quick else 20_000, arguments.release)
     else:
         scale(10_000 if arguments.quick else 1_000_000)
