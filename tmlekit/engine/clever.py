@@ -6,7 +6,6 @@ capped at 1 / bound. The population's weight h is 1 for a plain mean. Where the 
 every row enters the second step with the weight P(b | M, W) / g(b | W), in place of 1{A = b} / g(b | W).
 """
 
-from dataclasses import replace
 from math import log, sqrt
 from typing import Literal
 
@@ -51,7 +50,7 @@ def lay_tracks(
             last = next((step for step, stage in enumerate(stages[:-1]) if stage.is_final(scaled)), last)
             stages = stages[: last + 1]
         if (outcome := predictions.endpoint_values.get(key.endpoint)) is not None:
-            stages[last] = replace(stages[last], follow_up=replace(stages[last].follow_up, outcome=outcome))
+            stages[last] = stages[last].with_outcome(outcome)
         initial = tuple(predictions.outcomes[key.policy, key.endpoint, step] for step in range(last + 1))
         tracks.append(Track(key, tuple(stages), initial, scaled, members, population.basis, population.term))
     return tracks

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,18 @@ class Stage:
     def followers(self) -> Indices:
         """The rows that have followed the policy and were observed, as positions among the rows at risk."""
         return np.flatnonzero(self.followed[0] if len(self.followed) == 1 else self.followed.any(axis=0))
+
+    def with_outcome(self, outcome: Floats) -> Stage:
+        """The same stage for another outcome.
+
+        Parameters
+        ----------
+        outcome
+            Shape (rows at risk,).
+        """
+        stage = replace(self, follow_up=replace(self.follow_up, outcome=outcome))
+        vars(stage)["followers"] = self.followers  # one copy serves every horizon
+        return stage
 
     def of_followers(self, values: Floats) -> Floats:
         """Each follower's value at the treatment that it received, shape (followers,).
@@ -146,7 +158,7 @@ class Track:
         stage = self.stages[step]
         return self.weights[stage.follow_up.rows[stage.followers]] * stage.of_followers(stage.clever)
 
-    @cached_property
+    @property
     def last_followers(self) -> tuple[Indices, Floats]:
         """The rows that the estimate rests on in the end, and their weights.
 

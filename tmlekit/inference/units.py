@@ -7,6 +7,8 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices
 
+BLOCK_UNITS = 1 << 14
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -71,9 +73,12 @@ class Units:
         totals = influence
         if self.clusters is not None:
             totals = np.column_stack([np.bincount(self.clusters, column) for column in influence.T])
-        deviations = totals - totals.sum(axis=0) / self.count
+        centre = totals.sum(axis=0) / self.count
         if self.strata is None:
-            return np.asarray(deviations.T @ deviations * (self.count / (self.count - 1) / self.size**2))
+            # In blocks, since a centred copy of all the values can be the largest array of a fit.
+            blocks = (totals[start : start + BLOCK_UNITS] - centre for start in range(0, self.count, BLOCK_UNITS))
+            return np.asarray(sum(block.T @ block for block in blocks) * (self.count / (self.count - 1) / self.size**2))
+        deviations = totals - centre
         sizes = np.bincount(self.strata)[self.strata, None]
         sums = np.column_stack([np.bincount(self.strata, column) for column in deviations.T])[self.strata]
         within = (deviations - sums / sizes) * np.sqrt(sizes / np.maximum(sizes - 1, 1))

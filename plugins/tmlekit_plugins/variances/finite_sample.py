@@ -11,6 +11,7 @@ from tmlekit_plugins.variances.robust import missed_root
 
 MOST_LEVERAGE = 0.5
 FEW_EVENTS = 100
+MANY_CELLS = 5_000_000
 FEWEST_FREEDOM = 6
 LEVERAGE_POWERS = 4  # of the series for 1 / (1 - h), which then cannot exceed 5
 TINY = 1e-300
@@ -44,7 +45,8 @@ class FiniteSample(tk.Options):
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
         units = task.units
         influence = np.array([mean.influence for mean in task.means])  # (means, rows)
-        expected = np.zeros((len(influence), units.count))  # each unit's expected part in each mean's variance
+        # Each unit's expected part in each mean's variance. It sets only the degrees of freedom, so may be coarse.
+        expected = np.zeros((len(influence), units.count), np.float32 if influence.size > MANY_CELLS else float)
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
             for step in (_steps if track.basis is None else _projection_steps)(track, mean, units):
                 expected[index, units.of_row[step.rows]] += step.expected_squares
