@@ -21,8 +21,7 @@ def regress(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Flo
     """Weighted least squares, with a design of shape (terms, rows) and targets of shape (targets, rows)."""
     weighted = design * weights
     gram = weighted @ design.T + RIDGE * np.eye(len(design))
-    coefficients: tk.Floats = np.linalg.solve(gram, weighted @ targets.T).T
-    return coefficients
+    return np.asarray(np.linalg.solve(gram, weighted @ targets.T).T, dtype=float)
 
 
 def residuals_of(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
@@ -89,7 +88,7 @@ def with_products(equation: Equation, terms: Terms, targets: tk.Floats, weights:
     # Candidates are kept orthogonal to the design, as the residuals are, so that each step is one product of matrices.
     offered = np.array([_product(factors[first], factors[second]) for first, second in candidates])
     offered = residuals_of(design, offered, weights) * roots
-    for _ in range(min(MOST_ADDED, np.count_nonzero(weights) // ROWS_PER_TERM - len(design))):
+    for _ in range(min(MOST_ADDED, int(np.count_nonzero(weights)) // ROWS_PER_TERM - len(design))):
         evidence = ((offered @ residuals.T) ** 2 / (offered**2 @ residuals.T**2 + 1)).max(axis=1)
         if evidence[best := evidence.argmax()] < 2 * np.log(searched * len(targets)):
             break
