@@ -109,11 +109,8 @@ class Fingerprinter:
         """What the names in an estimator stand for, defaults included. Such an option is named after its kind."""
         if not isinstance(options, tk.TMLE):
             return []
-        return [
-            tk.resolve(kind, getattr(options, kind))
-            for kind in sorted(self._kinds)
-            if getattr(options, kind, None) is not None
-        ]
+        specs = {kind: getattr(options, kind, None) for kind in sorted(self._kinds)}
+        return [tk.resolve(kind, spec) for kind, spec in specs.items() if isinstance(spec, str | dict)]
 
     def _code_parts(self, value: Any) -> Any:
         if isinstance(value, CodeType):

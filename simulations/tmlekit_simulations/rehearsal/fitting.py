@@ -22,6 +22,7 @@ from tmlekit_simulations.rehearsal.world import Noise, World
 
 CHANCES = Scale(is_binary=True)
 FEWEST_CLUSTERS = 2  # in each arm, if whole clusters are treated
+WITHIN_SHARE = 0.2  # of the treatment's variance
 CURVED_RANGE = 3.0  # in standard deviations; beyond it, only the linear part goes on changing
 MOST_STRETCH = 1.5  # a curve is scaled to suit its held-out predictions, which undoes some of its shrinkage
 FREE = (-np.inf, np.inf)
@@ -152,11 +153,12 @@ class Modeller:
 
     @cached_property
     def _contrast(self) -> tk.Floats:
-        """The treatment, centred within clusters if it varies there, so that they cannot confound its effect."""
-        treated = self.real.treated
-        if self.real.clusters is None or self._treated_clusters is not None:
-            return treated - float(treated.mean())
-        return treated - self._cluster_means(treated[:, None])[:, 0]
+        """The treatment, centred within clusters if it varies enough there, so that they cannot confound its effect."""
+        centred = self.real.treated - float(self.real.treated.mean())
+        if self.real.clusters is None:
+            return centred
+        within = centred - self._cluster_means(centred[:, None])[:, 0]
+        return within if within.var() > WITHIN_SHARE * centred.var() else centred
 
     @cached_property
     def _treated_clusters(self) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from math import isfinite
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,7 @@ def rehearse(
     study = Study(scenarios="binary", estimators={"": "aipw"}, sizes=[1], replicates=replicates, seed=seed)
     if not estimators:
         raise tk.OptionError("There is no estimator to rehearse.")
-    if effect is not None and (not isinstance(effect, int | float) or not isfinite(effect)):
+    if effect is not None and (not isinstance(effect, Real) or not isfinite(effect)):
         raise tk.OptionError(f"effect={effect!r} must be a number.")
     names = _families(generators, estimators)
     analysis = tk.Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **roles)
@@ -123,7 +124,7 @@ def _scenario(modeller: Modeller, name: str, is_blind: bool, effect: float | Non
     if is_blind:
         first = next(iter(estimands.values()))
         none = 1.0 if first in ("rr", "or") else 0.0
-        world = world.with_effect(first, none if effect is None else effect, float(np.nanmean(real.outcome)))
+        world = world.with_effect(first, none if effect is None else float(effect), float(np.nanmean(real.outcome)))
     truth = world.truth()
     for estimand in set(estimands.values()) - truth.keys():
         raise tk.OptionError(f"{estimand!r} needs a positive mean in each arm, and for odds a mean below 1.")
