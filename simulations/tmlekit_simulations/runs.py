@@ -19,7 +19,15 @@ Format = Literal["text", "csv", "markdown", "latex"]
 
 
 class Runs(Findings):
-    """A study's rows, and the tables and figures made from them. ``Study.run`` and ``load`` make it."""
+    """A study's rows, and the tables and figures made from them. ``Study.run`` and ``load`` make it.
+
+    Parameters
+    ----------
+    parts
+        The rows of each scenario, size and estimator, with the number of replicates that was planned.
+    study
+        The study that was run, if it is known.
+    """
 
     _title = "Simulation study"
     _measures: Sequence[str] = USUAL_MEASURES

@@ -38,7 +38,8 @@ class Study(tk.Options):
 
     Examples
     --------
-    >>> study = Study(scenarios=["binary"], estimators={"aipw": "aipw"}, sizes=[200], replicates=10)
+    >>> import tmlekit_simulations as sim
+    >>> study = sim.Study(scenarios=["binary"], estimators={"aipw": "aipw"}, sizes=[200], replicates=10)
     >>> len(study.run(n_jobs=1).replicates)
     10
     """

@@ -38,6 +38,18 @@ def from_equations(
     -------
     Scenario
         With each truth's Monte Carlo error in ``truth_mcse``.
+
+    Examples
+    --------
+    >>> import tmlekit_simulations as sim
+    >>> equations = {
+    ...     "w": lambda past, n, rng: rng.random(n),
+    ...     "a": lambda past, n, rng: rng.binomial(1, 0.2 + 0.6 * past["w"]),
+    ...     "y": lambda past, n, rng: rng.normal(2 * past["a"] + past["w"]),
+    ... }
+    >>> roles = {"outcome": "y", "treatment": "a", "covariates": ["w"]}
+    >>> round(sim.from_equations(equations, name="mine", roles=roles, draws=40_000).truth["ate"], 6)
+    2.0
     """
     sample = Equations(dict(equations), tk.Analysis(**roles))
     truth, errors = true_values(sample, draws)

@@ -22,7 +22,15 @@ LIMITS = (
 
 
 class Rehearsal(Runs):
-    """The runs of a rehearsal, with a scenario for each world. ``rehearse`` makes it."""
+    """The runs of a rehearsal, with a scenario for each world. ``rehearse`` makes it.
+
+    Parameters
+    ----------
+    runs
+        The study of those worlds.
+    worlds
+        How they were made, in words.
+    """
 
     _title = "Rehearsal"
     _measures = ("bias", "coverage", "width", "power", "rmse")
