@@ -46,6 +46,11 @@ def test_a_tiny_shift_is_as_precise_per_unit_as_a_large_one():
     assert "balances the covariates" in result.descriptions["shift"]
 
 
+def test_a_tiny_shift_finds_the_slope_of_an_outcome_model_made_of_steps():
+    found = glms(outcome_learner="lightgbm", folds=3).fit(doses(), **ROLES, estimands=shifts(1e-6))["1e-06"]
+    assert abs(found.estimate - 2e-6) < 3 * found.std_error < 0.3e-6
+
+
 def cigarettes(seed, heaped=0.8):
     rng = np.random.default_rng(seed)
     w, error = rng.normal(size=(2, 1162))

@@ -15,6 +15,7 @@ from tmlekit.data.outcome import Outcome
 from tmlekit.data.sample import Sample
 from tmlekit.data.treatment import Treatment
 from tmlekit.engine.nuisance import Predictions
+from tmlekit.engine.small_moves import smooth_over_small_moves
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.learning.contract import FoldedTask, Learner, Rate, TargetKind, Task
 from tmlekit.learning.crossfit import CrossFit, cross_fit
@@ -89,7 +90,8 @@ class Models:
         self.predictions.reports[name] = model.report
         if self.keep:
             self.predictions.models[name] = model.predictors
-        return model
+        regresses_on_dose = sample.treatment.levels is None and features.treatment is not None and not task.is_shift
+        return smooth_over_small_moves(model, features) if regresses_on_dose and len(steps) == 1 else model
 
     def folds_of(self, features: Features) -> Indices:
         """The fold that holds out each of these rows."""
