@@ -55,6 +55,12 @@ def test_ratios_are_judged_on_the_log_scale():
         assert row[name] == pytest.approx(BY_HAND[name][0])
 
 
+def test_the_error_of_a_simulated_truth_adds_to_that_of_the_bias_on_its_scale():
+    ratios = EXAMPLE.assign(log_scale=True, **np.exp(EXAMPLE[["truth", "estimate", "ci_lower", "ci_upper"]]))
+    for rows in (EXAMPLE.assign(truth_mcse=0.5), ratios.assign(truth_mcse=0.5 * exp(2))):
+        assert sim.performance(rows)["bias_mcse"].item() == pytest.approx(sqrt(10 / 12 + 0.25))
+
+
 @pytest.mark.filterwarnings("error")
 def test_what_cannot_be_measured_is_blank():
     assert np.isnan(
