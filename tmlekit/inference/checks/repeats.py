@@ -66,7 +66,7 @@ def _patterns(size: int, columns: Iterable[tuple[Indices, Floats]]) -> Indices:
 
 
 def _joined(first: Indices, second: Indices) -> Indices:
-    return pd.factorize(first * (second.max() + 1) + second)[0]
+    return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0])
 
 
 def _too_alike(whole_counts: Indices, known: Indices, rest: Indices) -> bool:
