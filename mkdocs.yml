@@ -1,7 +1,33 @@
 site_name: tmlekit
 site_description: Targeted maximum likelihood estimation, assembled from plugins
-theme: readthedocs
 strict: true
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false  # the reader's own fonts, so that nothing is fetched
+  palette: {primary: blue grey, accent: blue}
+  icon: {logo: material/target}
+  features: [content.code.copy, navigation.sections, navigation.tabs, navigation.footer]
+extra_css: [styles/site.css]
+extra: {generator: false}
+
+plugins:
+  - search:
+      # Words end at dots, hyphens and brackets too, so that `TMLE.fit` and `--n-jobs` are found.
+      separator: '[\s\-,:!=\[\]()"`/|]+|\.(?!\d)|&[lg]t;'
+      pipeline: [stemmer, trimmer]
+hooks: [docs/hooks/examples.py, docs/hooks/reference.py, docs/hooks/formulas.py]
+exclude_docs: |
+  /hooks/
+  /tests/
+
+markdown_extensions:
+  - attr_list
+  - toc: {permalink: true, toc_depth: 4}
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
 
 validation:
   omitted_files: warn
@@ -10,50 +36,64 @@ validation:
   anchors: warn
 
 nav:
-  - index.md
-  - getting-started.md
-  - from-r.md
-  - Analysis:
-      - data.md
-      - checks.md
-      - surveys.md
-      - estimands.md
-      - policies.md
-      - modification.md
-      - conditional-effects.md
-      - learned-rules.md
-      - doses.md
-      - mediation.md
-      - longitudinal.md
-      - visits.md
-      - survival-steps.md
-      - target-trial.md
-      - survival.md
-      - msm.md
-      - command-line.md
-  - Estimation:
+  - Start:
+      - index.md
+  - Tutorials:
+      - getting-started.md
       - method.md
-      - methods.md
-      - estimators.md
-      - learners.md
-      - intervals.md
-  - Results:
-      - diagnostics.md
-      - sensitivity.md
-      - reports.md
       - rhc.md
-  - Simulation:
-      - simulation.md
-      - stores.md
-      - sample-size.md
-      - rehearsal.md
-      - double-robustness.md
-      - studies.md
+      - target-trial.md
+      - from-r.md
+  - How to:
+      - Prepare the table:
+          - data.md
+          - gaps.md
+          - sites.md
+          - checks.md
+          - visits.md
+          - command-line.md
+      - Allow for the design:
+          - surveys.md
+      - Ask a question:
+          - estimands.md
+          - policies.md
+          - modification.md
+          - conditional-effects.md
+          - learned-rules.md
+          - doses.md
+          - mediation.md
+      - Follow people over time:
+          - survival.md
+          - longitudinal.md
+          - survival-steps.md
+          - msm.md
+      - Judge and publish:
+          - diagnostics.md
+          - sensitivity.md
+          - reports.md
+      - Plan and simulate:
+          - sample-size.md
+          - rehearsal.md
+          - simulation.md
+          - stores.md
+          - double-robustness.md
+  - Reference:
+      - Options:
+          - estimators.md
+          - learners.md
+          - methods.md
+      - Evidence:
+          - intervals.md
+          - real-tables.md
+          - studies.md
+          - performance.md
+      - Names:
+          - api.md
+          - api-studies.md
+          - commands.md
   - Extending:
       - plugins.md
       - paper-to-plugin.md
       - contracts.md
+      - api-plugins.md
       - architecture.md
-  - Reference:
-      - api.md
-      - performance.md

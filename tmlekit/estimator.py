@@ -103,7 +103,7 @@ class TMLE(Targeting):
     repeats: pydantic.PositiveInt = 1
     """How many splits into folds to average over."""
     imputer: Spec = "chained"
-    """Fills gaps in baseline covariates: "chained" for multiple imputation, or "indicator" for the median with a marker."""
+    """Fills gaps in baseline covariates: "chained" imputes, and "indicator" takes the median with a marker."""
     imputations: Auto | Annotated[int, pydantic.Field(ge=2, le=1000)] = "auto"
     """How many completed tables to pool; by default from 2 to 20, by how much is missing."""
     impute_treatment: bool = False
