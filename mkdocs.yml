@@ -38,6 +38,7 @@ validation:
 nav:
   - Start:
       - index.md
+      - choosing.md
   - Tutorials:
       - getting-started.md
       - method.md
@@ -53,7 +54,9 @@ nav:
           - visits.md
           - command-line.md
       - Allow for the design:
+          - trials.md
           - surveys.md
+          - case-control.md
       - Ask a question:
           - estimands.md
           - policies.md

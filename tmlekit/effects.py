@@ -125,20 +125,21 @@ class Effects:
         """
         return variation.plot_quantiles(self.by_quantile(groups), ax)
 
-    def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
+    def report(self, path: FilePath, *, title: str | None = None, **wording: Any) -> None:
         """Write the result's HTML report, with a section on the conditional effects.
 
         Parameters
         ----------
-        path, title, include_rows
+        path, title, **wording
             As in ``Result.report``.
         """
         from tmlekit.results.report.results import report
         from tmlekit.results.report.variation import conditional_effects
+        from tmlekit.results.report.wording import Wording
 
         sections = {"Conditional effects": conditional_effects(self)}
         with replacing(path) as file:
-            file.write(report(self.result, title, include_rows, sections).encode(errors="replace"))
+            file.write(report(Wording(self.result, **wording), title, sections).encode(errors="replace"))
 
     def __repr__(self) -> str:
         return f"{self.result!r}\n\n{variation.effects_summary(self)}"

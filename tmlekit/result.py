@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -142,7 +142,16 @@ class Result(Record):
         """
         return projections.plot(self, ax, label, along, simultaneous)
 
-    def report(self, path: FilePath, *, title: str | None = None, include_rows: bool = False) -> None:
+    def report(
+        self,
+        path: FilePath,
+        *,
+        title: str | None = None,
+        include_rows: bool = False,
+        simultaneous: bool = False,
+        unit: str | None = None,
+        names: Mapping[Any, str] | None = None,
+    ) -> None:
         """Write one self-contained HTML file.
 
         Parameters
@@ -153,11 +162,20 @@ class Result(Record):
             By default it names the treatment and the outcome.
         include_rows
             Also show single rows, such as the most influential.
+        simultaneous
+            Give intervals that cover all estimands at once; for survival, each whole curve.
+        unit
+            The outcome's unit, such as "mmol/L". Risks are always in percent.
+        names
+            Your own words for policies, by their names, and for steps, by their numbers.
         """
         from tmlekit.results.report.results import report
+        from tmlekit.results.report.wording import Wording
 
         with replacing(path) as file:
-            file.write(report(self, title, include_rows).encode(errors="replace"))
+            file.write(
+                report(Wording(self, include_rows, simultaneous, unit, names or {}), title).encode(errors="replace")
+            )
 
     def save(self, path: FilePath) -> None:
         """Write a file for ``tk.load``. It holds each row's treatment, outcome and predictions.

@@ -59,7 +59,7 @@ def awkward_page(awkward, tmp_path_factory):
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 def test_every_kind_of_result_has_a_report(any_result, report):
     page = report(any_result)
-    text, opening = words(page), words(page[: page.index("<section>")])
+    text, opening = words(page), words(page[: page.index("<section")])
     assert all(warning in opening for warning in any_result.warnings)
     assert any_result.fingerprint in text.replace(" ", "")
     assert not re.search(r"\bnan\b|https?:|<script", text + re.sub(r"base64,[^\"]+", "", page))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 # Distinct under the common forms of colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#555555")
 GREY = "#8a929b"
+INK = "#1f2328"  # for what belongs to no arm
 SIZE = (5.0, 3.3)
 OWN_FIGURE: dict[str, Any] = {"figsize": SIZE, "layout": "constrained", "gid": "tmlekit"}
 
@@ -37,6 +39,24 @@ def plot_label(value: object, most: int = 34) -> str:
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
+def distinct_labels(values: Iterable[object], most: int) -> list[str]:
+    """Short labels. Those that would be shortened to the same text keep the part in which they differ."""
+    texts = [str(value) for value in values]
+    labels = [plot_label(text, most) for text in texts]
+    for label in set(labels):
+        alike = list(dict.fromkeys(text for text, own in zip(texts, labels, strict=True) if own == label))
+        if len(alike) > 1:
+            shared = len(os.path.commonprefix(alike))  # noqa: RUF071  (texts, not paths)
+            head, start = most // 4, max(shared - most // 4, most // 4)
+            parts = {text: f"{text[:head]}…{text[start:]}"[: most - 1] + "…" for text in alike}
+            if len(set(parts.values())) < len(alike):
+                parts = {text: f"{part[: most - 5]} ({at})" for at, (text, part) in enumerate(parts.items(), start=1)}
+            labels = [
+                plot_label(parts[text], most) if text in parts else own for text, own in zip(texts, labels, strict=True)
+            ]
+    return labels
+
+
 def color(index: int) -> str:
     return COLORS[index % len(COLORS)]
 
@@ -54,7 +74,7 @@ def axis(ax: Axes | None, xlabel: str, ylabel: str = "") -> Axes:
 
 def row_axis(ax: Axes | None, xlabel: str, labels: Iterable[object]) -> Axes:
     """An axis with a labelled row at y = 0, 1, ... from the top. A figure of our own grows to fit the rows."""
-    ax, shown = axis(ax, xlabel), [plot_label(label, 30) for label in labels]
+    ax, shown = axis(ax, xlabel), distinct_labels(labels, 30)
     ax.set_yticks(range(len(shown)), shown)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

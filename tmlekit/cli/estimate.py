@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,12 +16,19 @@ FORMATS = click.Choice(["text", "json", "csv", "latex", "markdown"])
 
 @click.command("estimate", AnalysisCommand)
 @click.option("--format", "output", type=FORMATS, default="text", help="What to print; text by default.")
-@click.option("--simultaneous", is_flag=True, help="Print intervals that cover all estimands at once.")
+@click.option("--simultaneous", is_flag=True, help="Give intervals that cover all estimands at once.")
 @click.option("--report", type=WRITABLE, help="Also write an HTML report with the diagnostics.")
+@click.option("--outcome-unit", metavar="NAME", help="What the report calls the outcome's unit, such as mmol/L.")
 @click.option("--save", type=WRITABLE, help="Also save the result, for tk.load. It holds row-level data.")
 @click.option("--effects", type=WRITABLE, help="Also write each row's conditional effect, as CSV.")
 def command(
-    request: Request, output: str, simultaneous: bool, report: Path | None, save: Path | None, effects: Path | None
+    request: Request,
+    output: str,
+    simultaneous: bool,
+    report: Path | None,
+    outcome_unit: str | None,
+    save: Path | None,
+    effects: Path | None,
 ) -> None:
     """Estimate a treatment's effect from a table.
 
@@ -45,12 +53,13 @@ def command(
     if effects is not None:
         request.analysis["conditional_effects"] = True
     finished = run(request, click.get_current_context().meta["warnings"])
+    wording: dict[str, Any] = {"simultaneous": simultaneous, "unit": outcome_unit, "names": finished.policy_names}
     # Files come first, since printing fails if the reader of a pipe has gone; and a full disk still lets us print.
     try:
         for path, write in (
             (save, finished.result.save),
             (effects, partial(write_effects, finished)),
-            (report, (finished.effects or finished.result).report),
+            (report, partial((finished.effects or finished.result).report, **wording)),
         ):
             if path is not None:
                 write(path)

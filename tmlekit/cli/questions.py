@@ -127,14 +127,14 @@ class Questions:
     covariates: Sequence[str]
 
     def estimands(self, analysis: Mapping[str, Any]) -> dict[str, Any]:
-        self._policies: dict[str, Policy] = {"natural": Natural()}
+        self.policies: dict[str, Policy] = {"natural": Natural()}
         for name, written in _table(analysis.get("policies", {}), "`policies`").items():
-            if name in _named_estimands() or name in self._policies:
+            if name in _named_estimands() or name in self.policies:
                 raise OptionError(f"{name!r} already has a meaning. Give the policy another name.")
-            self._policies[name] = self._policy(written, name)
-        given = analysis.get("estimands", [] if "shift" in analysis else list(self._policies)[1:] or ["ate"])
+            self.policies[name] = self._policy(written, name)
+        given = analysis.get("estimands", [] if "shift" in analysis else list(self.policies)[1:] or ["ate"])
         if analysis.get("mediators") and "estimands" not in analysis:
-            given = [*MEDIATION_ESTIMANDS, *list(self._policies)[1:]]
+            given = [*MEDIATION_ESTIMANDS, *list(self.policies)[1:]]
         if not isinstance(given, Mapping):
             given = {name: name for name in names_in(given, Header([], "")) if name}
         if "shift" in analysis:
@@ -157,12 +157,12 @@ class Questions:
 
     def _estimand(self, written: Any, label: str) -> Any:
         if isinstance(written, str):
-            if written in self._policies:
-                return self._policies[written]
+            if written in self.policies:
+                return self.policies[written]
             for name in (written, written.lower()):
                 if name in _named_estimands():
                     return name
-            hint = did_you_mean(written, [*(name for name in _named_estimands() if ":" not in name), *self._policies])
+            hint = did_you_mean(written, [*(name for name in _named_estimands() if ":" not in name), *self.policies])
             raise OptionError(f"No estimand or policy is named {written!r}. {hint}")
         if isinstance(written, Mapping) and "name" in written:
             return written  # a plugin's, with its options
@@ -196,7 +196,7 @@ class Questions:
 
     def _working_model(self, written: Mapping[str, Any], label: str) -> MSM:
         """Its policies are names or tables; by default every named policy, in the order of their definitions."""
-        given = written.get("policies", list(self._policies)[1:])
+        given = written.get("policies", list(self.policies)[1:])
         if not isinstance(given, list) or not given:
             raise OptionError(f"The model {label!r} needs a list of `policies`: their names, or a table for each.")
         policies = [self._estimand(policy, label) for policy in given]
@@ -206,9 +206,9 @@ class Questions:
 
     def _policy(self, written: Any, label: str) -> Policy:
         if isinstance(written, str):
-            if written not in self._policies:
-                raise OptionError(f"No policy is named {written!r}. {did_you_mean(written, self._policies)}")
-            return self._policies[written]
+            if written not in self.policies:
+                raise OptionError(f"No policy is named {written!r}. {did_you_mean(written, self.policies)}")
+            return self.policies[written]
         if isinstance(written, Mapping) and "name" in written:
             policy: Policy = resolve("estimand", written)
             return policy

@@ -1,6 +1,6 @@
 """From a file and a request to a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,8 @@ class PreparedAnalysis:
     """Each row's number in the file; None if visits were joined, so that a person has several."""
     effect_arguments: dict[str, Any] | None = None
     """If conditional effects are asked for, what ``fit_effects`` takes beside ``arguments``."""
+    named_policies: Mapping[str, Any] | None = None
+    """The policies that an analysis file names, by the user's names."""
 
     def fit(self) -> Result:
         """Fit the estimator. An error gives rows by their numbers in the file."""
@@ -64,6 +66,14 @@ class Finished:
     analysis: dict[str, Any]  # as asked, with patterns spelt out
     effects: Effects | None = None
     file_rows: Sequence[int] | None = None
+    named_policies: Mapping[str, Any] | None = None
+
+    @property
+    def policy_names(self) -> dict[str, str]:
+        """The user's name for each policy that they named, by the result's own."""
+        plan, named = self.result.inference.plan, self.named_policies or {}
+        own = dict(zip(plan.policies, plan.sources, strict=True))
+        return {name: given for name, policy in own.items() for given, written in named.items() if written == policy}
 
 
 def run(request: Request, warnings: list[str]) -> Finished:
@@ -73,7 +83,7 @@ def run(request: Request, warnings: list[str]) -> Finished:
     result = prepared.fit() if effects is None else effects.result
     result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
     effects = effects and replace(effects, result=result)
-    return Finished(result, request.path, prepared.spelt_out, effects, prepared.file_rows)
+    return Finished(result, request.path, prepared.spelt_out, effects, prepared.file_rows, prepared.named_policies)
 
 
 def prepare_analysis(request: Request) -> PreparedAnalysis:
@@ -116,7 +126,9 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     if "event" in options and "status" not in roles:
         options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
     arguments = with_time_to_event({**roles, **options, "estimands": questions.estimands(analysis)}, data)
-    return PreparedAnalysis(estimator, data, arguments, spelt_out, file_rows, _effect_arguments(analysis, questions))
+    return PreparedAnalysis(
+        estimator, data, arguments, spelt_out, file_rows, _effect_arguments(analysis, questions), questions.policies
+    )
 
 
 def _effect_arguments(analysis: dict[str, Any], questions: Questions) -> dict[str, Any] | None:

@@ -78,9 +78,11 @@ def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[str]:
         elif clusters is not None and (count := len(np.unique(clusters[rows]))) < FEW_CLUSTERS:
             yield f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
         elif effective < min(FEW_EFFECTIVE_ROWS, len(rows) / 2) or effective_size(weights**2) < FEW_IN_VARIANCE:
+            heaviest = weights.max()
             yield (
                 f"A few rows carry the estimate of {label}: the {len(rows):,} that follow its policy have an effective "
-                f"size of {effective:.0f}, and the heaviest has {weights.max() / weights.sum():.0%} of the weight. "
+                f"size of {effective:.0f}, and the heaviest has {heaviest / weights.sum():.0%} of the weight and "
+                f"{heaviest**2 / (weights @ weights):.0%} of the squared weight, on which the variance rests. "
                 "See diagnostics.influential(), or choose an estimand that more rows support."
             )
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from tmlekit._base.axes import color
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import MeanKey, Plan, Quantity
 from tmlekit.results.record import Record
@@ -30,3 +33,20 @@ def is_fixed_level(plan: Plan, policy: int) -> bool:
     first, *later = plan.assignments[policy]
     is_one_level = first.kind == "set" and first.values.min() == first.values.max()
     return bool(is_one_level) and all(assignment.kind == "natural" for assignment in later)
+
+
+def constant_levels(plan: Plan, policy: int) -> list[int] | None:
+    """The level that a policy gives at each treatment, if each is the same for everybody."""
+    given = [assignment for assignment in plan.assignments[policy] if assignment.kind != "natural"]
+    if not given or any(assignment.kind != "set" or np.ptp(assignment.values) > 0 for assignment in given):
+        return None
+    return [int(assignment.values[0, 0]) for assignment in given]
+
+
+def policy_color(result: Record, policy: int) -> str:
+    """One colour for a policy in every figure. A policy that always gives one level has the colour of that arm."""
+    plan, levels = result.inference.plan, result.nuisance.sample.treatment.levels or ()
+    arms = [set(constant_levels(plan, index) or ()) for index in range(len(plan.policies))]
+    if len(arms[policy]) == 1:
+        return color(arms[policy].pop())
+    return color(len(levels) + sum(len(given) != 1 for given in arms[:policy]))

@@ -13,13 +13,6 @@ from tmlekit.inference.cautions import last_tracks
 from tmlekit.results.record import Record
 
 
-def named_horizon(sample: Sample, horizon: float) -> str:
-    """Such as "5 years", or "step 3"."""
-    if sample.times is not None:
-        return sample.times.named(horizon)
-    return f"step {horizon:g}" if sample.roles.grid is None else f"time {horizon:g}"
-
-
 def follow_up_notes(sample: Sample) -> Iterator[str]:
     """How a time to an event was read, what happened by the last horizon, and what is assumed of it."""
     times, outcome = sample.times, sample.roles.time_to_event

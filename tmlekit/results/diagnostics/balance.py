@@ -35,7 +35,7 @@ def balance(result: Record, repeat: int) -> pd.DataFrame:
     if (design := result.nuisance.fits[repeat].design) is None:
         return _saved(result, "balance", repeat)
     rows = []
-    for comparison in _comparisons(result, repeat):
+    for comparison in comparisons(result, repeat):
         names = (comparison.label, *comparison.groups, *when(result, comparison.step).values())
         rows += [(*names, *row) for row in _compare(design, comparison)]
     return pd.DataFrame(rows, columns=["comparison", "first_group", "second_group", *when(result, 0), *BEFORE, *AFTER])
@@ -74,7 +74,7 @@ def _saved(result: Record, name: str, repeat: int) -> pd.DataFrame:
     )
 
 
-def _comparisons(result: Record, repeat: int) -> Iterator[Comparison]:
+def comparisons(result: Record, repeat: int) -> Iterator[Comparison]:
     """At the first step, the two sides of each contrast. Otherwise, a policy's followers and those they stand for."""
     plan = result.inference.plan
     every = list(visits(result, repeat))

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from tmlekit._base.axes import axis, color, legend, log_scale, null_line, plot_label, reference_line, row_axis
+from tmlekit._base.axes import (
+    INK,
+    axis,
+    color,
+    distinct_labels,
+    legend,
+    log_scale,
+    null_line,
+    reference_line,
+    row_axis,
+)
 from tmlekit._base.errors import OptionError
 from tmlekit.estimands.formulas import Formula
-from tmlekit.results.comparisons import locate
+from tmlekit.results.comparisons import locate, policy_color
 from tmlekit.results.follow_up import at_risk
 from tmlekit.results.record import Record
 
@@ -30,13 +40,13 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
     for label in labels:
         quantity = locate(result, label)[1]
         formula = quantity.formula
-        is_time = _is_time(result, formula)
+        in_time = is_time(result, formula)
         own_units = label if formula.operation == "function" else None
-        groups.setdefault((formula.null_value, is_time, own_units), []).append(label)
+        groups.setdefault((formula.null_value, in_time, own_units), []).append(label)
     return list(groups.values())
 
 
-def _is_time(result: Record, formula: Formula) -> bool:
+def is_time(result: Record, formula: Formula) -> bool:
     """Whether it is a restricted mean, a time lost, or a difference in either."""
     plan = result.inference.plan
     is_area = any(plan.means[mean].endpoint in plan.time_lost for mean in formula.means())
@@ -46,18 +56,28 @@ def _is_time(result: Record, formula: Formula) -> bool:
 def forest(result: Record, ax: Axes | None, labels: Labels) -> Axes:
     labels = _on_one_scale(result, labels, _beside_first(result, locate(result, None)[1].label))
     rows = [(result[label].estimate, *result[label].ci) for label in labels]
-    return _intervals(result, ax, labels[0], pd.DataFrame(rows, labels, ["estimate", "ci_lower", "ci_upper"]))
+    table = pd.DataFrame(rows, labels, ["estimate", "ci_lower", "ci_upper"])
+    return _intervals(result, ax, labels[0], table, shades=[_arm_color(result, label) or INK for label in labels])
+
+
+def _arm_color(result: Record, label: str) -> str | None:
+    """That of its policy, if an estimand is about just one."""
+    plan = result.inference.plan
+    policies = {plan.means[mean].policy for mean in locate(result, label)[1].formula.means()}
+    return policy_color(result, policies.pop()) if len(policies) == 1 else None
 
 
 def stability(result: Record, table: pd.DataFrame, ax: Axes | None, label: str) -> Axes:
     table = table[table["estimand"] == label]
     names = table["option"].str.split("_").str[-1] + " " + table["value"]
     ax = _intervals(result, ax, label, table.set_axis(names.str.strip()), f"{label}: estimate")
-    ax.axvline(result[label].estimate, color=color(0), linewidth=0.8, alpha=0.4)
+    ax.axvline(result[label].estimate, color=INK, linewidth=0.8, alpha=0.4)
     return ax
 
 
-def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) -> Axes:
+def curves(
+    result: Record, ax: Axes | None, labels: Labels, simultaneous: bool, names: Mapping[Any, str] | None = None
+) -> Axes:
     plan, is_survival = result.inference.plan, result.nuisance.sample.roles.survival
     risks = [q.label for q in plan.quantities if q.formula.operation == "mean"] if is_survival else [*plan.curves][:1]
     if is_survival and not risks:
@@ -79,13 +99,18 @@ def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) 
     if times is not None:
         xlabel = times.unit or "time"
     ax = axis(ax, xlabel[:1].upper() + xlabel[1:], "Cumulative risk" if is_risk else "Estimate")
-    for index, label in enumerate(labels):
+    shades = [None if name else _arm_color(result, label) for label in labels]
+    if None in shades or len(set(shades)) < len(shades):
+        # Curves that are not one for each arm take the colours that no arm has.
+        arms = len(result.nuisance.sample.treatment.levels or ())
+        shades = [INK, *(color(arms + index) for index in range(len(labels) - 1))]
+    for index, (label, text, shade) in enumerate(zip(labels, distinct_labels(labels, 34), shades, strict=True)):
         curve = result.curve(label, simultaneous=simultaneous)
         formula = locate(result, points[index])[1].formula
         if times is not None and (formula.operation == "mean" or formula.is_difference_of_means):
             curve = curve.drop(columns="log_scale").reindex([0.0, *curve.index], fill_value=0)
-        ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=color(index), alpha=0.16, linewidth=0)
-        ax.plot(curve.index, curve["estimate"], marker="o", markersize=4, color=color(index), label=plot_label(label))
+        ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=shade, alpha=0.16, linewidth=0)
+        ax.plot(curve.index, curve["estimate"], marker="o", markersize=4, color=shade, label=text)
     null_line(ax, null)
     if quantity.formula.log_scale:
         log_scale(ax, "y")
@@ -94,6 +119,11 @@ def curves(result: Record, ax: Axes | None, labels: Labels, simultaneous: bool) 
     ax.locator_params(axis="x", integer=name is None and times is None)
     if name is None:
         _numbers_at_risk(result, ax, labels)
+        if times is None and result.nuisance.sample.roles.grid is None:
+            columns = [step.outcome for step in result.nuisance.sample.roles.steps if not step.interim]
+            steps = [int(tick) for tick in ax.get_xticks()]
+            ax.set_xticks(steps, distinct_labels(((names or {}).get(step, columns[step - 1]) for step in steps), 11))
+            ax.set_xlabel("Horizon")
     return legend(ax)
 
 
@@ -121,9 +151,11 @@ def _numbers_at_risk(result: Record, ax: Axes, labels: list[str]) -> None:
         ax.annotate(text, (time or 0, 0), offset, textcoords="offset points", ha=align, fontsize=8, **style)
 
     write("At risk", None, 0, fontweight="bold")
-    for line, (mean, counts) in enumerate(table.iterrows(), start=1):
-        shade = color(line - 1) if len(used) == len(labels) else "black"
-        write(plot_label(str(mean).removeprefix("mean[").removesuffix("]"), 16), None, line, color=shade)
+    policies = {plan.mean_label(key): key.policy for key in plan.means}
+    names = distinct_labels((str(mean).removeprefix("mean[").removesuffix("]") for mean in table.index), 16)
+    for line, (name, (mean, counts)) in enumerate(zip(names, table.iterrows(), strict=True), start=1):
+        shade = policy_color(result, policies[str(mean)])
+        write(name, None, line, color=shade)
         for time, count in zip(table.columns.to_numpy(), counts, strict=True):
             write(f"{count:,}", time, line, color=shade)
 
@@ -139,11 +171,13 @@ def _on_one_scale(result: Record, labels: Labels, default: list[str]) -> list[st
     return labels
 
 
-def _intervals(result: Record, ax: Axes | None, label: str, table: pd.DataFrame, name: str = "Estimate") -> Axes:
+def _intervals(
+    result: Record, ax: Axes | None, label: str, table: pd.DataFrame, name: str = "Estimate", shades: Any = INK
+) -> Axes:
     quantity = locate(result, label)[1]
     ax = row_axis(ax, f"{name} and {100 * result.confidence_level:g}% interval", table.index)
-    ax.hlines(range(len(table)), table["ci_lower"], table["ci_upper"], color=color(0), linewidth=1.6)
-    ax.plot(table["estimate"], range(len(table)), "s", color=color(0), markersize=5.5)
+    ax.hlines(range(len(table)), table["ci_lower"], table["ci_upper"], colors=shades, linewidth=1.6)
+    ax.scatter(table["estimate"], range(len(table)), s=30, c=shades, marker="s")
     if (null := quantity.formula.null_value) is not None:
         reference_line(ax, null)
     ax.locator_params(axis="x", nbins=5)

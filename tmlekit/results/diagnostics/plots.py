@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.axes import GREY, axis, color, legend, log_scale, plot_label, reference_line, row_axis
+from tmlekit._base.axes import (
+    GREY,
+    INK,
+    axis,
+    color,
+    distinct_labels,
+    legend,
+    log_scale,
+    null_line,
+    plot_label,
+    reference_line,
+    row_axis,
+)
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
+from tmlekit.results.comparisons import policy_color
 from tmlekit.results.diagnostics.weights import visits
 from tmlekit.results.record import Record
 
@@ -18,6 +32,8 @@ if TYPE_CHECKING:
 
 BINS = 40
 MOST_MEANS = 8
+MOST_NAMED = 3
+MOST_STEP_TICKS = 6
 NOTABLE_SMD = 0.1
 NO_BALANCE = "There is no balance to show: the analysis has no covariates, or reweights nobody."
 
@@ -48,7 +64,10 @@ def propensities(result: Record, repeat: int, ax: Axes | None, step: int, level:
     for index, arm in enumerate(levels):
         if (rows := (sample.received[at] == index) & (weights > 0)).any():
             _histogram(
-                ax, np.histogram(chances[rows], edges, weights=weights[rows], density=True), index, f"{name} = {arm}"
+                ax,
+                np.histogram(chances[rows], edges, weights=weights[rows], density=True),
+                color(index),
+                plot_label(f"{name} = {arm}"),
             )
     ax.set_xlim(0, edges[-1])
     return legend(ax)
@@ -62,21 +81,20 @@ def weights(result: Record, repeat: int, ax: Axes | None, step: int | None) -> A
         raise OptionError(f"There is no step {step!r}. The steps run from 1 to {last}.")
     shown = [v for v in every if roles.number(v.step) == (step or last) and not roles.steps[v.step].interim]
     shown = shown[:MOST_MEANS]
-    # In the order of the levels, so that an arm has the colour that it has in the plot of propensities.
-    shown.sort(key=lambda visit: visit.stage.assignment.values.mean())
+    shades = {visit.mean: policy_color(result, visit.track.key.policy) for visit in shown}
     used = {visit.mean: np.log(ratios[ratios > 0]) for visit in shown if (ratios := visit.ratios).any()}
     ends = np.concatenate([[0.0], *used.values()])
     edges = np.linspace(ends.min() - 0.1, ends.max() + 0.1, BINS + 1)
     ax = axis(ax, "Weight" + (f" through step {step or last}" if last > 1 else ""), "Rows that follow the policy")
-    for index, (mean, logs) in enumerate(used.items()):
-        _histogram(ax, (np.histogram(logs, edges)[0], np.exp(edges)), index, mean)
+    for label, (mean, logs) in zip(distinct_labels(used, 34), used.items(), strict=True):
+        _histogram(ax, (np.histogram(logs, edges)[0], np.exp(edges)), shades[mean], label)
     log_scale(ax, "x")
     return legend(ax)
 
 
-def _histogram(ax: Axes, histogram: tuple[Any, Any], index: int, label: str) -> None:
-    ax.stairs(*histogram, fill=True, color=color(index), alpha=0.18)
-    ax.stairs(*histogram, color=color(index), linewidth=1.4, label=plot_label(label))
+def _histogram(ax: Axes, histogram: tuple[Any, Any], shade: str, label: str) -> None:
+    ax.stairs(*histogram, fill=True, color=shade, alpha=0.18)
+    ax.stairs(*histogram, color=shade, linewidth=1.4, label=label)
 
 
 def balance(table: pd.DataFrame, ax: Axes | None, comparison: str | None, step: int | None, most: int) -> Axes:
@@ -85,19 +103,36 @@ def balance(table: pd.DataFrame, ax: Axes | None, comparison: str | None, step: 
     table = table[~table["interim"]] if "interim" in table else table
     table = chosen(chosen(table, "comparison", comparison), "step", step)
     sizes = table[["smd_before", "smd_after"]].abs().set_axis(table["covariate"])
-    # Chosen by the worse of the two, so that a covariate which weighting has made worse is not hidden.
-    worst = np.argsort(-sizes.max(axis=1).fillna(0).to_numpy(), kind="stable")[:most]
-    sizes = sizes.iloc[worst].sort_values("smd_before", ascending=False)
+    # The worst before weighting and the worst after it take turns, so that neither hides the other.
+    ranks = sizes.fillna(0).rank(ascending=False, method="first") - [0, 0.5]
+    worst = np.argsort(ranks.min(axis=1).to_numpy(), kind="stable")[:most]
+    sizes = sizes.iloc[worst].sort_values("smd_after", ascending=False)
     ax, rows = row_axis(ax, "Absolute standardised difference", sizes.index), np.arange(len(sizes))
     # A covariate that separates the groups has an infinite difference: it is drawn at the edge.
     finite = sizes.to_numpy()[np.isfinite(sizes.to_numpy())]
     edge = 1.08 * finite.max(initial=1.0 if finite.size < sizes.size else NOTABLE_SMD)
     before, after = sizes.clip(upper=edge).to_numpy().T
-    ax.plot(before, rows, "o", color=color(1), fillstyle="none", markersize=5, label="Before", clip_on=False)
-    ax.plot(after, rows, "o", color=color(0), markersize=5, label="After weighting", clip_on=False)
+    ax.plot(before, rows, "o", color=GREY, fillstyle="none", markersize=5, label="Before", clip_on=False)
+    ax.plot(after, rows, "o", color=INK, markersize=5, label="After weighting", clip_on=False)
     reference_line(ax, NOTABLE_SMD)
     ax.set_xlim(0, edge)
     return legend(ax)
+
+
+def balance_by_step(table: pd.DataFrame, name_of_step: Callable[[int], str], ax: Axes | None) -> Axes:
+    sizes = table.assign(size=table["smd_after"].abs()).dropna(subset="size")
+    sizes = sizes.assign(size=sizes["size"].clip(upper=sizes["size"][np.isfinite(sizes["size"])].max()))
+    ax, steps = axis(ax, "", "Absolute difference after weighting"), sorted(set(sizes["step"]))
+    ax.plot(sizes["step"], sizes["size"], "o", color=INK, alpha=0.45, markersize=4, markeredgewidth=0, clip_on=False)
+    worst = sizes.sort_values("size", ascending=False).drop_duplicates("step").head(MOST_NAMED)
+    for label, step, size in zip(distinct_labels(worst["covariate"], 18), worst["step"], worst["size"], strict=True):
+        ax.annotate(label, (step, size), (0, 5), textcoords="offset points", ha="center", fontsize=8)
+    ticks = steps[:: -(-len(steps) // MOST_STEP_TICKS)]
+    ax.set_xticks(ticks, distinct_labels(map(name_of_step, ticks), 11))
+    ax.set_ylim(0, 1.15 * max(sizes["size"].max(), NOTABLE_SMD))
+    ax.margins(x=0.12)
+    null_line(ax, NOTABLE_SMD)
+    return ax
 
 
 def calibration(table: pd.DataFrame, ax: Axes | None, model: str) -> Axes:
@@ -105,7 +140,7 @@ def calibration(table: pd.DataFrame, ax: Axes | None, model: str) -> Axes:
     ax = axis(ax, f"Predicted by the model: {model}", "Observed")
     ends = [table[["predicted", "observed"]].min().min(), table[["predicted", "observed"]].max().max()]
     ax.plot(ends, ends, color=GREY, linewidth=1, linestyle="--")
-    ax.errorbar(table["predicted"], table["observed"], 2 * table["std_error"], fmt="o", color=color(0), markersize=5)
+    ax.errorbar(table["predicted"], table["observed"], 2 * table["std_error"], fmt="o", color=INK, markersize=5)
     return ax
 
 
@@ -131,9 +166,9 @@ def predictions(result: Record, repeat: int, ax: Axes | None) -> Axes:
     for row, (_, (track, mean)) in enumerate(shown):
         given = np.broadcast_to(track.stages[0].assignment.probabilities > 0, track.initial[0].shape)
         given = given & (track.population > 0)
-        _spread(ax, track.initial[0][given], row - 0.17, color(1), None if row else "Initial")
+        _spread(ax, track.initial[0][given], row - 0.17, GREY, None if row else "Initial (grey), and targeted")
         if mean.roots:
-            _spread(ax, mean.predictions[0][given], row + 0.17, color(0), None if row else "Targeted")
+            _spread(ax, mean.predictions[0][given], row + 0.17, policy_color(result, track.key.policy), None)
     reference_line(ax, sample.outcome.bounds[0], "Bounds")
     reference_line(ax, sample.outcome.bounds[1])
     return legend(ax)
@@ -147,6 +182,6 @@ def _spread(ax: Axes, values: Floats, row: float, shade: str, label: str | None)
 
 def influential(table: pd.DataFrame, ax: Axes | None) -> Axes:
     ax = row_axis(ax, "Change if dropped, in standard errors", [f"row {row}" for row in table.index])
-    ax.barh(range(len(table)), table["in_std_errors"], 0.6, color=color(0))
+    ax.barh(range(len(table)), table["in_std_errors"], 0.6, color=INK)
     reference_line(ax, 0)
     return ax

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -99,8 +100,29 @@ def html_section(title: str, *blocks: str, folded: bool = False) -> Markup:
     str
         A block.
     """
-    shell = "<details><summary>{}</summary>\n{}</details>" if folded else "<section><h2>{}</h2>\n{}</section>"
-    return Markup(shell).format(title, _joined(blocks))
+    if folded:
+        return Markup("<details><summary>{}</summary>\n{}</details>").format(_text(title), _joined(blocks))
+    return Markup('<section id="{}"><h2>{}</h2>\n{}</section>').format(_anchor(title), title, _joined(blocks))
+
+
+def html_contents(titles: Iterable[str]) -> Markup:
+    """A link to each of these sections."""
+    links = (Markup('<li><a href="#{}">{}</a></li>').format(_anchor(title), title) for title in titles)
+    return Markup('<nav aria-label="Contents"><ol>{}</ol></nav>').format(_joined(links))
+
+
+def html_verdicts(lines: Mapping[str, tuple[str, bool]]) -> Markup:
+    """A sentence on each topic, marked in words and in colour if it is poor."""
+    line = Markup('<li class="{}"><b>{}{}.</b> {}</li>')
+    items = (
+        line.format("poor" if is_poor else "fair", topic, ": poor" if is_poor else "", _text(text))
+        for topic, (text, is_poor) in lines.items()
+    )
+    return Markup('<ul class="verdicts">{}</ul>').format(_joined(items))
+
+
+def _anchor(title: str) -> str:
+    return re.sub(r"\W+", "-", title.casefold()).strip("-")
 
 
 def html_row(*blocks: str) -> Markup:

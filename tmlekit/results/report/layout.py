@@ -89,7 +89,13 @@ def characteristics(part: pd.DataFrame, include_rows: bool) -> str:
     names = {side: part[f"{side}_group"].iloc[0] for side in ("first", "second")}
     columns = [
         ("Covariate", part["covariate"]),
-        *((name, summaries(part[side], part[f"{side}_sd"], part["binary"])) for side, name in names.items()),
+        *(
+            (
+                f"{name} (n = {part[f'{side}_rows'].iloc[0]:,})",
+                summaries(part[side], part[f"{side}_sd"], part["binary"]),
+            )
+            for side, name in names.items()
+        ),
         ("SMD", part["smd_before"].map("{:.3f}".format, na_action="ignore")),
         *(
             (f"{name}, weighted", summaries(part[f"{side}_weighted"], None, part["binary"]))

@@ -13,11 +13,12 @@ from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
 from tmlekit.results import working_models
 from tmlekit.results.comparisons import compared_means, locate
-from tmlekit.results.follow_up import follow_up_notes, named_horizon
+from tmlekit.results.follow_up import follow_up_notes
 from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.mediation import mediation_notes, natural_effect
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
+from tmlekit.results.report.wording import Wording
 
 FORMS = {
     "weighted": "inverse-probability weights and an intercept for each mean",
@@ -39,32 +40,32 @@ def _span(names: Sequence[Any]) -> str:
     return in_words(names) if len(names) <= 2 else f"{names[0]} … {names[-1]}"
 
 
-def finding(result: Record, label: str) -> str:
+def finding(wording: Wording, label: str) -> str:
     """One estimate in plain words."""
+    result, (factor, unit) = wording.shown, wording.scale(label)
+    in_unit = "" if unit in ("", "ratio") else unit if unit == "%" else f" {unit}"
     quantity, found, plan = locate(result, label)[1], result[label], result.inference.plan
     formula, null, pair = quantity.formula, quantity.formula.null_value, compared_means(plan, quantity.formula)
     if not isfinite(found.estimate):
         return f"The data give no finite estimate of {label}."
-    in_percent = _is_risk(result) and (formula.operation == "mean" or (pair is not None and not formula.log_scale))
-    value, low, high = _rounded(*(v * (100 if in_percent else 1) for v in (found.estimate, *found.ci)))
-    interval = f"{100 * result.confidence_level:g}% confidence interval {low} to {high}"
+    value, low, high = _rounded(*(v * factor for v in (found.estimate, *found.ci)))
+    interval = f"{wording.interval} {low} to {high}"
     if formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None:
         key = plan.means[formula.mean]
-        text = f"With {_policy(result, key)}, {_measure(result, key)} is estimated at {value}{'%' * in_percent}"
+        text = f"With {_policy(result, key)}, {_measure(wording, key)} is estimated at {value}{in_unit}"
     elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
         first, second = (_policy(result, plan.means[next(part.means())]) for part in formula.parts)
         text = f"With {first} rather than {second}, the restricted mean time free of the event differs by {value}"
-        if (times := result.nuisance.sample.times) is not None:
-            text += f" {times.unit or 'units of time'}, up to {times.named(quantity.horizon)}"
+        text += f"{in_unit or ' units of time'}, up to {wording.horizon(quantity.horizon)}"
     elif pair is None:
-        text = f"The estimate of {label} is {value}"
+        text = f"The estimate of {label} is {value}{in_unit}"
     else:
         change = f"{value} times as high"
         if not formula.log_scale:
             direction = "lower" if found.estimate < 0 else "higher"
-            change = f"{value.removeprefix('-')}{' percentage points' * in_percent} {direction}"
+            change = f"{value.removeprefix('-')}{in_unit} {direction}"
             interval = f"difference {value}, {interval}" if found.estimate < 0 else interval
-        measure = _measure(result, pair[0], odds=formula.operation == "odds_ratio")
+        measure = _measure(wording, pair[0], odds=formula.operation == "odds_ratio")
         verb = "are" if formula.operation == "odds_ratio" else "is"
         policies = f"{_policy(result, pair[0])} rather than {_policy(result, pair[1])}"
         text = f"With {policies}, {measure} {verb} estimated to be {change}"
@@ -84,11 +85,12 @@ def _is_risk(result: Record) -> bool:
     return outcome.kind == "binary" and outcome.bounds == (0, 1)
 
 
-def _measure(result: Record, key: MeanKey, odds: bool = False) -> str:
+def _measure(wording: Wording, key: MeanKey, odds: bool = False) -> str:
+    result = wording.shown
     sample, among = result.nuisance.sample, result.inference.plan.populations[key.population].label
     roles = sample.roles
     event = (
-        f"the event by {named_horizon(sample, sample.endpoints[key.endpoint].horizon)}"
+        f"the event by {wording.horizon(sample.endpoints[key.endpoint].horizon)}"
         if roles.survival
         else str(roles.steps[-1].outcome)
     )

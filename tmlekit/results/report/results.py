@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -12,6 +13,7 @@ from tmlekit._base.errors import TmlekitError
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics, estimates, plots, robustness
 from tmlekit.results.html.page import (
+    html_contents,
     html_fragment,
     html_page,
     html_paragraph,
@@ -20,11 +22,12 @@ from tmlekit.results.html.page import (
 )
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
-from tmlekit.results.report import paths, prose, variation
+from tmlekit.results.report import headline, paths, prose, variation
+from tmlekit.results.report.balance import Balance
+from tmlekit.results.report.balance import section as balance_section
 from tmlekit.results.report.layout import (
     MOST_FIGURES,
     MOST_ROWS,
-    characteristics,
     figure_row,
     large_enough,
     percent,
@@ -32,42 +35,39 @@ from tmlekit.results.report.layout import (
     worded,
     worded_table,
 )
+from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
-from tmlekit.results.summary import cells, component_name, heading, notes, projection_note, size_note, subgroup_notes
+from tmlekit.results.summary import cells, component_name, heading, notes, size_note
 
-MOST_FINDINGS = 6
+IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 
 
-def report(
-    result: Record, title: str | None, include_rows: bool, more: Mapping[str, Iterator[str]] | None = None
-) -> str:
+def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]] | None = None) -> str:
+    """The whole page. ``more`` has further sections, which follow the estimates."""
+    record, result, balance = wording.record, wording.shown, Balance(wording)
     sections = {
-        "Estimates": _estimates(result),
+        "Estimates": _estimates(wording),
         **variation.sections(result),
         **paths.sections(result),
         **(more or {}),
-        "Overlap and weights": _overlap(result, include_rows),
-        "Covariate balance": _balance(result, include_rows),
-        "Models": _models(result),
-        "Targeting": _targeting(result),
-        "Stability": _stability(result),
-        "Influence of single rows": _influence(result, include_rows),
-        "Unmeasured confounding": _confounding(result),
-        "Methods": [html_paragraph(prose.methods(result))],
-        "Record": _record(result, include_rows),
+        "Overlap and weights": _overlap(wording),
+        "Covariate balance": balance_section(balance),
+        "Models": _models(wording),
+        "Targeting": _targeting(wording),
+        "Stability": _stability(wording),
+        "Influence of single rows": _influence(result, wording.include_rows),
+        "Unmeasured confounding": _confounding(wording),
+        "Methods": [html_paragraph(prose.methods(record))],
+        "Record": _record(record, wording.include_rows),
     }
-    # Contrasts come first: they are what the study is about.
-    labels = sorted(result, key=lambda label: locate(result, label)[1].formula.null_value is None)
-    # A projection's coefficients mean little one by one, so its test stands for them.
-    projections = result.inference.plan.projections
-    findings = [prose.finding(result, label) for label in labels if locate(result, label)[1].family not in projections]
-    findings = [*findings[:MOST_FINDINGS], *(projection_note(result, label) for label in projections)]
     return html_page(
-        title or prose.title(result),
-        html_paragraph(heading(result), "note"),
-        *(html_paragraph(finding, "lead") for finding in findings),
+        title or prose.title(record),
+        html_paragraph(heading(record), "note"),
+        *headline.findings(wording),
+        headline.verdicts(wording, balance),
         *_warnings(result),
-        html_paragraph(prose.assumptions(result), "note"),
+        html_paragraph(prose.assumptions(record), "note"),
+        html_contents(sections),
         *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
     )
 
@@ -89,37 +89,56 @@ def _until_refused(blocks: Iterable[str]) -> Iterator[str]:
         yield html_paragraph(f"Not shown: {error}", "note")
 
 
-def _estimate_table(result: Record) -> str:
-    header, *rows = cells(result)
-    table = html_table(pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])]))
+def _estimate_table(result: Record, frame: pd.DataFrame | None = None, interval: str | None = None) -> str:
+    header, *rows = cells(result, frame)
+    headings = [interval if interval and "interval" in name else worded(name) for name in header[1:]]
+    table = pd.DataFrame(rows, columns=["Estimand", *headings])
+    if frame is not None and "unit" in frame:
+        table.insert(1, "Unit", frame["unit"].to_numpy())
     if any(found.log_scale for found in result.estimates.values()):
-        return table + html_paragraph("* The standard error of the logarithm.", "note")
-    return table
+        return html_table(table) + html_paragraph("* The standard error of the logarithm.", "note")
+    return html_table(table)
 
 
-def _estimates(result: Record) -> Iterator[str]:
-    yield _estimate_table(result)
+def _estimates(wording: Wording) -> Iterator[str]:
+    result = wording.shown
+    frame, is_survival = result.to_frame(means=True), result.nuisance.sample.roles.survival
+    yield _estimate_table(result, wording.in_units(frame, frame.index, IN_UNITS), wording.interval)
+    if wording.simultaneous:
+        covered = "each estimand at all horizons" if is_survival else "all the rows"
+        yield html_paragraph(f"The intervals cover {covered} at once. The p-values are not adjusted.", "note")
     yield html_paragraph(size_note(result), "note")
-    yield from map(html_paragraph, subgroup_notes(result))
-    for label, along in result.inference.plan.curves.items():
+    plan = result.inference.plan
+    for label, along in plan.curves.items():
         curve = partial(estimates.curves, result, labels=label, simultaneous=True)
-        yield figure_row([(curve, f"{label} by {along}. The band covers the whole curve at once.")])
-    groups = estimates.by_scale(result, [*result, *result.means])[:MOST_FIGURES]
-    if result.nuisance.sample.roles.survival:
-        caption = "Estimates at each horizon. The shading gives pointwise intervals."
+        point = next(quantity.label for quantity in plan.quantities if quantity.family == label)
         yield figure_row(
-            (partial(estimates.curves, result, labels=group[: plots.MOST_MEANS], simultaneous=False), caption)
-            for group in groups
+            [(wording.drawn(curve, point, "y"), f"{label} by {along}. The band covers the whole curve at once.")]
         )
-        curves = pd.concat({label: result.curve(label) for label in [*result, *result.means]}, names=["estimand"])
-        table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
-        yield html_section("The same as a table", worded_table(table), folded=True)
-    else:
-        caption = "Forest plot. Any dashed line marks no effect."
-        yield figure_row((partial(estimates.forest, result, labels=group[:50]), caption) for group in groups)
+    groups = estimates.by_scale(result, [*result, *result.means])[:MOST_FIGURES]
+    if not is_survival:
+        forests = [(partial(estimates.forest, result, labels=group[:50]), group[0]) for group in groups]
+        yield figure_row(
+            (wording.drawn(*forest, "x"), "Forest plot. Any dashed line marks no effect.") for forest in forests
+        )
+        return
+    shading = "a band that covers each whole curve" if wording.simultaneous else "pointwise intervals"
+    draw = partial(estimates.curves, result, simultaneous=False, names=wording.names)
+    yield figure_row(
+        (
+            wording.drawn(partial(draw, labels=group[: plots.MOST_MEANS]), group[0], "y"),
+            f"Estimates at each horizon. The shading gives {shading}.",
+        )
+        for group in groups
+    )
+    curves = pd.concat({label: result.curve(label) for label in [*result, *result.means]}, names=["estimand"])
+    table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
+    table = wording.in_units(table, table["estimand"], IN_UNITS)
+    yield html_section("The same as a table", wording.table(table), folded=True)
 
 
-def _overlap(result: Record, include_rows: bool) -> Iterator[str]:
+def _overlap(wording: Wording) -> Iterator[str]:
+    result, include_rows = wording.shown, wording.include_rows
     diagnostics, sample = Diagnostics(result), result.nuisance.sample
     several = len(sample.steps) > 1
     caption = f"The chance of treatment in each arm{', at the first step' * several}. The arms should share a range."
@@ -134,7 +153,7 @@ def _overlap(result: Record, include_rows: bool) -> Iterator[str]:
         ]
     )
     table = diagnostics.weights
-    yield worded_table(
+    yield wording.table(
         table.assign(
             effective_size=table["effective_size"].round().astype(int), share_lacking=percent(table["share_lacking"])
         ),
@@ -149,44 +168,14 @@ def _overlap(result: Record, include_rows: bool) -> Iterator[str]:
         shown = profile[["mean", "covariate"]].assign(**columns, smd=profile["smd"])
         yield worded_table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
     if include_rows and len(lacking := diagnostics.lacking_overlap):
-        yield html_section("Rows that lack overlap", worded_table(lacking, "Rows count from 0."), folded=True)
+        yield html_section("Rows that lack overlap", wording.table(lacking, "Rows count from 0."), folded=True)
 
 
-def _balance(result: Record, include_rows: bool) -> Iterator[str]:
-    table = Diagnostics(result).balance
-    if table.empty:
-        yield html_paragraph(plots.NO_BALANCE)
-        return
-    keys = [name for name in ("comparison", "step", "interim") if name in table]
-    sizes = table[keys].assign(before=table["smd_before"].abs(), after=table["smd_after"].abs())
-    overview = sizes.groupby(keys, sort=False).agg(
-        terms=("after", "size"),
-        largest_before=("before", "max"),
-        largest_after=("after", "max"),
-        **{"above 0.1 after": ("after", lambda values: (values > plots.NOTABLE_SMD).sum())},
-    )
-    yield worded_table(
-        overview.reset_index(), "Absolute standardised mean differences (SMD), before and after weighting."
-    )
-    first = large_enough(table[table["step"] == 1], include_rows)
-    first = first[~first["interim"]] if "interim" in first else first
-    parts = list(first.groupby("comparison", sort=False))[:MOST_FIGURES]
-    yield figure_row(
-        (
-            partial(plots.balance, part, comparison=None, step=None, most=25),
-            f"Love plot of {name}{', for the 25 least balanced terms' * (len(part) > 25)}. The dashed line marks 0.1.",
-        )
-        for name, part in parts
-    )
-    for name, part in parts:
-        yield html_section(f"Baseline characteristics: {name}", characteristics(part, include_rows), folded=True)
-
-
-def _models(result: Record) -> Iterator[str]:
-    diagnostics = Diagnostics(result)
+def _models(wording: Wording) -> Iterator[str]:
+    diagnostics = Diagnostics(wording.shown)
     risks, calibration, learners = diagnostics.risks, diagnostics.calibration, diagnostics.learners
     kind = "Cross-validated risks." if risks.pop("cross_validated").all() else "In-sample risks, which flatter a model."
-    yield worded_table(
+    yield wording.table(
         risks.assign(explained=percent(risks["explained"])),
         f"{kind} “Explained” is the share by which a model lowers the risk of predicting the mean.",
     )
@@ -201,12 +190,13 @@ def _models(result: Record) -> Iterator[str]:
         yield html_section("Candidates of each model", worded_table(learners), folded=True)
 
 
-def _targeting(result: Record) -> Iterator[str]:
+def _targeting(wording: Wording) -> Iterator[str]:
+    result = wording.shown
     table = Diagnostics(result).targeting
     shown = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
     if len(table):
         table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
-        block = worded_table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
+        block = wording.table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
         statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
         yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
     caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."
@@ -217,17 +207,20 @@ def _main_labels(result: Record) -> list[str]:
     return list(dict.fromkeys([locate(result, None)[1].label, *result]))[:2]
 
 
-def _stability(result: Record) -> Iterator[str]:
+def _stability(wording: Wording) -> Iterator[str]:
+    result = replace(
+        wording.shown, inference=replace(wording.shown.inference, intervals=wording.record.inference.intervals)
+    )
     table = Diagnostics(result).stability()
     caption = "{} with one setting changed at a time, from the same models."
     caption += " Changed settings have influence-curve intervals." * (not robustness.has_quick_variance(result))
     yield figure_row(
-        (partial(estimates.stability, result, table, label=label), caption.format(label))
+        (wording.drawn(partial(estimates.stability, result, table, label=label), label, "x"), caption.format(label))
         for label in _main_labels(result)
     )
     yield html_section(
         "The same as a table",
-        worded_table(table),
+        worded_table(wording.in_units(table, table["estimand"], IN_UNITS)),
         folded=True,
     )
 
@@ -247,12 +240,13 @@ def _influence(result: Record, include_rows: bool) -> Iterator[str]:
         yield worded_table(Diagnostics(result).influential().reset_index())
 
 
-def _confounding(result: Record) -> Iterator[str]:
-    sensitivity = Sensitivity(result)
+def _confounding(wording: Wording) -> Iterator[str]:
+    sensitivity = Sensitivity(wording.record)
     table = sensitivity.to_frame().reset_index()
     reasons = table.pop("note").groupby(table["estimand"], sort=False).first()
     if len(table):
         table = table.assign(**{name: percent(table[name]) for name in ("robustness", "robustness_ci")})
+        table = wording.in_units(table, table["estimand"], ["gap", "gap_ci"]).rename(columns={"unit": "unit_of_gap"})
         yield worded_table(
             table, "What it would take to bring each estimate, or the nearer end of its interval, to no effect."
         )
@@ -269,9 +263,9 @@ def _confounding(result: Record) -> Iterator[str]:
     bounds = (
         "Omitted-variable bounds. The strength is the share explained of both the residual outcome and the weights."
     )
-    yield figure_row(
-        [(sensitivity.plot_causal_gap, gap), *((partial(sensitivity.plot_bounds, label), bounds) for label in bounded)]
-    )
+    figures = [(wording.drawn(sensitivity.plot_causal_gap, locate(wording.shown, None)[1].label, "xy"), gap)]
+    figures += [(wording.drawn(partial(sensitivity.plot_bounds, label), label, "y"), bounds) for label in bounded]
+    yield figure_row(figures)
 
 
 def _record(result: Record, include_rows: bool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.axes import axis, color, legend, log_scale, null_line
+from tmlekit._base.axes import INK, axis, legend, log_scale, null_line
 from tmlekit._base.errors import OptionError
 from tmlekit.results.comparisons import locate
 from tmlekit.results.html.page import html_fragment, html_table
@@ -134,7 +134,7 @@ class Sensitivity:
         quantity = locate(self.result, label)[1]
         curve, is_ratio = self.causal_gap(quantity.label), quantity.formula.log_scale
         ax = axis(ax, "Causal gap" + ", as a factor" * is_ratio, quantity.label)
-        ax.plot(curve.index, curve["estimate"], color=color(0), label="Estimate")
+        ax.plot(curve.index, curve["estimate"], color=INK, label="Estimate")
         if is_ratio:
             log_scale(ax, "x")
         return self._finish(ax, curve, quantity.label)
@@ -156,13 +156,13 @@ class Sensitivity:
         shares = np.linspace(0, np.clip(1.5 * model.robustness_value(rho, 0).estimate, 0.05, 0.9), POINTS)
         curve = pd.DataFrame([model.bounds(strength(share, share, rho)) for share in shares], 100 * shares)
         ax = axis(ax, "Strength of omitted variables (%)", label)
-        ax.plot(curve.index, curve["lower"], color=color(0), label="Bounds")
-        ax.plot(curve.index, curve["upper"], color=color(0))
+        ax.plot(curve.index, curve["lower"], color=INK, label="Bounds")
+        ax.plot(curve.index, curve["upper"], color=INK)
         return self._finish(ax, curve, label)
 
     def _finish(self, ax: Axes, curve: pd.DataFrame, label: str) -> Axes:
         name, quantity = f"{100 * self.result.confidence_level:g}% interval", locate(self.result, label)[1]
-        ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=color(0), alpha=0.16, lw=0, label=name)
+        ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=INK, alpha=0.16, lw=0, label=name)
         null_line(ax, quantity.formula.null_value)
         if quantity.formula.log_scale:
             log_scale(ax, "y")

@@ -1,0 +1,133 @@
+"""The top of a report: each finding in words, and a line on each reason for doubt."""
+
+from collections.abc import Iterator
+from math import isnan
+
+import numpy as np
+from markupsafe import Markup
+
+from tmlekit._base.errors import TmlekitError
+from tmlekit._base.formats import in_words, number
+from tmlekit.data.event_times import LOST
+from tmlekit.inference.positivity import NOTABLE_SHARE
+from tmlekit.results.comparisons import locate
+from tmlekit.results.diagnostics import Diagnostics
+from tmlekit.results.diagnostics.plots import NOTABLE_SMD
+from tmlekit.results.gaps import disagreements
+from tmlekit.results.html.page import html_paragraph, html_section, html_verdicts
+from tmlekit.results.report import prose
+from tmlekit.results.report.balance import Balance
+from tmlekit.results.report.wording import Wording
+from tmlekit.results.sensitivity import Sensitivity
+from tmlekit.results.summary import projection_note, subgroup_notes
+
+MOST_FINDINGS = 8  # the others are one click away
+MUCH_MISSING = 0.3  # of the information, or of the outcomes
+WEAK_E_VALUE = 1.25
+
+Verdict = tuple[str, bool]  # a sentence, and whether it is poor
+
+
+def findings(wording: Wording) -> Iterator[str]:
+    """Every estimand in words: contrasts first, since they are what a study is about."""
+    result = wording.shown
+    projections = result.inference.plan.projections
+    # A projection's coefficients mean little one by one, so its test stands for them.
+    labels = [label for label in result if locate(result, label)[1].family not in projections]
+    labels.sort(key=lambda label: not locate(result, label)[1].formula.is_contrast)
+    blocks = [html_paragraph(prose.finding(wording, label), "lead") for label in labels]
+    yield from blocks[:MOST_FINDINGS]
+    if others := labels[MOST_FINDINGS:]:
+        clear = [label for label in others if _excludes_no_effect(wording, label)]
+        which = f"The interval excludes no effect for {in_words(clear)}" if clear else "None shows a clear effect"
+        title = f"{len(others)} more finding{'s' if len(others) > 1 else ''}. {which}."
+        yield html_section(title, *blocks[MOST_FINDINGS:], folded=True)
+    yield from (html_paragraph(projection_note(result, label), "lead") for label in projections)
+    yield from map(html_paragraph, subgroup_notes(result))
+
+
+def _excludes_no_effect(wording: Wording, label: str) -> bool:
+    null, (low, high) = locate(wording.shown, label)[1].formula.null_value, wording.shown[label].ci
+    return null is not None and (low > null or high < null)
+
+
+def verdicts(wording: Wording, balance: Balance) -> Markup:
+    """One line each on overlap, balance, missing data and unmeasured confounding."""
+    lines = {
+        "Overlap": _overlap(wording),
+        "Balance": _balance(wording, balance),
+        "Missing data": _missing(wording),
+        "Unmeasured confounding": _confounding(wording),
+    }
+    return html_verdicts(lines)
+
+
+def _overlap(wording: Wording) -> Verdict:
+    table = Diagnostics(wording.shown).weights
+    worst, smallest = table.loc[table["share_lacking"].idxmax()], table.loc[table["effective_size"].idxmin()]
+    lacking = "No row lacks overlap."
+    if worst["lacking_overlap"]:
+        lacking = f"Up to {worst['share_lacking']:.1%} of rows lack overlap, for {worst['mean']}."
+    size = f"The smallest effective size is {smallest['effective_size']:,.0f} of {smallest['following']:,} rows."
+    is_warned = any(text.startswith(("Positivity", "A few rows carry")) for text in wording.shown.warnings)
+    return f"{lacking} {size}{' See the warnings.' if is_warned else ''}", is_warned or worst[
+        "share_lacking"
+    ] >= NOTABLE_SHARE
+
+
+def _balance(wording: Wording, balance: Balance) -> Verdict:
+    try:
+        worst = balance.worst
+    except TmlekitError:
+        return "It cannot be shown under this bound, since a saved result holds no covariates.", False
+    if worst is None:
+        return "There are no covariates to balance, or nobody is reweighted.", False
+    size, when = abs(worst["smd_after"]), ""
+    if len(wording.record.nuisance.sample.steps) > 1:
+        when = f" at {wording.step(worst['step'])}"
+    above = np.count_nonzero(balance.table["smd_after"].abs() > NOTABLE_SMD)
+    return (
+        f"After weighting, the largest standardised difference is {size:.2f}, for {worst['covariate']}{when}; "
+        f"{above:,} of {len(balance.table):,} are above {NOTABLE_SMD}.",
+        size > NOTABLE_SMD,
+    )
+
+
+def _missing(wording: Wording) -> Verdict:
+    record = wording.record
+    sample, information = record.nuisance.sample, record.inference.missing_information
+    lost = sample.lost if sample.times is None else int(sample.times.ended_by(sample.endpoints[-1].horizon, LOST).sum())
+    parts, is_poor = [], lost > MUCH_MISSING * sample.size
+    if lost:
+        parts.append(f"{lost / sample.size:.1%} of rows have no outcome or were lost to follow-up.")
+    if information is not None and np.isfinite(information).any():
+        parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")
+        is_poor |= np.nanmax(information) > MUCH_MISSING
+    if sample.gaps:
+        most = max(count for _, count in sample.gaps) / sample.size
+        parts.append(
+            f"Gaps in up to {most:.1%} of a covariate were filled and marked, which is biased if they are random."
+        )
+        is_poor |= most > MUCH_MISSING
+    if any(disagreements(record)):
+        parts.append("The answer depends on why they are missing.")
+        is_poor = True
+    return " ".join(parts) or "There are none.", bool(is_poor)
+
+
+def _confounding(wording: Wording) -> Verdict:
+    label = locate(wording.record, None)[1].label
+    try:
+        found = Sensitivity(wording.record).e_value(label)
+    except TmlekitError:
+        return "No E-value applies to these estimands. The section below shows what a given bias would do.", False
+    text = (
+        f"A confounder would need a risk ratio of {'about ' if found.approximate else ''}{number(found.e_value, 3)} "
+        f"with both treatment and outcome to explain {label} away (its E-value)"
+    )
+    if isnan(found.e_value_ci) or found.e_value_ci == 1:
+        return f"{text}; the interval already includes no effect.", False
+    return (
+        f"{text}, and {number(found.e_value_ci, 3)} to bring its interval to no effect.",
+        found.e_value_ci < WEAK_E_VALUE,
+    )

@@ -1,0 +1,179 @@
+"""How one report names policies and times, and in what unit it gives numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmlekit._base.axes import plot_label
+from tmlekit._base.errors import OptionError, did_you_mean
+from tmlekit.estimands.plan import Plan
+from tmlekit.results.comparisons import compared_means, constant_levels, locate
+from tmlekit.results.diagnostics.estimates import is_time
+from tmlekit.results.record import Record
+from tmlekit.results.report.layout import worded_table
+
+MOST_LEVELS_SPELT_OUT = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """A record, and what the user asked of its report."""
+
+    record: Record
+    include_rows: bool = False
+    simultaneous: bool = False
+    unit: str | None = None
+    names: Mapping[str | int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        roles = self.record.nuisance.sample.roles
+        known = [*self.record.inference.plan.policies, *range(1, roles.number(len(roles.steps) - 1) + 1)]
+        for name in self.names.keys() - set(known):
+            raise OptionError(f"`names` has {name!r}, which is no policy or step. {did_you_mean(name, known)}")
+
+    @cached_property
+    def shown(self) -> Record:
+        """The record with its policies in the user's words, and with the intervals that were asked for."""
+        record, plan = self.record, self.record.inference.plan
+        policies = tuple(self._policy(plan, index) for index in range(len(plan.policies)))
+        if len(set(policies)) < len(policies):
+            policies = plan.policies
+        renamed = replace(plan, policies=policies)
+        labels = {plan.mean_label(key): renamed.mean_label(key) for key in plan.means}
+
+        def rename(own: Plan) -> Plan:
+            quantities = tuple(
+                q if q.requested else replace(q, label=labels.get(q.label, q.label)) for q in own.quantities
+            )
+            return replace(own, policies=policies, quantities=quantities)
+
+        warnings = record.warnings
+        for old, new in labels.items():
+            warnings = warnings if old in record.estimates else tuple(text.replace(old, new) for text in warnings)
+        repeats = tuple(replace(repeat, plan=rename(repeat.plan)) for repeat in record.inference.repeats)
+        intervals = self._simultaneous_intervals() if self.simultaneous else record.inference.intervals
+        return replace(
+            record,
+            nuisance=replace(
+                record.nuisance, fits=tuple(replace(f, plan=rename(f.plan)) for f in record.nuisance.fits)
+            ),
+            inference=replace(record.inference, repeats=repeats, intervals=intervals),
+            warnings=warnings,
+        )
+
+    def _policy(self, plan: Plan, policy: int) -> str:
+        """The user's name for it; or their label for its mean; or the treatments that it gives."""
+        name, sample = plan.policies[policy], self.record.nuisance.sample
+        if name in self.names:
+            return self.names[name]
+        for quantity in plan.quantities:
+            if quantity.requested and quantity.formula.operation == "mean" and "[" not in quantity.label:
+                key = plan.means[quantity.formula.mean]
+                if key.policy == policy and not plan.populations[key.population].label:
+                    return quantity.label
+        codes, treatments = constant_levels(plan, policy), sample.roles.treatments
+        if codes is None or len(codes) != len(treatments) or sample.treatment.levels is None:
+            return name
+        levels = [sample.treatment.levels[code] for code in codes]
+        if len(codes) > 1 and len(set(codes)) == 1:
+            return f"always {levels[0]}"
+        if len(codes) > MOST_LEVELS_SPELT_OUT:
+            return name
+        return ", ".join(f"{treatment} = {level}" for treatment, level in zip(treatments, levels, strict=True))
+
+    def _simultaneous_intervals(self) -> Any:
+        """Over each curve of a survival analysis; otherwise over all the rows of the table."""
+        record = self.record
+        ends = np.full((len(record.inference.values), 2), np.nan)
+        labels = [*record, *record.means]
+        if record.nuisance.sample.roles.survival:
+            frames = [(record.positions(label), record.curve(label, simultaneous=True)) for label in labels]
+        else:
+            frames = [([record.positions(name)[-1] for name in labels], record.to_frame(means=True, simultaneous=True))]
+        for positions, frame in frames:
+            ends[positions] = frame[["ci_lower", "ci_upper"]]
+            with np.errstate(all="ignore"):
+                ends[positions] = np.where(frame[["log_scale"]], np.log(ends[positions]), ends[positions])
+        return ends
+
+    @property
+    def interval(self) -> str:
+        """What the intervals are called."""
+        return (
+            f"{100 * self.record.confidence_level:g}% {'simultaneous' if self.simultaneous else 'confidence'} interval"
+        )
+
+    def step(self, number: int) -> str:
+        """A step, by the user's name for it, the time at which it starts, or the column of its treatment."""
+        roles = self.record.nuisance.sample.roles
+        if number in self.names:
+            return self.names[number]
+        if roles.grid is not None:
+            return f"time {roles.grid[number - 1]:g}"
+        own = [step for step in roles.steps if not step.interim][number - 1]
+        column = own.outcome if own.treatment is None else own.treatment
+        return f"step {number}" if column is None or roles.mediators else str(column)
+
+    def horizon(self, horizon: float) -> str:
+        """A horizon, by its time, the user's name for its step, or the column of its outcome."""
+        sample = self.record.nuisance.sample
+        if sample.times is not None:
+            return sample.times.named(horizon)
+        if sample.roles.grid is not None:
+            return f"time {horizon:g}"
+        steps = [step for step in sample.roles.steps if not step.interim]
+        return self.names.get(int(horizon), str(steps[int(horizon) - 1].outcome))
+
+    def scale(self, label: str) -> tuple[float, str]:
+        """What to multiply an estimand by, and the unit that it is then in."""
+        formula, sample, plan = (
+            locate(self.shown, label)[1].formula,
+            self.shown.nuisance.sample,
+            self.shown.inference.plan,
+        )
+        if formula.log_scale:
+            return 1.0, "ratio"
+        if is_time(self.shown, formula) and sample.roles.survival:
+            own = None if sample.times is None else sample.times.unit
+            return 1.0, own or self.unit or ("steps" if sample.times is None and sample.roles.grid is None else "")
+        is_mean = formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None
+        if not is_mean and compared_means(plan, formula) is None:
+            return 1.0, ""
+        if sample.outcome.kind == "binary" and sample.outcome.bounds == (0, 1):
+            return 100.0, "%" if is_mean else "percentage points"
+        return 1.0, self.unit or ""
+
+    def in_units(self, frame: pd.DataFrame, labels: Any, columns: list[str]) -> pd.DataFrame:
+        """A table whose rows belong to these estimands, in their units and with a column that names them."""
+        factors, units = zip(*map(self.scale, labels), strict=True)
+        scaled = frame.assign(**{name: frame[name] * np.array(factors) for name in columns if name in frame})
+        return scaled.assign(unit=units) if any(units) else scaled
+
+    def drawn(self, plot: Callable[..., Any], label: str, axes: str) -> Callable[..., None]:
+        """A figure whose "x" or "y" axis, or both, is in the unit of an estimand."""
+        factor, unit = self.scale(label)
+
+        def draw(ax: Any) -> None:
+            plot(ax=ax)
+            for axis in (getattr(ax, f"{which}axis") for which in axes if unit not in ("", "ratio")):
+                if factor != 1:
+                    axis.set_major_formatter(
+                        lambda value, _: f"{round(factor * value, 10) + 0:g}".replace("-", "\N{MINUS SIGN}")
+                    )
+                axis.label.set_text(f"{axis.label.get_text()} ({plot_label(unit, 20)})")
+
+        return draw
+
+    def table(self, frame: pd.DataFrame, caption: str = "") -> str:
+        """A table, with its steps and horizons in the user's words."""
+        sample = self.record.nuisance.sample
+        if "step" in frame and len(sample.steps) > 1:
+            frame = frame.assign(step=frame["step"].map(self.step))
+        if "horizon" in frame:
+            named = frame["horizon"].map(self.horizon) if sample.roles.survival else np.nan
+            frame = frame.assign(horizon=named)
+        return worded_table(frame, caption)
