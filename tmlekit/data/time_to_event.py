@@ -36,6 +36,7 @@ class TimeToEvent(Options):
 
     Examples
     --------
+    >>> import tmlekit as tk
     >>> follow_up = tk.TimeToEvent("years", "status", horizons=[1, 2, 5], event="stroke", censored="alive")
     """
 
