@@ -90,6 +90,13 @@ class TMLE(Targeting):
 
     A component is a name, a ``{"name": ..., **options}`` dict or an object; a learner may also be
     any scikit-learn estimator or pipeline.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> estimator = tk.TMLE(propensity_learner={"name": "lasso", "l1_ratio": 0.5}, folds=5)
+    >>> estimator.replace(propensity_learner="glm")
+    TMLE(propensity_learner='glm', folds=5)
     """
 
     outcome_learner: Spec = "super_learner"

@@ -25,7 +25,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Record):
-    """Estimates with their intervals, and every step that led to them. ``result[label]`` is the last horizon."""
+    """Estimates with their intervals, and every step that led to them. ``result[label]`` is the last horizon.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=["ate", "rr"])
+    >>> result.to_frame()["estimate"].round(2).to_dict()
+    {'ate': 0.4, 'rr': 2.0}
+    >>> low, high = result["rr"].ci
+    >>> 1 < low < 2 < high
+    True
+    """
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -220,6 +233,18 @@ def load(path: FilePath) -> Result:
     -------
     Result
         With the numbers that were saved. It can be retargeted and reported, but holds no covariates.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     estimator.fit(data, outcome="y", treatment="a", covariates=[]).save(f"{folder}/trial.tmle")
+    ...     result = tk.load(f"{folder}/trial.tmle")
+    >>> round(result["ate"].estimate, 2)
+    0.4
     """
     from tmlekit.results.storage import archive
 

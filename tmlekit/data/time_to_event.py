@@ -37,7 +37,14 @@ class TimeToEvent(Options):
     Examples
     --------
     >>> import tmlekit as tk
-    >>> follow_up = tk.TimeToEvent("years", "status", horizons=[1, 2, 5], event="stroke", censored="alive")
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "years": [1, 1, 2, 4, 2, 4, 4, 4, 4, 4] * 10}
+    >>> data["status"] = ["stroke" if years < 4 else "alive" for years in data["years"]]
+    >>> follow_up = tk.TimeToEvent("years", "status", horizons=[1, 3], event="stroke", censored="alive")
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> result = estimator.fit(data, outcome=follow_up, treatment="a", covariates=[])
+    >>> round(result["ate"].estimate, 2)  # by three years, risks of 0.2 and 0.6
+    -0.4
     """
 
     time: Any

@@ -20,6 +20,16 @@ class Incremental:
     """Multiply everybody's odds of treatment, at every step: a chance g becomes m g / (m g + 1 - g).
 
     Those who would never be treated, or always, are left so. It therefore needs no overlap.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"tripled odds": tk.Incremental(3)}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["tripled odds"].estimate, 2)  # three in four are treated, in place of half
+    0.7
     """
 
     multiplier: float | Sequence[float]

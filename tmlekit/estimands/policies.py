@@ -41,7 +41,18 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class Static:
-    """Give everybody the same treatment."""
+    """Give everybody the same treatment.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"all treated": tk.Static(1)}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["all treated"].estimate, 2)
+    0.8
+    """
 
     level: Any
     """One level for every step, or a sequence with one for each treatment."""
@@ -63,7 +74,18 @@ class Static:
 
 @dataclass(frozen=True)
 class Dynamic:
-    """Treat each row by a rule that was fixed in advance."""
+    """Treat each row by a rule that was fixed in advance.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"age": [40, 40, 70, 70] * 25, "a": [0, 1] * 50, "y": [0, 1, 0, 3] * 15 + [1, 2, 1, 4] * 10}
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"treat the old": tk.Dynamic(lambda history, step: history["age"] > 65)}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=["age"], estimands=wanted)
+    >>> round(result["treat the old"].estimate, 2)
+    1.9
+    """
 
     rule: Rule
     """``rule(history, step)`` gives each row's level. The history ends just before the step's treatment."""
@@ -77,7 +99,18 @@ class Dynamic:
 
 @dataclass(frozen=True, eq=False)
 class Stochastic:
-    """Draw the treatment with known probabilities."""
+    """Draw the treatment with known probabilities.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"one in four": tk.Stochastic(0.25)}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["one in four"].estimate, 2)
+    0.5
+    """
 
     probabilities: float | Mapping[Any, float] | Rule
     """``{level: probability}``, or one number for the level that is not the reference, or a function
@@ -122,7 +155,15 @@ class Modified:
 
 @dataclass(frozen=True, kw_only=True)
 class Shift:
-    """Give ``dose * multiply + add``, except that a dose which would leave [lower, upper] stays as it is."""
+    """Give ``dose * multiply + add``, except that a dose which would leave [lower, upper] stays as it is.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> tk.Shift(add=5, upper=80).apply(70).item(), tk.Shift(add=5, upper=80).apply(78).item()
+    (75.0, 78.0)
+    >>> wanted = {"five more": tk.Difference(tk.Shift(add=5, upper=80), tk.Natural())}
+    """
 
     add: float = 0.0
     """What is added to each dose."""

@@ -31,6 +31,16 @@ class Projection:
 
     The formula need not be right, since b is defined as its best fit. ``result.heterogeneity`` tests that every
     coefficient but the intercept is 0, and ``result.plot_projection`` draws the fit.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"age": [40, 40, 70, 70] * 25, "a": [0, 1] * 50, "y": [0, 1, 0, 3] * 15 + [1, 2, 1, 4] * 10}
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"slope": tk.Projection("age")}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=["age"], estimands=wanted)
+    >>> round(30 * result["slope[age]"].estimate, 2)  # the effect is 1 at 40 years, and 3 at 70
+    2.0
     """
 
     formula: str

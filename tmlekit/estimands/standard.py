@@ -47,14 +47,36 @@ class Contrast:
 
 
 class Difference(Contrast):
-    """first - second."""
+    """first - second.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"against practice": tk.Difference(tk.Static(1), tk.Natural())}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["against practice"].estimate, 2)
+    0.2
+    """
 
     def plan(self, planner: Planner) -> Formula:
         return planner.formula(self.first) - planner.formula(self.second)
 
 
 class Ratio(Contrast):
-    """first / second, with its standard error on the log scale."""
+    """first / second, with its standard error on the log scale.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"against practice": tk.Ratio(tk.Static(1), tk.Natural())}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["against practice"].estimate, 2)
+    1.33
+    """
 
     def plan(self, planner: Planner) -> Formula:
         _require_event(planner.sample.outcome)
@@ -74,7 +96,18 @@ class OddsRatio(Contrast):
 
 @dataclass(frozen=True)
 class Function:
-    """A smooth function of other estimands, with its standard error by the delta method."""
+    """A smooth function of other estimands, with its standard error by the delta method.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"attributable": tk.Function(lambda now, none: 1 - none / now, [tk.Natural(), tk.Static(0)])}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=[], estimands=wanted)
+    >>> round(result["attributable"].estimate, 2)
+    0.33
+    """
 
     function: Callable[..., float]
     """Takes their estimates, and returns one number."""

@@ -21,7 +21,18 @@ MOST_NUMBERS = 20  # more values than this are a measurement, and few rows share
 
 @dataclass(frozen=True)
 class Subgroups:
-    """An estimand within groups of rows. ``result.heterogeneity`` tests whether they differ."""
+    """An estimand within groups of rows. ``result.heterogeneity`` tests whether they differ.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> data = {"age": [40, 40, 70, 70] * 25, "a": [0, 1] * 50, "y": [0, 1, 0, 3] * 15 + [1, 2, 1, 4] * 10}
+    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
+    >>> wanted = {"ate": tk.Subgroups("age")}
+    >>> result = estimator.fit(data, outcome="y", treatment="a", covariates=["age"], estimands=wanted)
+    >>> result.to_frame()["estimate"].round(2).to_dict()
+    {'ate[age=40]': 1.0, 'ate[age=70]': 3.0}
+    """
 
     by: Name | Sequence[Name]
     """A baseline covariate, whose values are the groups; or a list, for each combination that occurs."""

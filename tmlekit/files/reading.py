@@ -52,6 +52,17 @@ def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None, 
     -------
     pandas.DataFrame
         Numbers, dates, and text as categoricals.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import tmlekit as tk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "export.csv")
+    ...     _ = path.write_text("Age;Cost\\n61,5;1.200,50\\n-99;850\\n")
+    ...     table = tk.read_table(path, ["age", "cost"], missing={"age": [-99]})
+    >>> table.to_numpy().tolist()
+    [[61.5, 1200.5], [nan, 850.0]]
     """
     wanted = ["*"] if columns is None else [columns] if isinstance(columns, str) else columns
 

@@ -31,6 +31,14 @@ class Estimate:
     degrees_of_freedom: float
     """Of the t distribution; infinite for the normal."""
 
+    def __repr__(self) -> str:
+        shown = [f"{self.estimate:.6g}", f"std_error={self.std_error:.3g}", f"ci=({self.ci[0]:.6g}, {self.ci[1]:.6g})"]
+        if not np.isnan(self.p_value):
+            shown.append(f"p_value={self.p_value:.2g}")
+        if self.log_scale:
+            shown.append("log_scale=True")
+        return f"Estimate({', '.join(shown)})"
+
 
 @dataclass(frozen=True)
 class WaldTest:

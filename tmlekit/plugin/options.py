@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -44,6 +44,10 @@ class Options(pydantic.BaseModel):
             A new object; this one is unchanged.
         """
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        # The call that made it, without the many options that were left at their defaults.
+        return [(name, value) for name, value in super().__repr_args__() if name in self.model_fields_set]
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         # pydantic's own copy skips validation, which would leave the old components in place.

@@ -96,6 +96,16 @@ def widen(
     -------
     Wide
         The pair ``(data, roles)``. With a grid, it also has a ``report``.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> visits = {"id": [1, 1, 2, 2], "visit": [1, 2, 1, 2], "drug": [0, 1, 1, 0], "died": [0, 1, 0, 0]}
+    >>> data, roles = tk.widen(
+    ...     visits, id="id", time="visit", outcome="died", treatment="drug", covariates=[], survival=True
+    ... )
+    >>> roles["treatment"], data["drug_2"].tolist()
+    (['drug_1', 'drug_2'], [1, 0])
     """
     statuses = {name: value for name, value in (("event", event), ("censored", censored)) if value is not None}
     design = {

@@ -37,6 +37,13 @@ def e_value(risk_ratio: float, ci: Bounds | None = None) -> EValue:
     -------
     EValue
         The E-values of the estimate and of the interval's nearer end.
+
+    Examples
+    --------
+    >>> import tmlekit as tk
+    >>> found = tk.e_value(10.73, ci=(8.02, 14.36))
+    >>> round(found.e_value, 2), round(found.e_value_ci, 2)
+    (20.95, 15.52)
     """
     low, high = (risk_ratio, risk_ratio) if ci is None else ci
     if not 0 <= low <= risk_ratio <= high:
