@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 import tmlekit as tk
 
@@ -18,9 +19,8 @@ class Logistic(tk.Options):
 
     def inverse(self, linear: tk.Floats, bounds: tk.Bounds) -> tk.Floats:
         low, high = bounds
-        with np.errstate(over="ignore"):  # infinite odds give the limit
-            share: tk.Floats = (high - low) / (1 + np.exp(-linear))
-        return share if bounds == (0, 1) else np.minimum(low + share, high)
+        share: tk.Floats = expit(linear)
+        return share if bounds == (0, 1) else np.minimum(low + (high - low) * share, high)
 
 
 class Identity(tk.Options):

@@ -15,6 +15,7 @@ import pytest
 import tmlekit as tk
 from tables import ROLES, CellMeans, confounded, glms, saturated, t40
 from tmlekit.results.report.prose import methods
+from tmlekit.results.report.wording import Wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
@@ -60,7 +61,7 @@ def awkward_page(awkward, tmp_path_factory):
 def test_every_kind_of_result_has_a_report(any_result, report):
     page = report(any_result)
     text, opening = words(page), words(page[: page.index("<section")])
-    assert all(warning in opening for warning in any_result.warnings)
+    assert all(warning in opening for warning in Wording(any_result).shown.warnings)
     assert any_result.fingerprint in text.replace(" ", "")
     assert not re.search(r"\bnan\b|https?:|<script", text + re.sub(r"base64,[^\"]+", "", page))
     assert page.count("<img") >= 6
@@ -89,7 +90,7 @@ def test_the_report_leads_with_the_estimate_in_words(report):
     [
         (
             "binary",
-            ["Super Learner of glm and mean", "in 3 folds", "logistic link", "normal", "log scale"],
+            ["Super Learner of glm and mean", "in 3 folds", "logistic link", "t distribution", "log scale"],
             ["cluster"],
         ),
         ("survey", ["weighted by weight", "25 clusters of ward", "2 splits", "t distribution", "staying observed"], []),
@@ -114,7 +115,7 @@ def test_the_methods_describe_the_defaults():
     text = methods(tk.TMLE().fit(confounded(100), **ROLES))
     assert "outcome was modelled by a Super Learner of glm and lightgbm started from adaptive_basis." in text
     assert "treatment came from a Super Learner of lasso, adaptive_basis and lightgbm." in text
-    assert "correction for leverage, multiplied by 1 + 2 / √n, and Satterthwaite's degrees of freedom." in text
+    assert "leverage, multiplied by 1 + 2 / √n if adjusted, and Satterthwaite's degrees of freedom." in text
 
 
 def test_the_methods_tell_known_chances_from_modelled_ones():

@@ -195,7 +195,7 @@ def _with_sites(
     for site in (*sites, *nested):
         refuse_treatment_by_site(site, np.asarray(sample.received[0]))
     if not sites:
-        return replace(sample, splits_clusters=bool(nested)), encoded
+        return replace(sample, splits_clusters=True) if nested else sample, encoded
     if sample.roles.mediators:
         raise OptionError(
             f"{sites[0].variable.name!r} would be adjusted for as a site, through its share treated, which does not "

@@ -1,6 +1,6 @@
 """Finds plugins, by entry point or from a call, and looks up their factories by name."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -73,6 +73,7 @@ class Registry:
         self.manager = _new_manager()
         self._sources: dict[str, Source] = {}
         self._entries: dict[Kind, list[Entry]] = {}
+        self._by_class: dict[Callable[..., Any], Entry] = {}
         self._failures: dict[tuple[str, str], Failure] = {}  # by plugin, and hook if it did load
 
     @property
@@ -103,6 +104,7 @@ class Registry:
             self.manager.unregister(name=key)
         self._failures = {where: failure for where, failure in self._failures.items() if where[0] != key}
         self._entries.clear()
+        self._by_class.clear()
 
     def entries(self, kind: Kind) -> list[Entry]:
         """Every factory of this kind, the built-in ones first."""
@@ -152,10 +154,17 @@ class Registry:
         except (Exception, SystemExit) as error:
             self._failures[key, hook] = Failure(source, f"{hook}: {type(error).__name__}: {error}".removeprefix(": "))
 
+    def entry_of_class(self, factory: type, kinds: Iterable[Kind]) -> Entry | None:
+        """The first entry of these kinds whose factory is this class."""
+        if not self._by_class:
+            entries = [entry for kind in kinds for entry in self.entries(kind) if isinstance(entry.factory, type)]
+            self._by_class = {entry.factory: entry for entry in reversed(entries)}
+        return self._by_class.get(factory)
+
     def find(self, kind: Kind, name: str) -> Entry:
         """The entry with this bare or qualified name. Built-ins keep their bare names."""
         entries = self.entries(kind)
-        matches = [entry for entry in entries if name in (entry.name, entry.qualified_name)]
+        matches = [entry for entry in entries if name == (entry.qualified_name if ":" in name else entry.name)]
         matches = [entry for entry in matches if entry.is_built_in] or matches
         role = kind.replace("_", " ")
         if len(matches) > 1:

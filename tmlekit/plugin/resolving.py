@@ -12,7 +12,7 @@ import pydantic
 
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
 from tmlekit.plugin.options import Options
-from tmlekit.plugin.registry import HOOKS, Entry, Kind, get_registry
+from tmlekit.plugin.registry import Entry, Kind, get_registry
 
 REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
     "outcome_learner": ("fit",),
@@ -103,8 +103,4 @@ def origin(component: object) -> Entry | None:
     """The registry entry whose factory made this component, or is its class."""
     if id(component) in _origins:
         return _origins[id(component)]
-    for kind in HOOKS.keys() & REQUIRED_METHODS.keys():
-        for entry in get_registry().entries(kind):
-            if entry.factory is type(component):
-                return entry
-    return None
+    return get_registry().entry_of_class(type(component), REQUIRED_METHODS)

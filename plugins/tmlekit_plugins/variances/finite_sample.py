@@ -65,7 +65,7 @@ class FiniteSample(tk.Options):
         remainder = self.remainder if is_adjusted else 0.0
         covariance = task.gradient @ covariance @ task.gradient.T * (1 + remainder / influence.shape[1] ** 0.5)
         freedom = _satterthwaite(expected, task.gradient, units)
-        if task.clusters is None:
+        if task.clusters is None and freedom.min() < FEWEST_FREEDOM:
             # One heavy row cannot make the t statistic large, since it swells the standard error as much as the error.
             followers = min(len(track.last_followers[0]) for track in task.tracks)
             freedom = np.maximum(freedom, min(FEWEST_FREEDOM, followers - 1, units.degrees_of_freedom))
@@ -133,7 +133,9 @@ def _is_unadjusted(track: tk.Track) -> bool:
     """Whether the estimate is a plain mean of one arm, or its Kaplan-Meier estimate."""
     if len(track.stages) > 1:
         return False
-    return all(np.ptp(values) <= 1e-9 * np.abs(values).max() for values in (track.initial[0], track.stages[0].clever))
+    return all(
+        values.max() - values.min() <= 1e-9 * abs(values.max()) for values in (track.initial[0], track.stages[0].clever)
+    )
 
 
 def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) -> tk.Floats:

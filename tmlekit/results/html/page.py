@@ -113,7 +113,7 @@ def html_contents(titles: Iterable[str]) -> Markup:
 
 def html_verdicts(lines: Mapping[str, tuple[str, bool]]) -> Markup:
     """A sentence on each topic, marked in words and in colour if it is poor."""
-    line = Markup('<li class="{}"><b>{}{}.</b> {}</li>')
+    line = Markup('<li class="{}"><strong>{}{}.</strong> {}</li>')
     items = (
         line.format("poor" if is_poor else "fair", topic, ": poor" if is_poor else "", _text(text))
         for topic, (text, is_poor) in lines.items()
