@@ -3,6 +3,7 @@
 import dataclasses
 import doctest
 import inspect
+import pydoc
 import re
 from functools import cached_property
 
@@ -115,6 +116,24 @@ def test_a_missing_description_is_noticed():
 def test_help_gives_the_meaning_of_each_option_and_argument():
     assert described(tk.TMLE.__doc__) == tk.TMLE.model_fields.keys()
     assert parameters(tk.TMLE.fit) == ["data", *tk.Analysis.model_fields, "misspelt"]
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name.startswith(("tk.", "sim."))])
+def test_help_itself_prints_the_docstring(name):
+    assert pydoc.getdoc(PUBLIC[name]) == inspect.cleandoc(PUBLIC[name].__doc__).rstrip()
+
+
+def test_help_opens_with_the_defaults_and_no_validators():
+    opening = pydoc.plaintext.document(tk.TMLE).partition("Method resolution order")[0]
+    assert "folds='auto'" in opening and "Folds for cross-fitting" in opening and "Validator" not in opening
+
+
+def test_reprs_are_short():
+    assert repr(tk.TMLE(folds=5)) == "TMLE(folds=5)"
+    estimate = tk.Estimate(2 / 3, 0.1, (0.5, 0.75), float("nan"), False, 30)
+    assert repr(estimate) == "Estimate(0.666667, std_error=0.1, ci=(0.5, 0.75))"
+    for value in (RESULT["ate"], RESULT.nuisance, RESULT.nuisance.sample, RESULT.nuisance.fits[0]):
+        assert len(repr(value)) < 100
 
 
 def test_the_examples_in_docstrings_run():

@@ -80,7 +80,19 @@ def documented(value: Documented) -> Documented:
     object
         The same value.
     """
-    own: Any = vars(value).get("__doc__") if isinstance(value, type) else None
-    if isinstance(own, str) and value.__module__.startswith("tmlekit"):
-        value.__doc__ = _DocstringWithFields(own)  # type: ignore[assignment]
+    if isinstance(value, type) and value.__module__.startswith("tmlekit") and vars(value).get("__doc__"):
+        _document(value)
     return value
+
+
+@cache
+def _document(cls: Any) -> None:
+    own = vars(cls)["__doc__"]
+    if "__signature__" not in vars(cls):
+        if type(cls) is type:  # a protocol has no fields
+            cls.__doc__ = _DocstringWithFields(own)
+        return
+    # On a pydantic model, help() passes over a lazy docstring, and would print the validator of every option.
+    cls.__doc__ = with_parameters(own, field_meanings(cls))
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(cls).parameters.values()]
+    cls.__signature__ = inspect.Signature(bare)

@@ -103,6 +103,9 @@ class Sample:
             return int(self.times.ended_by(self.endpoints[-1].horizon, LOST).sum())
         return sum(int((~step.observed).sum()) for step in self.steps)
 
+    def __repr__(self) -> str:
+        return f"<Sample: rows={self.size:,}, steps={len(self.steps)}, lost={self.lost:,}>"
+
 
 def read_sample(
     table: Table, analysis: Analysis, extra_columns: Collection[Name], by_level: Collection[Name] = ()

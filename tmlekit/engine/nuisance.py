@@ -83,6 +83,9 @@ class Fit:
     saved: CovariateSummaries | None = None
     """Set if it was opened from a file."""
 
+    def __repr__(self) -> str:
+        return f"<Fit: rows={self.sample.size:,}, means={len(self.plan.means)}, imputation={self.imputation}>"
+
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
@@ -122,3 +125,6 @@ class Nuisance:
     def splits(self) -> int:
         """How many times each was split into folds."""
         return len(self.fits) // self.imputations
+
+    def __repr__(self) -> str:
+        return f"<Nuisance: rows={self.sample.size:,}, imputations={self.imputations}, splits={self.splits}>"
