@@ -32,8 +32,8 @@ LEARNERS: dict[str, Any] = {
     "`screen` of `glm`": {"name": "screen", "learner": "glm"},
     "`by_arm` of `lasso`": {"name": "by_arm", "learner": "lasso"},
     "`calibrated` of `glm`": {"name": "calibrated", "learner": "glm"},
-    "`super_learner`": "super_learner",
-    "`super_learner`, nested": {"name": "super_learner", "nested": True},
+    "`super_learner`, the outcome's stack for both models": "super_learner",
+    "`super_learner`, that stack nested": {"name": "super_learner", "nested": True},
 }
 FOLDS = 10
 SMALL_TABLES = 10
