@@ -124,6 +124,14 @@ def test_by_default_only_a_step_that_differs_has_its_own_model():
     assert np.abs(result.nuisance.fits[0].predictions.propensities[4][1] - chance).mean() < 0.06
 
 
+def test_the_allowance_for_the_models_errors_grows_with_the_treatments():
+    data, roles = visits(400, 4)
+    result = glms(variance="finite_sample").fit(data, **roles)
+    without = result.retarget(variance={"name": "finite_sample", "remainder": 0})
+    ratios = (result.curve("ate").std_error / without.curve("ate").std_error) ** 2
+    np.testing.assert_allclose(ratios, 1 + 2 * np.sqrt(np.arange(1, 5) / 400))
+
+
 def in_steps(times, arms):
     data = pd.DataFrame({"a": arms, "w": np.random.default_rng(0).normal(size=len(arms))})
     outcomes = {f"y{t}": (np.asarray(times) <= t).astype(int) for t in range(1, 6)}

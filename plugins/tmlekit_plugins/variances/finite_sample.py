@@ -28,6 +28,7 @@ class FiniteSample(tk.Options):
     remainder: pydantic.NonNegativeFloat = 2.0
     """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit.
 
+    Over time each treatment brings its own errors, so the rows are first divided by the number of treatments.
     Models that give all rows the same prediction and the same weight have no such errors, and get no such factor.
     """
 
@@ -36,7 +37,7 @@ class FiniteSample(tk.Options):
 
     @property
     def description(self) -> str:
-        factor = f", multiplied by 1 + {self.remainder:g} / √n if adjusted" if self.remainder else ""
+        factor = f", multiplied by 1 + {self.remainder:g} √(treatments / n) if adjusted" if self.remainder else ""
         return (
             f"the variance of the estimated influence curve, with a finite-sample correction for leverage{factor}, "
             "and Satterthwaite's degrees of freedom"
@@ -63,7 +64,9 @@ class FiniteSample(tk.Options):
             root = missed_root(task, few)
             covariance += root @ root.T
         remainder = self.remainder if is_adjusted else 0.0
-        covariance = task.gradient @ covariance @ task.gradient.T * (1 + remainder / influence.shape[1] ** 0.5)
+        treatments = np.array([_count_treatments(track) for track in task.tracks])
+        gradient = task.gradient * np.sqrt(1 + remainder * np.sqrt(treatments / influence.shape[1]))
+        covariance = gradient @ covariance @ gradient.T
         freedom = _satterthwaite(expected, task.gradient, units)
         if task.clusters is None and freedom.min() < FEWEST_FREEDOM:
             # One heavy row cannot make the t statistic large, since it swells the standard error as much as the error.
@@ -127,6 +130,12 @@ def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -
 
 def _has_few_events(track: tk.Track, mean: tk.MeanEstimate) -> bool:
     return bool(mean.predictions) and abs(mean.value) * len(track.stages[0].followers) < FEW_EVENTS
+
+
+def _count_treatments(track: tk.Track) -> int:
+    """At how many steps the policy sets a treatment, and at least 1."""
+    assignments = [stage.assignment for stage in track.stages]
+    return max(sum(given.kind != "natural" and not given.crosses_worlds for given in assignments), 1)
 
 
 def _is_unadjusted(track: tk.Track) -> bool:
