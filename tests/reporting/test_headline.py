@@ -31,7 +31,7 @@ def test_the_verdicts_of_the_hand_computed_table():
     assert "poor" not in text
     assert "largest standardised difference is 0.00" in text
     assert "risk ratio of 3.41 " in text  # 2 + √2, from a risk ratio of 2
-    assert "Missing data. There are none." in text
+    assert "Missing data. No value is missing." in text
 
 
 def test_imbalance_after_weighting_is_marked():
@@ -89,3 +89,5 @@ def test_long_labels_stay_apart():
     labels = distinct_labels(names, 30)
     assert len(set(labels)) == 3
     assert max(map(len, labels)) <= 30
+    means = [f"mean[statin = {arm} | sex={sex}, smoking=current]" for arm in ("yes", "no") for sex in ("f", "m")]
+    assert distinct_labels(means, 30) == ["…yes, f", "…yes, m", "…no, f", "…no, m"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -40,21 +40,17 @@ def plot_label(value: object, most: int = 34) -> str:
 
 
 def distinct_labels(values: Iterable[object], most: int) -> list[str]:
-    """Short labels. Those that would be shortened to the same text keep the part in which they differ."""
+    """Short labels, no two alike unless their values are. If need be, the words that all long ones share go first."""
     texts = [str(value) for value in values]
-    labels = [plot_label(text, most) for text in texts]
-    for label in set(labels):
-        alike = list(dict.fromkeys(text for text, own in zip(texts, labels, strict=True) if own == label))
-        if len(alike) > 1:
-            shared = len(os.path.commonprefix(alike))  # noqa: RUF071  (texts, not paths)
-            head, start = most // 4, max(shared - most // 4, most // 4)
-            parts = {text: f"{text[:head]}…{text[start:]}"[: most - 1] + "…" for text in alike}
-            if len(set(parts.values())) < len(alike):
-                parts = {text: f"{part[: most - 5]} ({at})" for at, (text, part) in enumerate(parts.items(), start=1)}
-            labels = [
-                plot_label(parts[text], most) if text in parts else own for text, own in zip(texts, labels, strict=True)
-            ]
-    return labels
+    labels = {text: plot_label(text, most) for text in texts}
+    if len(set(labels.values())) < len(labels):
+        long = {text: re.findall(r"\w+", text) for text in labels if len(text) > most}
+        for text, words in long.items():
+            own = [word for word in words if not all(word in others for others in long.values())]
+            labels[text] = plot_label(f"…{', '.join(own)}", most)
+    if len(set(labels.values())) < len(labels):
+        labels = {text: f"{at}: {plot_label(text, most - 5)}" for at, text in enumerate(labels, start=1)}
+    return [labels[text] for text in texts]
 
 
 def color(index: int) -> str:

@@ -97,9 +97,9 @@ def section(balance: Balance) -> Iterator[str]:
     if len(tables) <= MOST_FIGURES:
         yield from tables
         return
-    which = "every step" if len(parts) <= MOST_TABLES else f"the {MOST_TABLES} least balanced of {len(parts)} steps"
+    which = "" if len(parts) <= MOST_TABLES else f": the {MOST_TABLES} least balanced of {len(parts)}"
     yield tables[0]
-    yield html_section(f"The other tables, for {which}", *tables[1:], folded=True)
+    yield html_section(f"The other tables{which}", *tables[1:], folded=True)
 
 
 def _overview(part: pd.DataFrame, keys: list[str]) -> dict[str, Any]:

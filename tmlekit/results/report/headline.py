@@ -65,14 +65,12 @@ def verdicts(wording: Wording, balance: Balance) -> Markup:
 def _overlap(wording: Wording) -> Verdict:
     table = Diagnostics(wording.shown).weights
     worst, smallest = table.loc[table["share_lacking"].idxmax()], table.loc[table["effective_size"].idxmin()]
-    lacking = "No row lacks overlap."
+    is_warned = any(text.startswith(("Positivity", "A few rows carry")) for text in wording.shown.warnings)
+    lacking = "See the warnings below." if is_warned else "No row lacks overlap."
     if worst["lacking_overlap"]:
         lacking = f"Up to {worst['share_lacking']:.1%} of rows lack overlap, for {worst['mean']}."
     size = f"The smallest effective size is {smallest['effective_size']:,.0f} of {smallest['following']:,} rows."
-    is_warned = any(text.startswith(("Positivity", "A few rows carry")) for text in wording.shown.warnings)
-    return f"{lacking} {size}{' See the warnings.' if is_warned else ''}", is_warned or worst[
-        "share_lacking"
-    ] >= NOTABLE_SHARE
+    return f"{lacking} {size}", is_warned or worst["share_lacking"] >= NOTABLE_SHARE
 
 
 def _balance(wording: Wording, balance: Balance) -> Verdict:
@@ -85,6 +83,8 @@ def _balance(wording: Wording, balance: Balance) -> Verdict:
     size, when = abs(worst["smd_after"]), ""
     if len(wording.record.nuisance.sample.steps) > 1:
         when = f" at {wording.step(worst['step'])}"
+    elif balance.table["comparison"].nunique() > 1:
+        when = f" in {worst['comparison']}"
     above = np.count_nonzero(balance.table["smd_after"].abs() > NOTABLE_SMD)
     return (
         f"After weighting, the largest standardised difference is {size:.2f}, for {worst['covariate']}{when}; "
@@ -112,7 +112,7 @@ def _missing(wording: Wording) -> Verdict:
     if any(disagreements(record)):
         parts.append("The answer depends on why they are missing.")
         is_poor = True
-    return " ".join(parts) or "There are none.", bool(is_poor)
+    return " ".join(parts) or "No value is missing.", bool(is_poor)
 
 
 def _confounding(wording: Wording) -> Verdict:

@@ -17,6 +17,7 @@ from tmlekit.results.record import Record
 from tmlekit.results.report.layout import worded_table
 
 MOST_LEVELS_SPELT_OUT = 4
+MOST_ON_A_LINE = 30  # characters of an axis label
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +165,9 @@ class Wording:
                     axis.set_major_formatter(
                         lambda value, _: f"{round(factor * value, 10) + 0:g}".replace("-", "\N{MINUS SIGN}")
                     )
-                axis.label.set_text(f"{axis.label.get_text()} ({plot_label(unit, 20)})")
+                text = axis.label.get_text()
+                gap = "\n" if len(text + unit) > MOST_ON_A_LINE else " "
+                axis.label.set_text(f"{text}{gap}({plot_label(unit, 20)})")
 
         return draw
 
