@@ -37,7 +37,11 @@ class FiniteSample(tk.Options):
 
     @property
     def description(self) -> str:
-        factor = f", multiplied by 1 + {self.remainder:g} √(treatments / n) if adjusted" if self.remainder else ""
+        factor = (
+            f", multiplied by 1 + {self.remainder:g} √(treatments / n) where covariates are modelled"
+            if self.remainder
+            else ""
+        )
         return (
             f"the variance of the estimated influence curve, with a finite-sample correction for leverage{factor}, "
             "and Satterthwaite's degrees of freedom"
