@@ -1,5 +1,6 @@
 """Tables and learners that several tests share."""
 
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -101,3 +102,8 @@ def visits(size, steps, seed=0, survival=True):
     named = {letter: [f"{letter}{step}" for step in range(1, steps + 1)] for letter in "lacy"}
     roles = {"covariates": ["w"], "time_varying": [[name] for name in named["l"]], "treatment": named["a"]}
     return pd.DataFrame(columns), roles | {"observed": named["c"], "outcome": named["y"] if survival else f"y{steps}"}
+
+
+def python_in(page):
+    """The code of a Markdown page."""
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL))

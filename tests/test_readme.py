@@ -3,12 +3,11 @@
 import re
 import shutil
 
-from tables import ROOT
+from tables import ROOT, python_in
 
 
 def test_the_example_prints_its_estimates(tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(encoding="utf-8"), re.M | re.S)
-    exec(code, {})
+    exec(python_in(ROOT / "README.md"), {})
     assert re.search(r"^rr +0\.\d+", capsys.readouterr().out, re.MULTILINE)

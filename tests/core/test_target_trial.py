@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from tables import ROOT, glms
-from test_docs import program
+from tables import ROOT, glms, python_in
 
 
 def test_the_page_finds_the_true_risks_in_a_large_sample():
-    code = program(ROOT / "docs" / "target-trial.md")
+    code = python_in(ROOT / "docs" / "target-trial.md")
     code = code.replace("clinic(4000", "clinic(30_000").replace("tk.TMLE()", "glms()").replace("axes = ", "# ")
     page = {"glms": glms}
     exec(code, page)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Documented = TypeVar("Documented")
 
@@ -90,7 +90,7 @@ def _document(cls: Any) -> None:
     own = vars(cls)["__doc__"]
     if "__signature__" not in vars(cls):
         if type(cls) is type:  # a protocol has no fields
-            cls.__doc__ = _DocstringWithFields(own)
+            cls.__doc__ = cast(str, _DocstringWithFields(own))
         return
     # On a pydantic model, help() passes over a lazy docstring, and would print the validator of every option.
     cls.__doc__ = with_parameters(own, field_meanings(cls))

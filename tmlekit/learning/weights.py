@@ -61,7 +61,7 @@ class DirectWeights:
             raise ValueError(f"its weights have shape {weights.shape}, not {expected}")
         if not 0 <= weights.min() <= weights.max() < np.inf:
             raise ValueError(f"its weights run from {weights.min():g} to {weights.max():g}, and not within [0, inf)")
-        return np.maximum(weights, SMALLEST_WEIGHT)
+        return np.asarray(np.maximum(weights, SMALLEST_WEIGHT))
 
     def predict(self, features: Features) -> Floats:
         weights = self.predict_weights(features)

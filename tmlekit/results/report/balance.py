@@ -53,8 +53,8 @@ class Balance:
     @property
     def worst(self) -> pd.Series[Any] | None:
         """The line with the largest difference after weighting."""
-        sizes = self.table["smd_after"].abs().dropna()
-        return None if sizes.empty else self.table.iloc[self.table.index.get_indexer([sizes.idxmax()])[0]]
+        sizes = self.table["smd_after"].abs()
+        return None if sizes.isna().all() else self.table.iloc[int(sizes.argmax())]
 
 
 def section(balance: Balance) -> Iterator[str]:

@@ -64,7 +64,10 @@ def verdicts(wording: Wording, balance: Balance) -> Markup:
 
 def _overlap(wording: Wording) -> Verdict:
     table = Diagnostics(wording.shown).weights
-    worst, smallest = table.loc[table["share_lacking"].idxmax()], table.loc[table["effective_size"].idxmin()]
+    worst, smallest = (
+        table.iloc[int(table["share_lacking"].argmax())],
+        table.iloc[int(table["effective_size"].argmin())],
+    )
     is_warned = any(text.startswith(("Positivity", "A few rows carry")) for text in wording.shown.warnings)
     lacking = "See the warnings below." if is_warned else "No row lacks overlap."
     if worst["lacking_overlap"]:
@@ -102,7 +105,7 @@ def _missing(wording: Wording) -> Verdict:
         parts.append(f"{lost / sample.size:.1%} of rows have no outcome or were lost to follow-up.")
     if information is not None and np.isfinite(information).any():
         parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")
-        is_poor |= np.nanmax(information) > MUCH_MISSING
+        is_poor |= float(np.nanmax(information)) > MUCH_MISSING
     if sample.gaps:
         most = max(count for _, count in sample.gaps) / sample.size
         parts.append(
