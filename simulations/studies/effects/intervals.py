@@ -57,7 +57,7 @@ def population(design: Problem) -> dict[str, float]:
 
 
 def gains_of_rules(design: Problem, effects: tk.Effects, rng: np.random.Generator) -> tuple[float, float]:
-    """What the folds' rules truly gain over treating nobody, without and with the cap, on fresh rows."""
+    """On fresh rows, what the folds' rules truly gain over treating all; and with the cap, over treating nobody."""
     stage, folds = effects.stages[0], effects.result.nuisance.fits[0].predictions.folds
     gains = []
     for fold in range(folds.max() + 1):
@@ -67,7 +67,7 @@ def gains_of_rules(design: Problem, effects: tk.Effects, rng: np.random.Generato
         predicted, own = stage.model.predict(fold, features), effects.held_out[folds == fold]
         price = max(0.0, np.quantile(own, 1 - CAP, method="inverted_cdf"))
         capped = np.full(FRESH_ROWS, CAP * (price > 0)) if np.ptp(own) == 0 else predicted > price
-        gains.append([np.mean(fresh["effect"] * (predicted > 0)), np.mean(fresh["effect"] * capped)])
+        gains.append([-np.mean(fresh["effect"] * (predicted <= 0)), np.mean(fresh["effect"] * capped)])
     return tuple(np.mean(gains, axis=0))
 
 
@@ -77,10 +77,10 @@ def replicate(design: Problem, truth: dict[str, float], rng: np.random.Generator
     result = effects.result
     gain, capped = gains_of_rules(design, effects, rng)
     values = {label: value for label, value in truth.items() if label in result}
-    values |= {"rule": truth["untreated"] + gain, "capped": truth["untreated"] + capped}
+    values |= {"rule": truth["untreated"] + truth["ate"] + gain, "capped": truth["untreated"] + capped}
     for label, value in values.items():
         yield f"covers: {label}", result[label].ci[0] <= value <= result[label].ci[1]
-    yield "covers: gain", result["gain"].ci[0] - 1e-9 <= gain - truth["ate"] <= result["gain"].ci[1] + 1e-9
+    yield "covers: gain", result["gain"].ci[0] - 1e-9 <= gain <= result["gain"].ci[1] + 1e-9
 
     # A group's truth is the mean effect of its own rows.
     folds = result.nuisance.fits[0].predictions.folds
