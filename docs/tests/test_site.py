@@ -46,12 +46,13 @@ SEARCHES = {
 
 def test_a_search_finds_the_right_page_among_the_first_three(address, page):
     missed = {}
+    page.set_default_timeout(120_000)  # the browser builds the index on the first search
+    page.goto(address + "index.html")
     for words, right in SEARCHES.items():
-        page.goto(address + "index.html")
-        page.locator("input.md-search__input").click()
-        page.keyboard.insert_text(words)
-        page.keyboard.press("End")
-        page.wait_for_selector(".md-search-result__item")
+        for text, state in (("", "detached"), (words, "visible")):
+            page.locator("input.md-search__input").fill(text)
+            page.keyboard.press("End")
+            page.wait_for_selector(".md-search-result__item", state=state)
         links = page.locator(".md-search-result__item > a:first-child").evaluate_all("all => all.map(a => a.pathname)")
         if not {f"/{name}" for name in right} & set(links[:3]):
             missed[words] = links[:3]

@@ -58,7 +58,10 @@ def main(folder: Path) -> None:
         text = table.apply(lambda column: [cell(str(column.name), value) for value in column])
         text.insert(0, "Scenario", [str(name).replace("_", " ") for name in table.index])
         counts = rows.groupby("estimator")["replicate"].nunique().to_dict()
-        print(f"\n{problems}: replicates {counts}\n\n{tk.format_table(text.reset_index(drop=True), 'markdown')}")
+        print(f"\n{problems}: replicates {counts}")
+        of_peers = [column for column in text if any(label in str(column) for label in PEERS.values())]
+        for part in (text.drop(columns=of_peers), *([text[["Scenario", *of_peers]]] if of_peers else [])):
+            print(f"\n{tk.format_table(part.reset_index(drop=True), 'markdown')}")
 
 
 if __name__ == "__main__":
