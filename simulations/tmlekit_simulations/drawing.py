@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.axes import Axes
@@ -11,6 +12,7 @@ from matplotlib.transforms import ScaledTranslation
 
 import tmlekit as tk
 from tmlekit_simulations.estimators import CELLS, cell_suffix
+from tmlekit_simulations.precision import SHARES
 from tmlekit_simulations.tables import TITLES
 
 MARKERS = "osD^v"
@@ -37,6 +39,12 @@ def bias_lines(ax: Axes, rows: pd.DataFrame, names: pd.Series[Any]) -> dict[str,
     ax.set_xlim(-0.5, max(len(sizes), 1) - 0.5)
     ax.spines[["top", "right"]].set_visible(False)
     return handles
+
+
+def bar_lengths(rows: pd.DataFrame, measure: str) -> tk.Floats:
+    """How far a 95% Monte Carlo interval reaches below and above, shape (2, rows). A share's stays within 0 and 1."""
+    reach, values = 1.96 * rows[f"{measure}_mcse"].to_numpy(), rows[measure].to_numpy()
+    return np.minimum(reach, [values, 1 - values]) if measure in SHARES else np.array([reach, reach])
 
 
 def new_axes(height: float = 4.0) -> Axes:

@@ -132,7 +132,7 @@ def description(given: Any) -> dict[str, Any]:
         f"{name}={value}" for name, value in tk.describe(inner).items() if name not in hidden and value is not None
     )
     return described | {
-        "method": type(given).__name__,
+        "method": tk.name_of(inner.components.method) if type(given) in (tk.TMLE, OnSameFits) else type(given).__name__,
         "options": ", ".join(options),
         "confidence_level": inner.confidence_level,
     }

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import tmlekit as tk
 from tmlekit_simulations.drawing import (
     add_legend,
+    bar_lengths,
     bias_label,
     bias_lines,
     dodge,
@@ -84,7 +85,7 @@ class Plots:
         for index, size in enumerate(sizes):
             own = rows[rows["size"] == size]
             heights = own["estimator"].map(names.index) + dodge(index, len(sizes), 0.6)
-            reach = 1.96 * own["coverage_mcse"]
+            reach = bar_lengths(own, "coverage")
             handles[f"n = {size}"] = ax.errorbar(
                 own["coverage"], heights, xerr=reach, linestyle="", **line_style(index)
             )
@@ -229,7 +230,7 @@ class Plots:
         for index, (label, own) in enumerate(rows.groupby("estimator", sort=False)):
             own = own.sort_values(parameter) if is_numeric else own
             places = own[parameter] if is_numeric else own[parameter].astype(str).map(short_label)
-            handles[str(label)] = ax.errorbar(places, own[measure], 1.96 * own[f"{measure}_mcse"], **line_style(index))
+            handles[str(label)] = ax.errorbar(places, own[measure], bar_lengths(own, measure), **line_style(index))
         self._ideal(ax, measure, rows)
         first = rows.iloc[0]
         fixed = ", ".join(f"{name} = {value_label(first[name])}" for name in held if pd.notna(first[name]))

@@ -22,7 +22,7 @@ ESTIMATORS = {"glm": tk.TMLE(outcome_learner="glm", propensity_learner="glm"), "
 def main(problems: tuple[str, ...], labels: tuple[str, ...], store: Path, jobs: int) -> None:
     warnings.simplefilter("ignore", tk.TmlekitWarning)
     estimators, by_name = {label: ESTIMATORS[label] for label in labels}, {each.name: each for each in tuning.PROBLEMS}
-    print("| Problem | Estimator | True coverage | Rehearsal's worlds | Verdict |\n|---|---|---:|---:|---|")
+    print("| Problem | Estimator | True coverage | Kernel, network world | Verdict |\n|---|---|---:|---:|---|")
     for problem in (by_name[name] for name in problems or PROBLEMS):
         study = sim.Study(scenarios=[problem.scenario()], estimators=estimators, replicates=300, seed=SEED)
         true = study.run(n_jobs=jobs, store=store, progress=False).performance().set_index("estimator")["coverage"]

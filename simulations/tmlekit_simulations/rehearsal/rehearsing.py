@@ -100,8 +100,6 @@ def _label(estimator: Any) -> str:
     inner = unwrapped(estimator)
     if isinstance(inner, str):
         return inner
-    if type(estimator) is tk.TMLE:
-        return tk.name_of(inner.components.method)
     return str(description(estimator)["method"])
 
 
