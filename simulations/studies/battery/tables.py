@@ -12,7 +12,7 @@ from scipy import stats
 import tmlekit as tk
 
 CLUSTERS = {problem.name: problem.clusters for problem in (*tuning.PROBLEMS, *confirming.PROBLEMS)}
-PEERS = {"doubleml": "DoubleML", "bart": "BART"}
+PEERS = {"doubleml": "DoubleML", "bart": "BART", "balancing": "balancing", "stacked_balancing": "stacked balancing"}
 
 
 def rmse(rows: pd.DataFrame) -> float:
