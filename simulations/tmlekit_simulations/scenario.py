@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import product
-from typing import Annotated, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,23 @@ class Scenario(tk.Options):
     """Values that tell the scenarios of a grid apart. Each becomes a column of the performance table."""
     stream: str | None = None
     """Scenarios with the same stream are handed the same random numbers. By default it is the scenario's name."""
+
+    if TYPE_CHECKING:  # what it accepts, which is wider than what it keeps
+
+        def __init__(
+            self,
+            *,
+            name: str,
+            sample: Callable[[int, np.random.Generator], Any],
+            truth: Mapping[str, float],
+            roles: Mapping[str, Any],
+            models: Mapping[str, Mapping[str, Sequence[Any]]] | None = None,
+            saturated: bool = False,
+            sizes: Sequence[int] | None = None,
+            truth_mcse: Mapping[str, float] = ...,
+            parameters: Mapping[str, Any] = ...,
+            stream: str | None = None,
+        ) -> None: ...
 
     def __repr__(self) -> str:
         return f"Scenario({self.name!r}, estimands={list(self.labels)})"

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import pydantic
@@ -58,6 +58,20 @@ class Study(tk.Options):
     """The labels to estimate, in place of each scenario's own choice."""
     common_random_numbers: bool = False
     """Hand every scenario the same random numbers, so that differences between a grid's cells are less noisy."""
+
+    if TYPE_CHECKING:  # what it accepts, which is wider than what it keeps
+
+        def __init__(
+            self,
+            *,
+            scenarios: Any,
+            estimators: Mapping[str, Any],
+            sizes: Sequence[int] | None = None,
+            replicates: int = 1000,
+            seed: int = 0,
+            estimands: Sequence[str] | None = None,
+            common_random_numbers: bool = False,
+        ) -> None: ...
 
     @pydantic.field_validator("scenarios", mode="before")
     @classmethod
