@@ -10,7 +10,7 @@ estimate <- function(d) {
   # Only crossing hazards need a baseline for each arm.
   arm <- if (d$scenario[1] == "crossing_hazards") "strata(a)" else "a"
   if (!is.null(d$entry)) {
-    # AIPTW takes no delayed entry, so this is the G-formula, weighted back to the source population.
+    # Under delayed entry this is the G-formula, weighted back to the source population.
     event <- coxph(model("Surv(entry, years, status == 1)", arm), d, x = TRUE)
     risk <- function(level) predictRisk(event, transform(d, a = factor(level, 0:1)), 5)
     baseline <- basehaz(event, centered = FALSE)
