@@ -77,7 +77,7 @@ def test_refused_before_any_fit(case):
 def test_gaps_in_covariates_are_filled_and_marked():
     data = confounded(300).assign(site=lambda d: np.where(d.x > 0, "north", "south"))
     data.loc[:29, "w"], data.loc[20:39, "site"] = np.nan, None
-    result = glms().fit(data, **ROLES | {"covariates": ["w", "site"]})
+    result = glms(imputer="indicator").fit(data, **ROLES | {"covariates": ["w", "site"]})
     by_hand = data.assign(gap=data.w.isna(), w=data.w.fillna(0), site=data.site.fillna("unknown"))
     expected = glms().fit(by_hand, **ROLES | {"covariates": ["w", "gap", "site"]})
     assert result["ate"].estimate == pytest.approx(expected["ate"].estimate)

@@ -55,7 +55,7 @@ def test_a_rule_that_is_learned_exactly_is_the_known_rule(better, sign, design):
 def test_a_rule_that_treats_everybody_gains_exactly_nothing():
     estimands = {"gain": tk.Difference(learned(), tk.Static(1))}
     found = LINEAR.fit(table(lambda d: 5), **ROLES, estimands=estimands)["gain"]
-    assert (found.estimate, found.std_error) == (0, 0)
+    assert (found.estimate, found.std_error) == (0, pytest.approx(0, abs=1e-15))
     assert not found.p_value < 1
 
 

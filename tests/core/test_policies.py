@@ -173,5 +173,7 @@ def test_a_subgroup_in_one_cluster_is_refused():
 def test_rows_outside_every_subgroup_are_counted(gap):
     data = confounded(200).assign(sex=[gap, "f", "m", "f", "m"] * 40)
     with pytest.warns(tk.TmlekitWarning, match="40 rows have a gap in 'sex'"):
-        result = glms().fit(data, **ROLES | {"covariates": ["w", "sex"]}, estimands={"ate": tk.Subgroups("sex")})
+        result = glms(imputer="indicator").fit(
+            data, **ROLES | {"covariates": ["w", "sex"]}, estimands={"ate": tk.Subgroups("sex")}
+        )
     assert list(result) == ["ate[sex=f]", "ate[sex=m]"]

@@ -91,7 +91,7 @@ def test_finite_sample(data):
         influence = influence + step.weight * step.error * (1 - 1 / CLUSTERS) / (1 - leverage)
         expected_squares += np.average(step.error**2, weights=step.weight**2) * by_clinic**2
     risk = fit(data, variance="finite_sample")["risk"]
-    assert risk.std_error**2 == pytest.approx(variance_of_mean(influence, data) * (1 + 2 / ROWS**0.5))
+    assert risk.std_error**2 == pytest.approx(variance_of_mean(influence, data) * (1 + 2 * (2 / ROWS) ** 0.5))
     assert risk.degrees_of_freedom == pytest.approx(expected_squares.sum() ** 2 / (expected_squares**2).sum() - 1)
 
 

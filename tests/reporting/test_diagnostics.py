@@ -129,13 +129,15 @@ def test_stability_keeps_the_variance_unless_it_resamples(variance, used):
 
 def test_every_plot_returns_the_axis_it_is_given(fitted):
     result = fitted("binary")
+    projected = glms().fit(confounded(100), **ROLES, estimands={"trend": tk.Projection("w")})
     owners = (result, result.diagnostics, result.sensitivity)
     plots = [getattr(owner, name) for owner in owners for name in dir(owner) if name.startswith("plot_")]
-    assert len(plots) == 12
+    assert len(plots) == 13
     for plot in plots:
         figure = Figure(figsize=(3, 7))
         ax = figure.add_subplot()
-        assert (fitted("survival").plot_curves if plot.__name__ == "plot_curves" else plot)(ax=ax) is ax
+        others = {"plot_curves": fitted("survival").plot_curves, "plot_projection": projected.plot_projection}
+        assert others.get(plot.__name__, plot)(ax=ax) is ax
         assert ax.has_data()
         assert figure.get_figheight() == 7
     assert not pyplot.get_fignums()
@@ -147,7 +149,10 @@ def test_plots_show_the_numbers_of_the_tables(fitted):
     assert [line.get_ydata().tolist() for line in ax.lines] == [result.curve(name).estimate.tolist() for name in MEANS]
     result = fitted("binary")
     ax = result.plot_forest(["rr", "or"])
-    assert (ax.get_xscale(), list(ax.lines[0].get_xdata())) == ("log", [result["rr"].estimate, result["or"].estimate])
+    assert (ax.get_xscale(), list(ax.collections[1].get_offsets()[:, 0])) == (
+        "log",
+        [result["rr"].estimate, result["or"].estimate],
+    )
     table = result.diagnostics.balance.query("comparison == '1 vs 0'").set_index("covariate")
     ax = result.diagnostics.plot_balance(most=3)
     shown = [label.get_text() for label in ax.get_yticklabels()]

@@ -154,7 +154,7 @@ def test_names_stay_text(awkward, awkward_page):
         assert not re.search("<script|<b>|<i>", page)
         assert all(name in words(page) for name in NAMES)
     drawn = figure_texts(awkward_page)
-    assert {*NAMES, "Predicted a$b_c$", "dose (mg/kg) = $5 & <b>$", "mean[_none]"} <= set(drawn)
+    assert {*NAMES, "Predicted a$b_c$", "dose (mg/kg) = $5 & <b>$", "mean[dose (mg/kg) = _none]"} <= set(drawn)
 
 
 def test_blocks_escape_whatever_is_not_a_block():

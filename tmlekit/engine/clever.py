@@ -110,7 +110,7 @@ def _stages(
         if step + 1 < len(sample.steps):
             weight_so_far = (ratio[:, follow_up.continues] * carried).sum(axis=0)
             if unbounded is not None:
-                unbounded = (unbounded[:, follow_up.continues] * (carried > 0)).sum(axis=0)
+                unbounded = (unbounded[:, follow_up.continues] * (carried > 0)).sum(axis=0, keepdims=True)
     return stages
 
 

@@ -47,7 +47,7 @@ def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]
     record, result, balance = wording.record, wording.shown, Balance(wording)
     sections = {
         "Estimates": _estimates(wording),
-        **variation.sections(result),
+        **variation.sections(record),
         **paths.sections(result),
         **(more or {}),
         "Overlap and weights": _overlap(wording),
