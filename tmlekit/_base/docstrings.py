@@ -2,12 +2,13 @@
 
 import ast
 import inspect
-import sys
 import textwrap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Documented = TypeVar("Documented")
@@ -20,15 +21,17 @@ def field_meanings(cls: type) -> dict[str, str]:
     meanings: dict[str, str] = {}
     for base in cls.__mro__:
         if base.__module__.startswith("tmlekit"):
-            meanings = meanings | _meanings_by_class(base.__module__).get(base.__name__, {}) | meanings
+            meanings = meanings | meanings_by_class(base.__module__).get(base.__name__, {}) | meanings
     return meanings
 
 
 @cache
-def _meanings_by_class(module: str) -> dict[str, dict[str, str]]:
+def meanings_by_class(module: str) -> dict[str, dict[str, str]]:
+    """The text under each field of each class in a module, which is read but not imported."""
     found: dict[str, dict[str, str]] = {}
+    spec = find_spec(module)
     with suppress(OSError):  # a frozen program has no source
-        for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        for node in ast.parse(Path(str(spec and spec.origin)).read_bytes()).body:
             for field, below in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
                 match field, below:
                     case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):

@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from tmlekit._base.docstrings import field_meanings
+from tmlekit._base.docstrings import meanings_by_class
+
+OPTION_CLASSES = {
+    "Analysis": "data.analysis",
+    "TargetingOptions": "inference.options",
+    "TMLE": "estimator",
+    "FileOptions": "files.contract",
+}
 
 
 class NameOrTable(click.ParamType):  # type: ignore[type-arg]  # not generic in the older releases of click
@@ -33,13 +40,9 @@ class Flag(click.Option):
 
 @cache
 def _meanings() -> dict[str, str]:
-    # Imported only for --help, so that the other commands start quickly.
-    from tmlekit.data.analysis import Analysis
-    from tmlekit.estimator import TMLE
-    from tmlekit.files.contract import FileOptions
-
-    meanings = field_meanings(Analysis) | field_meanings(TMLE) | field_meanings(FileOptions)
-    return {key: text.replace("``", "") for key, text in meanings.items()}
+    # The classes are not imported, so that --help answers at once.
+    meanings = (meanings_by_class(f"tmlekit.{module}")[name] for name, module in OPTION_CLASSES.items())
+    return {key: text.replace("``", "") for own in meanings for key, text in own.items()}
 
 
 def flag(key: str, metavar: str | None, help: str = "", **settings: Any) -> click.Option:

@@ -101,11 +101,12 @@ def predicts_the_mean_without_splits(subject: Subject) -> None:
     problem = example(subject, _plain_kind(subject))
     features = problem.task.features
     rare = np.arange(ROWS)[:, None] // (ROWS // 50) == np.arange(features.matrix.shape[1])
-    task = problem.with_target(np.full(ROWS, 0.5))
-    task = replace(task, features=replace(features, matrix=np.asfortranarray(rare, dtype=float)))
-    level, mean = _level(_predictions(subject.component, task, task.features)), task.target.mean()
+    # Most targets are 1, so that the mean of a few tied neighbours passes, and the smallest target does not.
+    target = (np.arange(ROWS) % 7 > 0).astype(float)
+    task = replace(problem.task, target=target, features=replace(features, matrix=np.asfortranarray(rare, dtype=float)))
     if task.kind != "categorical":
-        require(abs(level - mean) < 0.15 * np.ptp(task.target), f"{level:.3f} for a target whose mean is {mean:.3f}")
+        level, mean = _level(_predictions(subject.component, task, task.features)), target.mean()
+        require(abs(level - mean) < 0.3, f"{level:.3f} for a target whose mean is {mean:.3f}")
 
 
 def fits_fractional_targets(subject: Subject) -> None:
