@@ -11,10 +11,10 @@ import real
 import real_confirming
 from recorded import Recorded
 from run import SEED
-from tables import coverage, rmse
 
 import tmlekit as tk
 import tmlekit_simulations as sim
+from tables import coverage, rmse
 
 SETS = {"tuning": real.PROBLEMS, "confirming": real_confirming.PROBLEMS, "not_acted_on": [real.NOT_ACTED_ON]}
 # The estimate under the other assumption changes no number here, so it is not computed.

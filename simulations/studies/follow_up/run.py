@@ -48,7 +48,8 @@ def main(problems: str, replicates: int, only: tuple[str, ...], results: Path, j
     if problems == "events":
         named = {scenario.name: scenario for scenario in scenarios}
         table["Over riskRegression's"] = [
-            f"{module.against_peer(named[str(name)], own, results / 'risk_regression'):.2f}" for name, own in by_scenario
+            f"{module.against_peer(named[str(name)], own, results / 'risk_regression'):.2f}"
+            for name, own in by_scenario
         ]
     print(tk.format_table(table, "markdown"))
 
