@@ -10,13 +10,14 @@ theme:
   icon: {logo: material/target}
   features: [content.code.copy, navigation.sections, navigation.tabs, navigation.footer]
 extra_css: [styles/site.css]
+extra_javascript: [scripts/search.js]
 extra: {generator: false}
 
 plugins:
   - search:
       # Words end at dots, hyphens and brackets too, so that `TMLE.fit` and `--n-jobs` are found.
       separator: '[\s\-,:!=\[\]()"`/|]+|\.(?!\d)|&[lg]t;'
-      pipeline: [stemmer, trimmer]
+      pipeline: [trimmer]  # a stemmed word would not match the prefix that is typed
 hooks: [docs/hooks/examples.py, docs/hooks/reference.py, docs/hooks/formulas.py]
 exclude_docs: |
   /hooks/

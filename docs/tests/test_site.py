@@ -35,7 +35,7 @@ SEARCHES = {
     "TMLE.fit": ["api.html"],
     "read_table": ["api.html", "command-line.html"],
     "--n-jobs": ["commands.html"],
-    "--simultaneous": ["commands.html"],
+    "--simultaneous": ["commands.html", "command-line.html"],
     "rr": ["estimands.html"],
     "risk ratio": ["estimands.html"],
     "competing events": ["survival.html", "survival-steps.html"],
@@ -48,6 +48,8 @@ def test_a_search_finds_the_right_page_among_the_first_three(address, page):
     missed = {}
     page.set_default_timeout(120_000)  # the browser builds the index on the first search
     page.goto(address + "index.html")
+    page.locator("input.md-search__input").click()
+    page.get_by_text("Type to start searching").wait_for()
     for words, right in SEARCHES.items():
         for text, state in (("", "detached"), (words, "visible")):
             page.locator("input.md-search__input").fill(text)
