@@ -336,3 +336,12 @@ def test_the_rhc_study_is_sound_until_its_survival_time_is_adjusted_for():
     raw = pd.read_csv(RHC / "rhc_raw.csv.gz")
     roles = {"outcome": "dth30", "treatment": "swang1", "reference": "No RHC", "covariates": ["age", "aps1", "t3d30"]}
     assert "'t3d30' looks like a copy of the outcome 'dth30'" in only(raw, **roles)
+
+
+def test_a_small_region_is_found_and_counted_exactly_in_a_large_table():
+    rng = np.random.default_rng(0)
+    table = {name: rng.random(100_000) for name in ("age", "bmi", "y")}
+    table["a"] = (rng.random(100_000) < 0.5) & (table["age"] < 0.995)
+    beyond = np.count_nonzero(table["age"] > table["age"][table["a"]].max())
+    with pytest.warns(tk.PositivityWarning, match=f"age >= 0.99.*none of the {beyond} such rows"):
+        glms().fit(table, outcome="y", treatment="a", covariates=["age", "bmi"])

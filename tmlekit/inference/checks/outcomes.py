@@ -82,12 +82,20 @@ def _parts_the_ends(covariate: Column, by_outcome: Indices) -> bool:
     return bool(agreeing >= NEARLY_ALL**2 * len(signs))
 
 
+def _orders_often_differ(x: Floats, y: Floats) -> bool:
+    """Whether many pairs of rows are in the same order by both, and many in the opposite. It spares ranking them."""
+    half = len(x) // 2
+    signs = np.sign(x[:half] - x[len(x) - half :]) * np.sign(y[:half] - y[len(y) - half :])
+    fewer = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0))
+    return bool(fewer > ENDS + (1 - NEARLY_ALL) * np.count_nonzero(signs))
+
+
 def _is_copy(covariate: Column, outcome: Column, treatment: Column) -> bool:
     recorded = ~np.isnan(covariate.values)
     x, y = covariate.values[recorded], outcome.values[recorded]
     if covariate.labels is not None:
         x = pd.Series(y).groupby(x).transform("mean").to_numpy()
-    if not (_varies(x) and _varies(y)):
+    if _orders_often_differ(x, y) or not (_varies(x) and _varies(y)):
         return False
     x_ranks, y_ranks = (pd.Series(values).rank().to_numpy() for values in (x, y))
     correlation = np.corrcoef(x_ranks, y_ranks)[0, 1]

@@ -5,7 +5,7 @@ judged against its neighbours and not against the whole table, and it must be to
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lgamma, log
 
 import numpy as np
@@ -18,6 +18,7 @@ MERELY_RARER = 0.5  # a region may have this share of its neighbours' rate, and 
 RAREST_LEVELS = 0.25  # a level's neighbours are this share of the other rows: those whose levels have the fewest
 QUANTILES = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 PAIRED_COLUMNS, PAIRED_LEVELS, PAIRED_ROWS, PAIRS_TRIED = 12, 8, 2_000, 3
+GLANCED_ROWS = 30_000  # in a larger table, a covariate is searched only if this many of its rows look suspect
 PAIR_PENALTY = log(30)  # each of a pair's two edges has to pass a stricter test, since many pairs are searched
 
 
@@ -53,13 +54,27 @@ class Search:
 
     def regions(self, columns: Sequence[Column]) -> list[Region]:
         """The largest first, without those that mostly repeat a larger one."""
-        singles = [Region((side,)) for column in columns for side in self._sides(column, self.eligible)]
+        singles = [Region((side,)) for column in self._suspects(columns) for side in self._sides(column, self.eligible)]
         regions, unexplained = [], self.eligible.copy()
         for region in sorted(singles, key=lambda region: -np.count_nonzero(region.inside & self.eligible)):
             if unexplained[region.inside & self.eligible].mean() > 0.5:
                 regions.append(region)
                 unexplained &= ~region.inside
         return [*regions, *self._pair(columns, unexplained)]
+
+    def _suspects(self, columns: Sequence[Column]) -> Sequence[Column]:
+        """Sorting is what costs, so a large table's numbers get a glance first, under a test that is half as strict."""
+        rows = np.flatnonzero(self.eligible)
+        if len(rows) <= 2 * GLANCED_ROWS:
+            return columns
+        rows = np.sort(np.random.default_rng(0).choice(rows, GLANCED_ROWS, replace=False))
+        glance = Search(self.eligible[rows], self.present[rows], None, self.log_threshold / 2)
+        return [
+            column
+            for column in columns
+            if column.labels is not None
+            or any(glance._sides(replace(column, values=column.values[rows]), glance.eligible))
+        ]
 
     def _sides(self, column: Column, among: Mask) -> Iterator[Side]:
         gaps = np.isnan(column.values)
@@ -125,7 +140,8 @@ def _empty_ranges(values: Floats, among: Mask, present: Mask) -> Iterator[tuple[
         log_chance = _log_chance_of_none(end - start, around - (end - start), found)
         searched = 1 if is_tail else np.count_nonzero(ends > starts)
         lowest, highest = (ordered[start] if start > 0 else -np.inf), (ordered[end - 1] if end < size else np.inf)
-        yield log_chance + log(searched), (values >= lowest) & (values <= highest)
+        if (log_chance := log_chance + log(searched)) < 0:
+            yield log_chance, (values >= lowest) & (values <= highest)
 
 
 def _empty_levels(codes: Floats, among: Mask, present: Mask) -> Iterator[tuple[float, Mask]]:

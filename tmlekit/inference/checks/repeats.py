@@ -13,6 +13,7 @@ NOTABLE_SHARE = 0.02  # fewer copies than this shorten the interval by about as 
 FEWEST_PATTERNS = 20  # so many counts share a factor by chance once in a million tables
 BY_CHANCE = 1e-7
 STRAY_PAIRS = 0.1  # the share of the disagreements expected that may remain among copies
+GLANCE = 100  # rows
 MIXER = np.uint64(1_000_003)
 
 
@@ -24,6 +25,8 @@ class Repeats:
 
 def repeated_rows(columns: Columns) -> Repeats | None:
     sample = columns.sample
+    if _one_covariate_tells_rows_apart(columns):
+        return None
     covariates = _patterns(sample.size, ((column.rows, column.values) for column in columns.covariates))
     responses = _patterns(sample.size, _responses(columns))
     sets, rows = _joined(covariates, responses), np.flatnonzero(columns.weights)
@@ -45,6 +48,14 @@ def repeated_rows(columns: Columns) -> Repeats | None:
         "people, so the interval is too narrow. Remove them, or name the person's id with `cluster=`."
     )
     return Repeats(message, sets)
+
+
+def _one_covariate_tells_rows_apart(columns: Columns) -> bool:
+    """Copies agree in every column, so a finely measured one can rule them out."""
+    fine = (column.values for column in columns.baseline if len(np.unique(column.values[:GLANCE])) == GLANCE)
+    if (values := next(fine, None)) is None:
+        return False
+    return bool(len(values) - len(np.unique(values)) < NOTABLE_SHARE / 2 * np.count_nonzero(columns.weights))
 
 
 def _responses(columns: Columns) -> Iterator[tuple[Indices, Floats]]:

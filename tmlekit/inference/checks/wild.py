@@ -31,8 +31,11 @@ def wild_cells(columns: Columns) -> Iterator[str]:
         elif sample.outcome.kind != "binary":
             measured += columns.outcomes(step)
     for column in measured:
-        counted = ~np.isnan(column.values) & (columns.weights[column.rows] > 0)
-        column = Column(column.name, column.values[counted], column.rows[counted])
+        counted = ~np.isnan(column.values)
+        if sample.weights is not None:
+            counted &= sample.weights[column.rows] > 0
+        if not counted.all():
+            column = Column(column.name, column.values[counted], column.rows[counted])
         wild = _wild(column.values, FALSE_ALARMS / len(measured))
         if wild.any():
             yield (
