@@ -77,6 +77,7 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         self._data = data
+        self._columns: dict[Name, Any] = {}  # a frame is slow to hand one out
         if isinstance(data, Mapping):
             self._data = {name: _vector(name, column) for name, column in data.items()}
             self.names, lengths = list(data), {len(column) for column in self._data.values()}
@@ -106,7 +107,9 @@ class Table:
 
     def raw(self, name: Name, rows: Indices | None = None) -> Any:
         """A NumPy array if the column is plain numbers, and otherwise a pandas Series."""
-        column = self._data[name]
+        if name not in self._columns:
+            self._columns[name] = self._data[name]
+        column = self._columns[name]
         if hasattr(type(column), "to_pandas"):
             column = column.to_pandas()
         if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "biuf":

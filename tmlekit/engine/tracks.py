@@ -62,9 +62,13 @@ class Stage:
         values
             Shape (branches, rows at risk).
         """
-        branch = 0 if len(values) == 1 else self.followed.argmax(axis=0)[self.followers]
-        own: Floats = values[branch, self.followers]
-        return own
+        return values.take(self.followers if len(values) == 1 else self._followed_cells)
+
+    @cached_property
+    def _followed_cells(self) -> Indices:
+        """Each follower's place in a flattened array of shape (branches, rows)."""
+        cells: Indices = self.followed.argmax(axis=0)[self.followers] * self.followed.shape[1] + self.followers
+        return cells
 
     def is_final(self, weights: Floats) -> bool:
         """Whether the outcome of every follower is settled by the end of this step.
