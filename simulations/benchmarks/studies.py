@@ -50,7 +50,7 @@ def summarise_store(folder: str) -> Call:
     return call
 
 
-def trial_size(replicates: int) -> Figures:
+def trial_size(replicates: int, variance: str) -> Figures:
     """Two arms of equal size, an effect of 0.4 standard deviations, and a covariate that does not matter."""
     from statsmodels.stats.power import TTestIndPower
 
@@ -60,7 +60,7 @@ def trial_size(replicates: int) -> Figures:
 
     roles = {"outcome": "y", "treatment": "a", "covariates": ["w"]}
     scenario, start = sim.Scenario(name="trial", sample=sample, truth={"ate": 0.4}, roles=roles), time.perf_counter()
-    found = sim.sample_size(GLM, scenario, power=0.8, replicates=replicates, progress=False)
+    found = sim.sample_size(GLM.replace(variance=variance), scenario, power=0.8, replicates=replicates, progress=False)
     wall = time.perf_counter() - start
     exact = 2 * TTestIndPower().solve_power(0.4, alpha=0.05, power=0.8)
     return {"wall": wall, "size": found.size, "interval": found.interval, "exact": exact}
@@ -116,9 +116,10 @@ def main(release: Path | None, rhc: str | None, tiny: bool) -> None:
     print_row(
         [f"Load and summarise {found['rows']:,} rows", duration(found["wall"]), f"{megabytes(found['peak'])} at most"]
     )
-    found = measure("studies.trial_size", once=True, replicates=200 if tiny else 5000)
-    result = "{size} rows ({interval[0]} to {interval[1]}); the t test needs {exact:.0f}".format(**found)
-    print_row(["Size a two-arm trial, with GLMs", duration(found["wall"]), result])
+    for variance in ("finite_sample", "influence"):
+        found = measure("studies.trial_size", once=True, replicates=200 if tiny else 5000, variance=variance)
+        result = "{size} rows ({interval[0]} to {interval[1]}); the t test needs {exact:.0f}".format(**found)
+        print_row([f"Size a two-arm trial, with GLMs and `{variance}`", duration(found["wall"]), result])
 
 
 if __name__ == "__main__":
