@@ -1,7 +1,7 @@
 """Validates a table against its roles, and gives the arrays that the engine works on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -17,16 +17,8 @@ from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp, follow
 from tmlekit.data.mediators import lose_before_mediators, with_treatment_last
 from tmlekit.data.outcome import Outcome, describe_outcome, outcome_numbers
-from tmlekit.data.roles import Roles, as_list, horizon_steps
-from tmlekit.data.sites import (
-    FEW_SITES,
-    carrying_weights,
-    find_sites,
-    lies_in_one,
-    refuse_later_sites,
-    refuse_treatment_by_site,
-    summarise,
-)
+from tmlekit.data.roles import Roles, horizon_steps
+from tmlekit.data.sites import with_sites
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import Treatment, read_treatment
 
@@ -167,7 +159,7 @@ def read_sample(
         times=event_times,
         pooled=analysis.pooled,
     )
-    sample, encoded = _with_sites(sample, encoded, analysis, by_level)
+    sample, encoded = with_sites(sample, encoded, analysis, by_level)
     extras = {name: np.array(table.raw(name)) for name in extra_columns}
     variables_in_order, _, times = zip(*encoded, strict=True)
     oldest = _oldest_steps(roles, analysis.history)
@@ -186,34 +178,6 @@ def _follow_up(table: Table, analysis: Analysis) -> tuple[list[FollowUp], tuple[
     step = FollowUp(table.rows, everybody, ~everybody, times.ended_by(outcome.horizons[-1], EVENT).astype(float))
     endpoints = [Endpoint(0, horizon, is_time_lost) for is_time_lost in (True, False) for horizon in outcome.horizons]
     return [step], tuple(endpoints), times
-
-
-def _with_sites(
-    sample: Sample, encoded: list[Encoded], analysis: Analysis, by_level: Collection[Name]
-) -> tuple[Sample, list[Encoded]]:
-    declared = None if analysis.sites is None else as_list(analysis.sites)
-    sites, nested = find_sites(encoded, declared, by_level, sample.clusters, sample.given_folds)
-    if not nested:
-        refuse_later_sites(encoded, sample.steps, sample.clusters if sample.given_folds is None else sample.given_folds)
-    for site in (*sites, *nested):
-        refuse_treatment_by_site(site, np.asarray(sample.received[0]))
-    if not sites:
-        return replace(sample, splits_clusters=True) if nested else sample, encoded
-    if sample.roles.mediators:
-        raise OptionError(
-            f"{sites[0].variable.name!r} would be adjusted for as a site, through its share treated, which does not "
-            "remove a site's confounding of mediator and outcome. Pass sites=[] for an effect of each level."
-        )
-    clusters = sample.clusters
-    units = min((site.units for site in sites), key=np.max)
-    # The user's own design comes first, so sites are the units only where it has no clusters and never splits one.
-    designs = [design for design in (sample.strata, sample.given_folds) if design is not None]
-    if clusters is None and units.max() >= FEW_SITES and all(lies_in_one(units, design).all() for design in designs):
-        clusters = units
-    names = tuple(site.variable.name for site in sites)
-    summarised = summarise(encoded, sites, sample.steps, sample.weights)
-    carrying = carrying_weights(sites, np.asarray(sample.received[0]), sample.weights)
-    return replace(sample, clusters=clusters, sites=names, carrying=carrying, splits_clusters=bool(nested)), summarised
 
 
 def _oldest_steps(roles: Roles, history: int | None) -> tuple[int, ...]:

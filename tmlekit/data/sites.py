@@ -5,18 +5,26 @@ was treated, which of its rows were treated no longer depends on the site's own 
 that share in place of the site (Mundlak's device), and the site is the unit of the folds and of the variance.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
-from tmlekit._base.errors import DataError, listing
+from tmlekit._base.errors import DataError, OptionError, listing
 from tmlekit.data.design import BASELINE, Encoded, encode_matrix
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp
+from tmlekit.data.roles import as_list
+
+if TYPE_CHECKING:
+    from tmlekit.data.analysis import Analysis
+    from tmlekit.data.sample import Sample
 
 MANY_LEVELS = 20
 FEW_SITES = 10  # fewer cannot stand in for each other, nor be the units of the variance
@@ -40,6 +48,35 @@ class Site:
         own = len(self.is_summarised) + np.arange(len(self.codes))
         units: Indices = pd.factorize(np.where(self.is_summarised[self.codes], self.codes, own))[0]
         return units
+
+
+def with_sites(
+    sample: Sample, encoded: list[Encoded], analysis: Analysis, by_level: Collection[Name]
+) -> tuple[Sample, list[Encoded]]:
+    """The sample and its variables, with summaries in place of the sites that need them."""
+    declared = None if analysis.sites is None else as_list(analysis.sites)
+    sites, nested = find_sites(encoded, declared, by_level, sample.clusters, sample.given_folds)
+    if not nested:
+        refuse_later_sites(encoded, sample.steps, sample.clusters if sample.given_folds is None else sample.given_folds)
+    for site in (*sites, *nested):
+        refuse_treatment_by_site(site, np.asarray(sample.received[0]))
+    if not sites:
+        return replace(sample, splits_clusters=True) if nested else sample, encoded
+    if sample.roles.mediators:
+        raise OptionError(
+            f"{sites[0].variable.name!r} would be adjusted for as a site, through its share treated, which does not "
+            "remove a site's confounding of mediator and outcome. Pass sites=[] for an effect of each level."
+        )
+    clusters = sample.clusters
+    units = min((site.units for site in sites), key=np.max)
+    # The user's own design comes first, so sites are the units only where it has no clusters and never splits one.
+    designs = [design for design in (sample.strata, sample.given_folds) if design is not None]
+    if clusters is None and units.max() >= FEW_SITES and all(lies_in_one(units, design).all() for design in designs):
+        clusters = units
+    names = tuple(site.variable.name for site in sites)
+    summarised = summarise(encoded, sites, sample.steps, sample.weights)
+    carrying = carrying_weights(sites, np.asarray(sample.received[0]), sample.weights)
+    return replace(sample, clusters=clusters, sites=names, carrying=carrying, splits_clusters=bool(nested)), summarised
 
 
 def lies_in_one(codes: Indices, groups: Indices | None) -> Mask:
