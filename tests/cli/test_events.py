@@ -44,6 +44,7 @@ def test_dates_in_an_analysis_file(program):
         horizons = [20, 50]
         event = ["stroke"]
         censored = "alive"
+        competing = ["Death, other"]
     """
     assert curve(program.json(WORDED.assign(**dates), ROLES, toml)) == expected()
 
@@ -54,7 +55,10 @@ def test_dates_in_an_analysis_file(program):
         ("--status status", "needs --horizons"),
         ("--entry entry", "name the column of statuses with --status"),
         ("--status status --horizons 5 --event stroke", "--censored ''"),
-        ("--status status --horizons 5 --entry weight --event stroke --censored alive", "entry after the exit"),
+        (
+            "--status status --horizons 5 --entry weight --event stroke --censored alive --competing 'death, other'",
+            "entry after the exit",
+        ),
     ],
 )
 def test_refusals(program, flags, message):

@@ -8,7 +8,7 @@ import tmlekit as tk
 from tables import glms
 
 COLUMNS = "--id id --time seen --survival --outcome status --end left --treatment a --covariates w --time-varying x"
-STATUSES = "--event dead --censored alive"
+STATUSES = "--event dead --censored alive --competing moved"
 
 
 def clinic():
@@ -33,7 +33,7 @@ def clinic():
 )
 def test_it_gives_what_python_does(program, flags, toml):
     columns = {"id": "id", "time": "seen", "outcome": "status", "end": "left", "treatment": "a", "time_varying": "x"}
-    statuses = {"survival": True, "event": "dead", "censored": "alive"}
+    statuses = {"survival": True, "event": "dead", "censored": "alive", "competing": "moved"}
     data, roles = tk.widen(clinic(), **columns, **statuses, covariates="w", grid=[0, 90, 180, 270], carry=200)
     expected = glms().fit(data, **roles, horizons=[90, 270], pooled=True).curve("ate").estimate
     found = program.json(clinic(), f"{COLUMNS} {STATUSES} {flags}", toml)["curves"]["ate"]
@@ -52,8 +52,11 @@ def test_what_was_done_is_printed_beside_the_result(program):
         ("--grid 0:100:30 --carry 9", "whole number of steps"),
         ("--grid 0,90 --carry 3months", "--carry takes numbers"),
         ("--grid 0,90", "still holds, with --carry"),
-        ("--carry 9", "needs a --grid"),
     ],
 )
 def test_refusals(program, flags, message):
     assert message in program.error(clinic(), f"{COLUMNS} {STATUSES} {flags}")
+
+
+def test_irregular_visits_need_a_grid(program):
+    assert "needs a --grid" in program.error(clinic(), f"{COLUMNS} --carry 9")

@@ -24,10 +24,10 @@ def fit(columns=None, outcome=None, estimator=None, **options):
 @pytest.mark.parametrize(
     ("columns", "outcome"),
     [
-        ({"status": WORDS}, {"event": "Stroke", "censored": "alive"}),
-        ({"status": WORDS.astype("category")}, {"event": ["stroke"], "censored": ["alive"]}),
+        ({"status": WORDS}, {"event": "Stroke", "censored": "alive", "competing": "Death"}),
+        ({"status": WORDS.astype("category")}, {"event": ["stroke"], "censored": ["alive"], "competing": ["death"]}),
         ({"status": TABLE.status.astype(str)}, {}),
-        ({"status": TABLE.status.astype("Int8") + 1}, {"event": 2, "censored": 1}),
+        ({"status": TABLE.status.astype("Int8") + 1}, {"event": 2, "censored": 1, "competing": 3}),
         ({}, {"horizons": np.array([5, 2, 2.0])}),
         ({"time": EXIT}, DAYS),
         ({"time": 7 * EXIT}, DAYS | {"unit": "weeks"}),
@@ -84,7 +84,7 @@ SHORT_ARM = {"time": TABLE.time.mask((TABLE.arm == 1) & (TABLE.time > 4), 4), "s
         ({"status": WORDS}, {}, {}, "is never 1.*'alive', 'death', 'stroke'"),
         ({"status": WORDS}, {"event": "stroke"}, {}, "never 0, the value of `censored`"),
         ({"status": WORDS}, {"event": "stroke", "censored": "alvie"}, {}, "never 'alvie'"),
-        ({"status": 1 + (TABLE.status == 1)}, {}, {}, "so 2 would compete"),
+        ({"status": 1 + (TABLE.status == 1)}, {}, {}, "also holds 2.*never 0"),
         ({}, {"time": "status", "status": "time"}, {}, "the time first and the status second"),
         ({"time": BORN + EXIT}, {}, {}, "holds dates, so say when follow-up starts"),
         ({"time": BORN + EXIT}, {"entry": "entry"}, {}, "'time' holds dates, but 'entry' holds numbers"),
@@ -134,7 +134,7 @@ def test_rows_that_cannot_stay_observed_break_positivity():
 
 @pytest.fixture(scope="module")
 def result():
-    outcome = {"entry": "entry", "event": "stroke", "censored": "alive", "unit": "years"}
+    outcome = {"entry": "entry", "event": "stroke", "censored": "alive", "competing": "death", "unit": "years"}
     return fit({"status": WORDS}, outcome, glms(folds=3), estimands=["ate", "rr", "rmst"], weights="weight")
 
 

@@ -90,7 +90,7 @@ FORMS = {
     "inexact": (lambda d: d.assign(day=d.day * 0.01, exit=d.exit * 0.01), {"grid": np.arange(4) * 0.1, "carry": 0.12}),
     "words": (
         lambda d: d.assign(status=d.status.map({0: "alive", 1: "stroke", 2: "dead"})),
-        {"event": "stroke", "censored": "alive"},
+        {"event": "stroke", "censored": "alive", "competing": "dead"},
     ),
     "a competing column": (lambda d: d.assign(status=d.status == 1, dead=d.status == 2), {"competing": "dead"}),
     "the exit given once": (lambda d: d.assign(exit=d.exit.mask(d.id.duplicated())), {}),
@@ -181,6 +181,7 @@ TRIAL = {
     "survival": True,
     "end": "futime",
     "event": 2,
+    "competing": 1,
 }
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from tmlekit._base.errors import OptionError
 from tmlekit.files.names import Header
 
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
+ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
+STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing", "or_else")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
 SINGLE_ROLES = ("weights", "time", "status", "entry", "origin", "end", "stop", *GROUP_ROLES)
 
@@ -29,6 +29,16 @@ def covariates_in(given: Any, covariates: Sequence[str]) -> list[str]:
     return [covariates[header.find(name)] for name in names_in(given, header) if name]
 
 
+def _is_value(role: str, analysis: Mapping[str, Any], header: Header) -> bool:
+    """Whether a role is given as a date, a time or statuses, in place of a column."""
+    given = analysis[role]
+    if role == "competing":
+        return "status" in analysis or ({"id", "grid"} <= analysis.keys() and str(given) not in header)
+    if role == "end":
+        return "grid" not in analysis
+    return role == "origin" and "status" in analysis and ISO_DATE.fullmatch(str(given)) is not None
+
+
 class Columns:
     """The roles of a file's columns, as ``fit`` or ``widen`` takes them."""
 
@@ -38,8 +48,8 @@ class Columns:
         self.roles: dict[str, Any] = {}
         self._spelling: dict[int, str] = {}
         for role in (role for role in (*STEP_ROLES, *SINGLE_ROLES) if role in analysis):
-            if role == "origin" and "status" in analysis and ISO_DATE.fullmatch(str(analysis[role])):
-                self.roles[role] = str(analysis[role])
+            if _is_value(role, analysis, header):
+                self.roles[role] = str(analysis[role]) if role == "origin" else analysis[role]
                 continue
             names = [self.use(name) if name else None for name in names_in(analysis[role], header)]
             if len(names) != 1 and (role in SINGLE_ROLES or "time" in analysis):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import DataError
+from tmlekit.cli.events import coding_of
 from tmlekit.cli.run import Finished
 from tmlekit.effects import Effects
 from tmlekit.result import Result
@@ -105,6 +106,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
             "fingerprint": result.fingerprint,
             "rows": sample.size,
             "unobserved": sample.lost,
+            **coding_of(sample),
             "covariate_gaps": dict([*sample.imputed, *sample.gaps]),
             "imputed": [name for name, _ in sample.imputed],
             "imputations": result.nuisance.imputations,

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tmlekit._base.errors import OptionError
+from tmlekit.cli.columns import names_in
+from tmlekit.cli.questions import level_in
 from tmlekit.data.long.people import MOST_TIMES
+from tmlekit.files.names import Header
 
 VISIT_KEYS = ("id", "time", "survival", "skipped", "grid", "carry", "end", "stop")
 
@@ -28,6 +32,15 @@ def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
         visits["carry"] = _number(visits["carry"], "carry")
     statuses = ("event", "censored") if "grid" in visits and visits["survival"] else ("censored",)
     return visits | {key: analysis[key] for key in statuses if key in analysis}
+
+
+def statuses_in(options: Mapping[str, Any], column: "pd.Series[Any]") -> dict[str, list[Any]]:
+    """The statuses that were typed, separated by commas, as the column holds them."""
+    found = Header([str(status) for status in column.dropna().unique()], "the statuses")
+    return {
+        key: [level_in([column], status) for status in names_in(options[key], found) if status]
+        for key in options.keys() & {"event", "censored", "competing"}
+    }
 
 
 def numbers_in(text: str, key: str) -> list[float]:

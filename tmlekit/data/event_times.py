@@ -9,11 +9,12 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit._base.errors import DataError, OptionError, did_you_mean, listing
-from tmlekit.data.table import YES_NO, Column, Table
+from tmlekit.data.statuses import COMPETING as COMPETING
+from tmlekit.data.statuses import EVENT as EVENT
+from tmlekit.data.statuses import LOST as LOST
+from tmlekit.data.table import Column, Table
 from tmlekit.data.time_to_event import DAYS_IN, TimeToEvent
 
-LOST, EVENT, COMPETING = 0, 1, 2
-MOST_STATUSES = 20
 LAST_ROWS = 10
 KEPT_BITS = 40  # of a time, so that 0.1 + 0.2 ties with 0.3
 
@@ -76,7 +77,7 @@ def without_rounding_errors(times: Any) -> Floats:
 
 def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
     """Check the columns of a time to an event against each other, and against the horizons."""
-    exits = read_clock(table, outcome.time, "time")
+    exits = read_clock(table, outcome.time, "time", outcome.or_else)
     entries = None if outcome.entry is None else read_clock(table, outcome.entry, "entry")
     origin, unit = _origin(table, outcome, exits, entries), outcome.unit
     if exits.clock is not None:
@@ -84,7 +85,7 @@ def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
         if unit not in DAYS_IN:
             raise OptionError(f"Dates and durations cannot be counted in {unit!r}. {did_you_mean(unit, DAYS_IN)}")
     days = 1.0 if exits.clock is None else DAYS_IN[str(unit)]
-    ending, competing = read_endings(table.column(outcome.status), outcome)
+    ending, competing = outcome.statuses.read(table.column(outcome.status))
 
     exit, entry = without_rounding_errors((exits.values - origin) / days), None
     if entries is not None:
@@ -116,13 +117,20 @@ def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
     return times
 
 
-def read_clock(table: Table, name: Any, role: str) -> Column:
+def read_clock(table: Table, name: Any, role: str, or_else: tuple[Any, ...] = ()) -> Column:
     """A column of times without gaps: numbers as they are, and dates or durations in days."""
     column = table.column(name)
     if column.labels is not None:
         if not all(isinstance(label, int | float) for label in column.labels):
             raise DataError(f"The {role} {name!r} must hold numbers, durations or dates, not {listing(column.labels)}.")
         column = Column(name, column.relabel(column.labels), column.rows)
+    for other in or_else:
+        column = Column(
+            name,
+            np.where(np.isnan(column.values), table.column(other).values, column.values),
+            column.rows,
+            clock=column.clock,
+        )
     column.refuse_gaps(role)
     return column
 
@@ -148,49 +156,3 @@ def _origin(table: Table, outcome: TimeToEvent, exits: Column, entries: Column |
                 f"{other.clock or 'numbers'}. The time, the entry and the origin must be of one kind."
             )
     return np.zeros(1) if origin is None else origin.values
-
-
-def read_endings(column: Column, outcome: TimeToEvent) -> tuple[Indices, tuple[Any, ...]]:
-    """Each row's ending, and the statuses that compete."""
-    column.refuse_gaps("status")
-    values, codes = np.unique(column.values, return_inverse=True)
-    found = list(column.labels or (int(value) if value.is_integer() else value for value in values.tolist()))
-    if len(found) > MOST_STATUSES:
-        raise DataError(
-            f"The status {column.name!r} has {len(found)} values, past the limit of {MOST_STATUSES}. "
-            "tk.TimeToEvent takes the time first and the status second; if that is so, merge the competing statuses."
-        )
-    is_yes_no = all(_plain(status) in YES_NO for status in found)
-    keys = [_key(status, is_yes_no) for status in found]
-    events, losses = ({_key(status, is_yes_no) for status in given} for given in (outcome.event, outcome.censored))
-    for status in outcome.event:
-        if _key(status, is_yes_no) not in keys:
-            raise DataError(
-                f"The status {column.name!r} is never {status!r}, so there is no such event. It holds "
-                f"{listing(found, most=MOST_STATUSES)}: say which is the `event`, and which is `censored`."
-            )
-    endings = [EVENT if key in events else LOST if key in losses else COMPETING for key in keys]
-    competing = tuple(status for status, ending in zip(found, endings, strict=True) if ending == COMPETING)
-    # Taking those who were lost for competing events would lower every risk, so a missing code is not passed over.
-    for status in outcome.censored:
-        is_deliberate = "censored" in outcome.model_fields_set and column.labels is None and not isinstance(status, str)
-        if competing and _key(status, is_yes_no) not in keys and not is_deliberate:
-            raise DataError(
-                f"The status {column.name!r} is never {status!r}, the value of `censored`, so {listing(competing)} "
-                "would compete with the event. Say which status is `censored`, or pass censored=None if none is."
-            )
-    return np.array(endings, dtype=np.intp)[codes], competing
-
-
-def _plain(status: Any) -> str:
-    return str(status).strip().casefold()
-
-
-def _key(status: Any, is_yes_no: bool) -> Any:
-    """What a status is known by: 1, 1.0 and "1" are the same, and so are "Dead" and "dead "."""
-    if is_yes_no and _plain(status) in YES_NO:
-        return YES_NO[_plain(status)]
-    try:
-        return float(status)
-    except (TypeError, ValueError):
-        return _plain(status)

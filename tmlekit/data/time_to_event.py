@@ -12,31 +12,21 @@ import pydantic
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import OptionError
+from tmlekit.data.statuses import Several, Statuses, as_tuple
 from tmlekit.plugin.options import Options
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MOST_HORIZONS = 500
 
 
-def _as_tuple(given: Any) -> tuple[Any, ...]:
-    """Nothing, one value or several, as plain Python values."""
-    if given is None:
-        return ()
-    values = [given] if isinstance(given, str) or not np.iterable(given) else given
-    return tuple(value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values)
-
-
-Statuses = Annotated[tuple[Any, ...], pydantic.BeforeValidator(_as_tuple)]
-
-
 class TimeToEvent(Options):
     """An outcome recorded as the time at which follow-up ended, and the reason. Pass it to ``fit`` as ``outcome``.
 
-    Any status that is neither ``event`` nor ``censored`` is a competing event.
+    Every status is listed under ``event``, ``censored`` or ``competing``, unless they are the usual codes: 0 for
+    censored, 1 for the event, and 2, 3, ... for competing events.
 
     Examples
     --------
-    >>> import tmlekit as tk
     >>> import tmlekit as tk
     >>> data = {"a": [0, 1] * 50, "years": [1, 1, 2, 4, 2, 4, 4, 4, 4, 4] * 10}
     >>> data["status"] = ["stroke" if years < 4 else "alive" for years in data["years"]]
@@ -53,10 +43,14 @@ class TimeToEvent(Options):
     """The column that says why."""
     horizons: Annotated[tuple[pydantic.PositiveFloat, ...], pydantic.Field(min_length=1, max_length=MOST_HORIZONS)]
     """The times since the origin by which risks are wanted, in the unit of ``time``."""
-    event: Annotated[Statuses, pydantic.Field(min_length=1)] = (1,)
+    event: Annotated[Several, pydantic.Field(min_length=1)] = (1,)
     """The status of the event, or a list of those that count as it."""
-    censored: Statuses = (0,)
+    censored: Several = (0,)
     """The status of a row whose follow-up ended without any event, or a list of them; None if there are none."""
+    competing: Several = ()
+    """The status of an event that rules out the one of interest, or a list of them."""
+    or_else: Several = ()
+    """A column that gives the time where ``time`` is blank, such as the last contact; or several, in order."""
     entry: Any = None
     """The column that says when each row came under observation, if that was after the origin."""
     origin: Any = None
@@ -71,7 +65,7 @@ class TimeToEvent(Options):
     @pydantic.field_validator("horizons", mode="before")
     @classmethod
     def _as_numbers(cls, horizons: Any) -> tuple[Any, ...]:
-        values = _as_tuple(horizons)
+        values = as_tuple(horizons)
         if any(isinstance(value, date | timedelta | np.datetime64 | np.timedelta64) for value in values):
             raise ValueError("give numbers, which count days (or `unit`) from each row's origin")
         return values
@@ -89,10 +83,9 @@ class TimeToEvent(Options):
                 raise OptionError(
                     f"`{option}` of tk.TimeToEvent is the name of one column, not a {type(value).__name__}."
                 )
-        if any(status is pd.NA for status in (*self.event, *self.censored)):
-            raise OptionError("A status cannot be a gap. Fill the gaps in the status column with a code.")
-        if both := [status for status in self.event if status in self.censored]:
-            raise OptionError(f"The status {both[0]!r} is given as both `event` and `censored`. Give each its own.")
+        _ = self.statuses
+        if not all(pd.api.types.is_scalar(name) for name in self.or_else):
+            raise OptionError("`or_else` of tk.TimeToEvent is the name of a column, or a list of names.")
         if len(set(self.columns)) < len(self.columns):
             raise OptionError("The time, status and entry of tk.TimeToEvent must be different columns.")
         return self
@@ -100,7 +93,12 @@ class TimeToEvent(Options):
     @property
     def columns(self) -> list[Name]:
         """The columns that make up the outcome."""
-        return [name for name in (self.time, self.status, self.entry) if name is not None]
+        return [name for name in (self.time, *self.or_else, self.status, self.entry) if name is not None]
+
+    @property
+    def statuses(self) -> Statuses:
+        """What each status means."""
+        return Statuses(**{role: getattr(self, role) for role in self.model_fields_set & set(Statuses.model_fields)})
 
     @classmethod
     def if_meant(cls, outcome: Any) -> Any:

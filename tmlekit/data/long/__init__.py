@@ -7,6 +7,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import OptionError
+from tmlekit.data.arguments import is_list
 from tmlekit.data.long.grid import on_grid, read_grid
 from tmlekit.data.long.people import LongRoles, People
 from tmlekit.data.long.report import GridReport
@@ -39,7 +40,7 @@ def widen(
     survival: bool,
     time_varying: Any = None,
     observed: Name | None = None,
-    competing: Name | None = None,
+    competing: Any = None,
     weights: Name | None = None,
     cluster: Name | None = None,
     strata: Name | None = None,
@@ -73,7 +74,8 @@ def widen(
     observed
         A column that is 0 if the person was lost during the row's step. Not for a grid.
     competing
-        A column that is 1 if another event ruled the outcome out.
+        A column that is 1 if another event ruled the outcome out. With a grid, it may instead be the status of
+        such an event, or a list of them.
     weights, cluster, strata
         Columns with one value for each person, as in ``fit``.
     skipped
@@ -90,7 +92,7 @@ def widen(
     stop
         In place of ``end``: a column that says until when each row holds. The outcome is what happened then.
     event, censored
-        The outcome's values for the event and for none, as in ``TimeToEvent``; 1 and 0 by default. Any other competes.
+        The outcome's values for the event and for none, as in ``TimeToEvent``; 1 and 0 by default.
 
     Returns
     -------
@@ -108,6 +110,9 @@ def widen(
     (['drug_1', 'drug_2'], [1, 0])
     """
     statuses = {name: value for name, value in (("event", event), ("censored", censored)) if value is not None}
+    table = Table(data)
+    if grid is not None and competing is not None and (is_list(competing) or competing not in table.names):
+        statuses["competing"], competing = competing, None
     design = {
         role: name
         for role, name in (("weights", weights), ("cluster", cluster), ("strata", strata))
@@ -121,7 +126,6 @@ def widen(
         raise OptionError(f"`skipped` must be 'error' or 'censor', not {skipped!r}.")
     _check_arguments(long, clocks, grid, carry)
 
-    table = Table(data)
     named = [id, time, *long.covariates, *design.values(), *long.time_varying, treatment, outcome]
     table.require([*named, *(name for name in (observed, competing, origin, end, stop) if name is not None)])
     people = People(table, id, list(design.values()))
@@ -140,7 +144,7 @@ def _check_arguments(long: LongRoles, clocks: Clocks, grid: Any, carry: Any) -> 
     if long.competing is not None and not long.survival:
         raise OptionError("Competing events need survival=True.")
     if clocks.statuses and not long.survival:
-        raise OptionError("`event` and `censored` name the statuses of a time to an event, so they need survival=True.")
+        raise OptionError("`event`, `censored` and `competing` name statuses, so they need survival=True.")
     if grid is None:
         given = {"carry": carry, "origin": clocks.origin, "end": clocks.end, "stop": clocks.stop, **clocks.statuses}
         for name in (name for name, value in given.items() if value is not None):

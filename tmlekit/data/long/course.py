@@ -8,9 +8,9 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask, Name
 from tmlekit._base.errors import DataError
-from tmlekit.data.event_times import COMPETING, EVENT, LOST
 from tmlekit.data.long.people import LongRoles, People
 from tmlekit.data.long.timeline import DECIMALS, Timeline
+from tmlekit.data.statuses import COMPETING, EVENT, LOST
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import DataError, listing
-from tmlekit.data.event_times import COMPETING, EVENT, LOST, read_clock, read_endings
+from tmlekit.data.event_times import read_clock
 from tmlekit.data.followup import indicator
 from tmlekit.data.long.people import ABSENT, LongRoles, People
+from tmlekit.data.statuses import COMPETING, EVENT, LOST, Statuses
 from tmlekit.data.table import Column, Table
-from tmlekit.data.time_to_event import TimeToEvent
 
 DECIMALS = 9  # kept of a time, so that 0.1 + 0.2 falls on 0.3
 
@@ -24,7 +24,7 @@ class Clocks:
     end: Name | None
     stop: Name | None
     statuses: dict[str, Any]
-    """``event`` and ``censored``, if they were given."""
+    """``event``, ``censored`` and ``competing``, if they were given."""
     censor_skipped: bool
 
 
@@ -99,8 +99,7 @@ def _endings(people: People, long: LongRoles, clocks: Clocks, notes: list[str]) 
     def rows_of(name: Name) -> Indices:
         return table.rows if clocks.end is None else _rows_that_give(people, name, "status")
 
-    coding = TimeToEvent(clocks.stop if clocks.end is None else clocks.end, long.outcome, [1], **clocks.statuses)
-    endings, competing = read_endings(_at(table.column(long.outcome), rows_of(long.outcome)), coding)
+    endings, competing = Statuses(**clocks.statuses).read(_at(table.column(long.outcome), rows_of(long.outcome)))
     if competing:
         notes.append(f"A status of {listing(competing)} in {long.outcome!r} competes with the event.")
     if long.competing is not None:
