@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import DataError, did_you_mean
@@ -44,7 +45,7 @@ class Encoder:
         numbers = [v.name for v in fitted.variables if v.levels is None and v.name in covariates]
         site_rows = {}
         for name in sites:
-            codes, found = pd.factorize(_cells(table, name).fillna(MISSING_LEVEL))
+            codes, found = pd.factorize(_with_missing_level(_cells(table, name)))
             site_rows[name] = SiteRows(tuple(found), np.unique(codes, return_index=True)[1])
         return Encoder(fitted, {name: table.column(name).clock for name in numbers}, site_rows)
 
@@ -96,13 +97,18 @@ def _cells(table: Table, name: Name) -> pd.Series[Any]:
     return pd.Series([*column.labels, None], dtype=object).take(np.where(gaps, -1, column.values).astype(np.intp))
 
 
+def _with_missing_level(cells: pd.Series[Any]) -> NDArray[np.object_]:
+    """The cells as they are, with the level that stands for gaps. ``fillna`` would change their types."""
+    return np.where(cells.isna(), MISSING_LEVEL, cells.to_numpy())
+
+
 def _positions(table: Table, name: Name, levels: tuple[Any, ...]) -> Indices:
     """Each row's position among the fitted levels."""
     cells, column = _cells(table, name), table.column(name, verbatim=True)
     if MISSING_LEVEL not in levels:
         column.refuse(cells.isna().to_numpy(), "a gap", GAP_REMEDY)
     known = {level: position for position, level in enumerate(levels)}
-    codes, found = pd.factorize(cells.fillna(MISSING_LEVEL))
+    codes, found = pd.factorize(_with_missing_level(cells))
     for code, level in enumerate(found):
         if level not in known:
             remedy = f"The fitted table has no such level. {did_you_mean(level, levels)}"

@@ -3,17 +3,17 @@
 No model can learn a site's effect from a few rows, and a held-out site has none. But given the share of a site that
 was treated, which of its rows were treated no longer depends on the site's own tendency to treat. So the models see
 that share in place of the site (Mundlak's device), and the site is the unit of the folds and of the variance.
+Likewise, given how many of each arm were observed, which rows those were does not depend on the site.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, OptionError, listing
@@ -21,6 +21,7 @@ from tmlekit.data.design import BASELINE, Encoded, encode_matrix
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.roles import as_list
+from tmlekit.data.site_summaries import summaries
 
 if TYPE_CHECKING:
     from tmlekit.data.analysis import Analysis
@@ -74,17 +75,19 @@ def with_sites(
     if clusters is None and units.max() >= FEW_SITES and all(lies_in_one(units, design).all() for design in designs):
         clusters = units
     names = tuple(site.variable.name for site in sites)
-    summarised = summarise(encoded, sites, sample.steps, sample.weights)
-    carrying = carrying_weights(sites, np.asarray(sample.received[0]), sample.weights)
-    return replace(sample, clusters=clusters, sites=names, carrying=carrying, splits_clusters=bool(nested)), summarised
+    summarised = summarise(encoded, sites, sample)
+    carrying = carrying_weights(sites, sample)
+    finest = max((site.codes for site in sites), key=np.max)
+    sample = replace(sample, clusters=clusters, sites=names, site_codes=finest, carrying=carrying)
+    return replace(sample, splits_clusters=bool(nested)), summarised
 
 
-def lies_in_one(codes: Indices, groups: Indices | None) -> Mask:
+def lies_in_one(codes: Indices, groups: Indices | None, levels: int = 0) -> Mask:
     """For each level, whether all of its rows are in one group."""
     if groups is None:
         return np.zeros(codes.max() + 1, dtype=bool)
     span = groups.max() + 1
-    confined: Mask = np.bincount(np.unique(codes * span + groups) // span) <= 1
+    confined: Mask = np.bincount(np.unique(codes * span + groups) // span, minlength=levels) <= 1
     return confined
 
 
@@ -165,36 +168,35 @@ def refuse_treatment_by_site(site: Site, received: Floats) -> None:
         )
 
 
-def carrying_weights(sites: list[Site], received: Floats, weights: Floats | None) -> Floats:
+def carrying_weights(sites: list[Site], sample: Sample) -> Floats:
     """A factor for each row's clever covariate: 0 in a summarised site with one treatment, and a mean of 1.
 
     Such a site says nothing of the effect, so the others must carry its share of the correction, and of the variance.
+    Only the rows that stay observed count.
     """
-    arms = pd.factorize(received)[0]
-    alone = [(lies_in_one(site.codes, arms) & site.is_summarised)[site.codes] for site in sites]
-    compares = ~np.any(alone, axis=0)
-    if (share := np.average(compares, weights=weights)) == 0:
+    observed = sample.steps[0].observed
+    arms = pd.factorize(np.asarray(sample.received[0]))[0][observed]
+    compares = np.ones(sample.size, dtype=bool)
+    for site in sites:
+        is_alone = lies_in_one(site.codes[observed], arms, len(site.is_summarised))
+        compares &= ~(is_alone & site.is_summarised)[site.codes]
+    if (share := np.average(compares, weights=sample.weights)) == 0:
         names = listing(site.variable.name for site in sites)
         raise DataError(f"No row shares its {names} with one that had another treatment. Leave out the finest of them.")
     factors: Floats = compares / share
     return factors
 
 
-def summarise(
-    encoded: list[Encoded], sites: list[Site], steps: Sequence[FollowUp], weights: Floats | None
-) -> list[Encoded]:
+def summarise(encoded: list[Encoded], sites: list[Site], sample: Sample) -> list[Encoded]:
     """The variables, with each site's indicators replaced by its summaries, still in order of time."""
-    weights = np.ones(len(steps[0].rows)) if weights is None else weights
     names = [site.variable.name for site in sites]
     kept = [item for item in encoded if item.variable.name not in names]
-    covariates = encode_matrix([item for item in kept if item.step == BASELINE], [steps[0].rows])
+    covariates = encode_matrix([item for item in kept if item.step == BASELINE], [sample.steps[0].rows])
     added = []
     for site in sites:
         added += _own_effects(site)
-        for step, follow_up in enumerate(steps):
-            treatment = next((item for item in kept if item.variable.is_treatment and item.step == step), None)
-            rows = follow_up.rows
-            for label, values in _summaries(site.codes[rows], weights[rows], covariates[rows], treatment, follow_up):
+        for step in range(len(sample.steps)):
+            for label, values in summaries(sample, step, site.codes, covariates, kept):
                 name = f"{site.variable.name}: {label}" + (f", step {step + 1}" if step else "")
                 if np.ptp(values) > 1e-9 * np.abs(values).max():
                     added.append(Encoded(Variable(name, summary_of=site.variable.name), values, step or BASELINE))
@@ -212,34 +214,3 @@ def _own_effects(site: Site) -> list[Encoded]:
     name = site.variable.name
     variable = replace(site.variable, name=f"{name}: large sites", levels=levels, dtype=None, summary_of=name)
     return [Encoded(variable, positions[site.codes], BASELINE)]
-
-
-def _summaries(
-    codes: Indices, weights: Floats, covariates: Floats, treatment: Encoded | None, follow_up: FollowUp
-) -> Iterator[tuple[str, Floats]]:
-    """One step's summaries of each row's site, among the rows at risk."""
-    sizes, totals = np.bincount(codes)[codes], np.bincount(codes, weights)[codes]
-
-    def site_mean(values: Floats) -> Floats:
-        means: Floats = np.bincount(codes, weights * values)[codes] / np.where(totals > 0, totals, 1)
-        return means
-
-    if not follow_up.observed.all():
-        yield "share observed", site_mean(follow_up.observed.astype(float))
-    if treatment is None:
-        return
-    yield "log size", np.log(sizes)
-    received = np.empty((len(codes), treatment.variable.width))
-    treatment.variable.encode(treatment.values, received)
-    within = np.array([column - site_mean(column) for column in covariates.T]).reshape(-1, len(codes))
-    # Columns that are constant within sites leave only rounding errors, which must not be scaled up.
-    scale = np.abs(covariates - covariates.mean(axis=0)).max(axis=0, initial=0)[:, None] + 1e-300
-    gram = (within / scale * weights) @ (within / scale).T
-    for label, values in zip(treatment.variable.column_names, received.T, strict=True):
-        mean = site_mean(values)
-        yield f"mean of {label}", mean
-        if treatment.variable.levels is not None:
-            yield f"log odds of {label}", logit((mean * sizes + 0.5) / (sizes + 1))
-        # One number stands for the site's means of all covariates: the treatment that they predict within sites.
-        slopes = np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), within / scale @ (weights * values))
-        yield f"case mix for {label}", site_mean(covariates @ (slopes / scale[:, 0]))

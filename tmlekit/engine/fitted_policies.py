@@ -17,6 +17,7 @@ from tmlekit.data.sample import Sample
 from tmlekit.engine.models import Models
 from tmlekit.engine.nuisance import Predictions
 from tmlekit.engine.pooled import StepModel
+from tmlekit.engine.site_shares import without_share_noise
 from tmlekit.engine.treatment_models import by_level
 from tmlekit.estimands.assignment import Assignment, FittedModels, OfPropensity
 from tmlekit.estimands.decision import checked_chances
@@ -36,6 +37,7 @@ def policy_of_propensity(models: Models, assignment: Assignment, name: str, step
 def chances_by_fold(models: Models, propensity: StepModel, function: OfPropensity, step: int) -> Floats:
     """The policy's chances under each fold's own propensity, shape (folds, levels, rows at risk)."""
     model, features = propensity
+    function = without_share_noise(function, models.sample, step)
     return np.array([function.value(by_level(model.predict(fold, features))) for fold in range(model.folded.count)])
 
 
@@ -110,7 +112,7 @@ def _with_term(
     models: Models, function: OfPropensity, name: str, step: int, shape: tuple[int, ...]
 ) -> tuple[Floats, Floats]:
     """value(g), and derivative(g, 1{A = level} - g)."""
-    g = models.predictions.propensities[step]
+    g, function = models.predictions.propensities[step], without_share_noise(function, models.sample, step)
     residuals = (np.arange(len(g))[:, None] == models.sample.received[step]) - g
     value, term = _call(name, function.value, g.copy()), _call(name, function.derivative, g.copy(), residuals)
     return _shaped(value, shape, name), _shaped(term, shape, name)

@@ -1,0 +1,126 @@
+"""What the models see of a site in place of its name: who was treated there, and who was lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logit
+
+from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit.data.design import Encoded
+from tmlekit.data.event_times import EVENT, LOST, EventTimes
+from tmlekit.data.features import Variable
+
+if TYPE_CHECKING:
+    from tmlekit.data.sample import Sample
+
+Summaries = Iterator[tuple[str, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class AtRisk:
+    """The rows at risk at one step. Each method gives every row the value of its site."""
+
+    codes: Indices
+    weights: Floats
+    covariates: Floats  # (rows, encoded baseline columns)
+
+    def total(self, values: Floats | Mask) -> Floats:
+        totals: Floats = np.bincount(self.codes, values)[self.codes]
+        return totals
+
+    def mean(self, values: Floats | Mask) -> Floats:
+        totals = self.total(self.weights)
+        return self.total(self.weights * values) / np.where(totals > 0, totals, 1)
+
+    def mean_among(self, values: Floats | Mask, among: Mask) -> Floats:
+        """A site without any such row gets the mean of all sites."""
+        weights = self.weights * among
+        totals, overall = self.total(weights), weights @ values / (weights.sum() or 1)
+        return np.divide(self.total(weights * values), totals, out=np.full(len(totals), overall), where=totals > 0)
+
+    def log_odds(self, share: Floats, among: Mask) -> Floats:
+        """Of a share of some rows, with half a row added to each side."""
+        sizes = self.total(among)
+        return np.asarray(logit((share * sizes + 0.5) / (sizes + 1)))
+
+    def case_mix(self, values: Floats | Mask) -> Floats:
+        """One number for the site's means of all covariates: the values that they predict within sites."""
+        covariates = self.covariates
+        within = np.array([column - self.mean(column) for column in covariates.T]).reshape(-1, len(self.codes))
+        # Columns that are constant within sites leave only rounding errors, which must not be scaled up.
+        scale = np.abs(covariates - covariates.mean(axis=0)).max(axis=0, initial=0)[:, None] + 1e-300
+        gram = (within / scale * self.weights) @ (within / scale).T
+        slopes = np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), within / scale @ (self.weights * values))
+        return self.mean(covariates @ (slopes / scale[:, 0]))
+
+
+def summaries(sample: Sample, step: int, codes: Indices, covariates: Floats, encoded: Sequence[Encoded]) -> Summaries:
+    """One step's summaries of each row's site, with their labels, for the rows at risk."""
+    rows, observed = sample.steps[step].rows, sample.steps[step].observed
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    at_risk = AtRisk(codes[rows], weights, covariates[rows])
+    # A step without a treatment of its own is under the latest one.
+    treatment, given, given_at = [item for item in encoded if item.variable.is_treatment and item.step <= step][-1]
+    received = given[np.searchsorted(sample.steps[given_at].rows, rows)]
+    if not observed.all():
+        yield from _of_observation(at_risk, treatment, received, observed)
+    if sample.times is not None and sample.lost:
+        yield from _of_loss(at_risk, treatment, received, sample.times, sample.endpoints[-1].horizon)
+    if given_at == step:
+        yield from _of_treatment(at_risk, treatment, received)
+
+
+def _of_treatment(at_risk: AtRisk, treatment: Variable, received: Floats) -> Summaries:
+    everybody = np.ones(len(received), dtype=bool)
+    yield "log size", np.log(at_risk.total(everybody))
+    for label, values in zip(treatment.column_names, _columns(treatment, received), strict=True):
+        mean = at_risk.mean(values)
+        yield f"mean of {label}", mean
+        if treatment.levels is not None:
+            yield f"log odds of {label}", at_risk.log_odds(mean, everybody)
+        yield f"case mix for {label}", at_risk.case_mix(values)
+
+
+def _of_observation(at_risk: AtRisk, treatment: Variable, received: Floats, observed: Mask) -> Summaries:
+    for arm, among in _arms(treatment, received):
+        share = at_risk.mean_among(observed, among)
+        yield f"share observed{arm}", share
+        yield f"log odds of being observed{arm}", at_risk.log_odds(share, among)
+    yield "case mix for being observed", at_risk.case_mix(observed)
+    # The outcome is regressed on the observed rows alone, so theirs is the share that makes it compare within sites.
+    treatment = replace(treatment, name="treatment")
+    for label, values in zip(treatment.column_names, _columns(treatment, received), strict=True):
+        yield f"observed rows' mean of {label}", at_risk.mean_among(values, observed)
+
+
+def _of_loss(at_risk: AtRisk, treatment: Variable, received: Floats, times: EventTimes, horizon: float) -> Summaries:
+    """Each arm's losses before the last horizon, over those that its time at risk would bring at a typical site.
+
+    Events are not summarised: a flexible learner would read a row's own outcome from its site's.
+    """
+    is_lost = times.ended_by(horizon, LOST)
+    exit, ending = np.minimum(times.exit, horizon), np.where(is_lost, LOST, EVENT)
+    for arm, among in _arms(treatment, received):
+        entry = None if times.entry is None else np.minimum(times.entry, horizon)[among]
+        expected = np.zeros(len(exit))
+        expected[among] = replace(times, exit=exit[among], ending=ending[among], entry=entry).accrued_hazard(LOST)
+        yield f"log rate of loss{arm}", np.log((at_risk.total(is_lost & among) + 1) / (at_risk.total(expected) + 1))
+
+
+def _arms(treatment: Variable, received: Floats) -> Iterator[tuple[str, Mask]]:
+    """Each level's rows, with words to end a label. A dose has one arm."""
+    if treatment.levels is None:
+        yield "", np.ones(len(received), dtype=bool)
+    for position, level in enumerate(treatment.levels or ()):
+        yield f" under {level}", received == position
+
+
+def _columns(treatment: Variable, received: Floats) -> Floats:
+    """Shape (encoded columns, rows)."""
+    columns = np.empty((len(received), treatment.width))
+    treatment.encode(received, columns)
+    return columns.T
