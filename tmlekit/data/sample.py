@@ -77,6 +77,8 @@ class Sample:
     """Of a time to an event, whose step has only the events seen by the last horizon."""
     pooled: bool | Literal["auto"] = False
     """Whether the steps share their models of treatment and loss."""
+    site_codes: Indices | None = None
+    """Each row's level of the finest of ``sites``. Only fitting needs it, so a saved result has none."""
 
     @property
     def size(self) -> int:

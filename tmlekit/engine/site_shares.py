@@ -44,7 +44,9 @@ def check_site_sizes(sample: Sample, plan: Plan) -> None:
         return
     parts = [(population.label, 0, population.pending) for population in plan.populations]
     for name, by_step in zip(plan.policies, plan.assignments, strict=True):
-        parts += [(name, step, own.pending) for step, own in enumerate(by_step) if isinstance(own.pending, OfPropensity)]
+        parts += [
+            (name, step, own.pending) for step, own in enumerate(by_step) if isinstance(own.pending, OfPropensity)
+        ]
     for name, step, function in parts:
         codes = sample.site_codes[sample.steps[step].rows]
         in_small = np.count_nonzero(np.bincount(codes)[codes] < FEWEST_ROWS)

@@ -9,6 +9,7 @@ import pydantic
 
 from tmlekit.data.sample import Sample
 from tmlekit.engine.method import Form, FromSolver, Method
+from tmlekit.engine.site_shares import check_site_sizes
 from tmlekit.engine.submodel import Link, Submodel, auto_clip
 from tmlekit.estimands.plan import Plan
 from tmlekit.inference.variance import VarianceEstimator, check_strata
@@ -111,6 +112,7 @@ def check_design(options: TargetingOptions, sample: Sample, plan: Plan) -> None:
     Submodel(components.link, sample.outcome.bounds, 0.0)
     if options.fluctuation == "single":
         plan.in_pairs()
+    check_site_sizes(sample, plan)
     if (check := getattr(components.method, "check", None)) is not None:
         check(sample, plan)
     if components.variance is not None:

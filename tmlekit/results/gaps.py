@@ -51,12 +51,14 @@ def site_notes(result: Record) -> Iterator[str]:
     if not sample.sites:
         return
     note = f"We adjusted for {in_words(sample.sites)} through each level's share treated, size and case mix."
+    if sample.lost:
+        note += " The models also saw how many of each arm it lost."
     if sample.clusters is not None and sample.roles.cluster is None:
         note += " The rows of each small level were one cluster in the folds and the variance."
     if sample.carrying is not None and (alone := np.count_nonzero(sample.carrying == 0)):
         note += (
-            f" For {alone:,} rows, all others of their level had the same treatment, so the effect in the remaining "
-            "levels is assumed to hold for them too."
+            f" For {alone:,} rows, all of their level who were observed had the same treatment, so the effect in "
+            "the remaining levels is assumed to hold for them too."
         )
     yield note
 
