@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy.special import logit
@@ -13,11 +13,33 @@ from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit.data.design import Encoded
 from tmlekit.data.event_times import EVENT, LOST, EventTimes
 from tmlekit.data.features import Variable
-
-if TYPE_CHECKING:
-    from tmlekit.data.sample import Sample
+from tmlekit.data.followup import FollowUp
+from tmlekit.data.roles import Roles
 
 Summaries = Iterator[tuple[str, Floats]]
+
+
+class Rows(Protocol):
+    """What sites read of a ``Sample``, whose module imports them."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def roles(self) -> Roles: ...
+    @property
+    def steps(self) -> tuple[FollowUp, ...]: ...
+    @property
+    def received(self) -> tuple[Floats | None, ...]: ...
+    @property
+    def times(self) -> EventTimes | None: ...
+    @property
+    def weights(self) -> Floats | None: ...
+    @property
+    def clusters(self) -> Indices | None: ...
+    @property
+    def strata(self) -> Indices | None: ...
+    @property
+    def given_folds(self) -> Indices | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +80,7 @@ class AtRisk:
         return self.mean(covariates @ (slopes / scale[:, 0]))
 
 
-def summaries(sample: Sample, step: int, codes: Indices, covariates: Floats, encoded: Sequence[Encoded]) -> Summaries:
+def summaries(sample: Rows, step: int, codes: Indices, covariates: Floats, encoded: Sequence[Encoded]) -> Summaries:
     """One step's summaries of each row's site, with their labels, for the rows at risk."""
     rows, observed = sample.steps[step].rows, sample.steps[step].observed
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
@@ -68,8 +90,8 @@ def summaries(sample: Sample, step: int, codes: Indices, covariates: Floats, enc
     received = given[np.searchsorted(sample.steps[given_at].rows, rows)]
     if not observed.all():
         yield from _of_observation(at_risk, treatment, received, observed)
-    if sample.times is not None and sample.lost:
-        yield from _of_loss(at_risk, treatment, received, sample.times, sample.endpoints[-1].horizon)
+    if sample.times is not None and (outcome := sample.roles.time_to_event) is not None:
+        yield from _of_loss(at_risk, treatment, received, sample.times, outcome.horizons[-1])
     if given_at == step:
         yield from _of_treatment(at_risk, treatment, received)
 
@@ -103,6 +125,8 @@ def _of_loss(at_risk: AtRisk, treatment: Variable, received: Floats, times: Even
     Events are not summarised: a flexible learner would read a row's own outcome from its site's.
     """
     is_lost = times.ended_by(horizon, LOST)
+    if not is_lost.any():
+        return
     exit, ending = np.minimum(times.exit, horizon), np.where(is_lost, LOST, EVENT)
     for arm, among in _arms(treatment, received):
         entry = None if times.entry is None else np.minimum(times.entry, horizon)[among]

@@ -10,22 +10,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, OptionError, listing
+from tmlekit.data.analysis import Analysis
 from tmlekit.data.design import BASELINE, Encoded, encode_matrix
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.roles import as_list
-from tmlekit.data.site_summaries import summaries
-
-if TYPE_CHECKING:
-    from tmlekit.data.analysis import Analysis
-    from tmlekit.data.sample import Sample
+from tmlekit.data.site_summaries import Rows, summaries
 
 MANY_LEVELS = 20
 FEW_SITES = 10  # fewer cannot stand in for each other, nor be the units of the variance
@@ -33,6 +30,8 @@ LARGE_SITE = 100  # rows: enough to learn the site's own effect
 NOTABLE_SHARE = 0.1  # of all rows
 MOST_LEVELS = 2_000
 SUMMARISED_LEVEL = "(other sites)"
+
+SampleType = TypeVar("SampleType", bound=Rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +51,8 @@ class Site:
 
 
 def with_sites(
-    sample: Sample, encoded: list[Encoded], analysis: Analysis, by_level: Collection[Name]
-) -> tuple[Sample, list[Encoded]]:
+    sample: SampleType, encoded: list[Encoded], analysis: Analysis, by_level: Collection[Name]
+) -> tuple[SampleType, list[Encoded]]:
     """The sample and its variables, with summaries in place of the sites that need them."""
     declared = None if analysis.sites is None else as_list(analysis.sites)
     sites, nested = find_sites(encoded, declared, by_level, sample.clusters, sample.given_folds)
@@ -168,7 +167,7 @@ def refuse_treatment_by_site(site: Site, received: Floats) -> None:
         )
 
 
-def carrying_weights(sites: list[Site], sample: Sample) -> Floats:
+def carrying_weights(sites: list[Site], sample: Rows) -> Floats:
     """A factor for each row's clever covariate: 0 in a summarised site with one treatment, and a mean of 1.
 
     Such a site says nothing of the effect, so the others must carry its share of the correction, and of the variance.
@@ -176,7 +175,7 @@ def carrying_weights(sites: list[Site], sample: Sample) -> Floats:
     """
     observed = sample.steps[0].observed
     arms = pd.factorize(np.asarray(sample.received[0]))[0][observed]
-    compares = np.ones(sample.size, dtype=bool)
+    compares = np.ones(len(observed), dtype=bool)
     for site in sites:
         is_alone = lies_in_one(site.codes[observed], arms, len(site.is_summarised))
         compares &= ~(is_alone & site.is_summarised)[site.codes]
@@ -187,7 +186,7 @@ def carrying_weights(sites: list[Site], sample: Sample) -> Floats:
     return factors
 
 
-def summarise(encoded: list[Encoded], sites: list[Site], sample: Sample) -> list[Encoded]:
+def summarise(encoded: list[Encoded], sites: list[Site], sample: Rows) -> list[Encoded]:
     """The variables, with each site's indicators replaced by its summaries, still in order of time."""
     names = [site.variable.name for site in sites]
     kept = [item for item in encoded if item.variable.name not in names]
