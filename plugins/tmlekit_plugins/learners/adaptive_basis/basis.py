@@ -72,7 +72,8 @@ class Scaler:
         return np.clip(values, self.low - REACH, self.high + REACH, out=values)
 
     def _unbounded(self, matrix: tk.Floats) -> Singles:
-        return np.asarray((matrix.T - self.centre[:, None]) * self.factor[:, None], dtype=np.float32, order="C")
+        values = np.empty(matrix.T.shape, dtype=np.float32)
+        return np.multiply(matrix.T - self.centre[:, None], self.factor[:, None], out=values)
 
     def factors(self, column: int) -> Iterator[Factor]:
         if self.distinct[column] == 2:
@@ -100,8 +101,15 @@ class Columns(dict[Term, Singles]):
         along = self._along(direction, multiplied) if direction else self.standard[column]
         return np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
 
-    def matrix(self, terms: Sequence[Term]) -> Singles:
-        return np.array([self[term] for term in terms], dtype=np.float32).reshape(len(terms), self.standard.shape[1])
+    def matrix(self, terms: Sequence[Term], times: Singles | None = None) -> Singles:
+        """Shape (terms, rows). Each term is multiplied by ``times`` as it is written, which saves a pass."""
+        values = np.empty((len(terms), self.standard.shape[1]), dtype=np.float32)
+        for term, row in zip(terms, values, strict=True):
+            if times is None:
+                row[:] = self[term]
+            else:
+                np.multiply(self[term], times, out=row)
+        return values
 
 
 def _along(standard: Singles, direction: Direction, multiplied: bool) -> Singles:

@@ -1,7 +1,7 @@
 """A quick search for promising terms of the adaptive basis."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class Dictionary:
         self._bins: dict[int, tuple[tk.Indices, tk.Floats]] = {}
         self._prices: dict[Term, tuple[float, float]] = {}
         self._parents: dict[Term, tuple[Singles, Singles]] = {}
+        self._child_sizes: dict[tuple[Term, int], Singles] = {}
 
     def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
         """Terms worth an exact test: new shapes, the factors of chosen products, and products with what is strong."""
@@ -90,21 +91,23 @@ class Dictionary:
         if term not in self._prices:
             shaped = sum(factor.shape != "line" and not self.is_binary[factor.column] for factor in term)
             oblique = 3 * sum(len(factor.direction) for factor in term)
-            product = 2 * shaped + 3 * (self.degree(term) - 1) if len(term) > 1 else 0
-            self._prices[term] = 1.0 if shaped or len(term) > 1 else 0.5, oblique + product
+            joint = 2 * shaped + 3 * (self.degree(term) - 1) if len(term) > 1 else 0
+            self._prices[term] = 1.0 if shaped or len(term) > 1 else 0.5, oblique + joint
         return self._prices[term]
 
     def _best_children(self, parents: list[Term], residuals: Singles) -> list[tuple[Term, Factor]]:
         """The best products of a parent and a shape. A few shapes of each column show where to try them all."""
         values, sizes = map(np.array, zip(*map(self._parent, parents), strict=True))
-        scouted = np.maximum.reduceat((self.scouts @ (values * residuals).T) ** 2 / sizes.T, self.first_scouts)
-        children, scores = [], []
+        values *= residuals
+        scouted = np.maximum.reduceat((self.scouts @ values.T) ** 2 / sizes.T, self.first_scouts)
+        children: list[tuple[Term, Factor]] = []
+        scores = []
         for index in _top(scouted.ravel(), SHORTLIST):
             column, position = divmod(index, len(parents))
             if scouted[column, position] > 0:
-                products = self.atoms[span := self.spans[column]] * values[position]
-                scores.append((products @ residuals) ** 2 / (np.vecdot(products, products) + 1))
-                children += [(parents[position], factor) for factor in self.factors[span]]
+                parent, span = parents[position], self.spans[column]
+                scores.append((self.atoms[span] @ values[position]) ** 2 / self._sizes_of_children(parent, column))
+                children += product([parent], self.factors[span])
         return [children[index] for index in _top(np.concatenate(scores), SHORTLIST)] if scores else []
 
     def _parent(self, term: Term) -> tuple[Singles, Singles]:
@@ -116,6 +119,13 @@ class Dictionary:
                 sizes[self.scout_owner == factor.column] = np.inf
             self._parents[term] = values, sizes
         return self._parents[term]
+
+    def _sizes_of_children(self, parent: Term, column: int) -> Singles:
+        """The size of a parent's product with each shape of a column."""
+        if (parent, column) not in self._child_sizes:
+            products = self.atoms[self.spans[column]] * self._parent(parent)[0]
+            self._child_sizes[parent, column] = np.vecdot(products, products) + 1
+        return self._child_sizes[parent, column]
 
     def _mirrored(self, term: Term) -> Iterator[Term]:
         for index, factor in enumerate(term):
@@ -141,4 +151,5 @@ def _unlike(likeness: Singles) -> list[int]:
 def _top(scores: Singles | tk.Floats, count: int) -> list[int]:
     """The positions of the largest scores, largest first."""
     best = np.argpartition(-scores, count)[:count] if len(scores) > count else np.arange(len(scores))
-    return [int(index) for index in best[np.argsort(-scores[best])]]
+    positions: list[int] = best[np.argsort(-scores[best])].tolist()
+    return positions

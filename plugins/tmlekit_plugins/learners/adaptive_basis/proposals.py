@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from math import sqrt
 
 import numpy as np
 
@@ -98,20 +99,28 @@ def oblique_terms(
 def _pursue(values: Singles, direction: tk.Floats, known: Singles, curvature: Singles, residuals: Singles) -> tk.Floats:
     """Projection pursuit: Gauss-Newton steps on a direction and a smooth curve along it. Slight weights become 0."""
     others, derivative = np.concatenate([known, values]), np.zeros(len(residuals), dtype=np.float32)
+    total, roots = float(curvature.sum()), np.sqrt(curvature)
+    noise = float(residuals @ residuals) / float(curvature @ curvature) * total / len(residuals)
+    covariance = np.atleast_2d(np.cov(values, bias=True))
     for iteration in range(7):
-        direction = direction / (float((direction.astype(np.float32) @ values).std()) or 1)
+        direction = direction / (_spread(direction, covariance) or 1)
         ramps = np.tanh(1.5 * (direction.astype(np.float32) @ values - RAMP_KNOTS))
         design = np.concatenate([ramps, derivative * values, others])
-        gram = ((design * curvature) @ design.T).astype(float)
-        gram.flat[:: len(gram) + 1] += 1e-3 * gram.diagonal() + 1e-4 * float(curvature.sum())
         score = design @ residuals
+        design *= roots
+        gram = (design @ design.T).astype(float)
+        gram.flat[:: len(gram) + 1] += 1e-3 * gram.diagonal() + 1e-4 * total
         solution = np.linalg.solve(gram, score)
         # A direction that explains no more than noise would is not worth following.
-        noise = float(residuals @ residuals) / float(curvature @ curvature) * float(curvature.sum()) / len(residuals)
         if iteration == 2 and solution @ score < 30 * noise:
             return np.zeros(len(values))
         step = solution[len(ramps) : len(ramps) + len(values)]
         direction = direction + step * min(1, 0.5 / (float(np.linalg.norm(step)) + 1e-12))
         derivative = 1.5 * solution[: len(ramps)].astype(np.float32) @ (1 - ramps**2)
     direction = np.where(np.abs(direction) > 0.15 * np.abs(direction).max(), direction, 0)
-    return np.asarray(direction / (float((direction @ values).std()) or 1))
+    return np.asarray(direction / (_spread(direction, covariance) or 1))
+
+
+def _spread(direction: tk.Floats, covariance: tk.Floats) -> float:
+    """The standard deviation along a direction."""
+    return sqrt(abs(direction @ covariance @ direction))

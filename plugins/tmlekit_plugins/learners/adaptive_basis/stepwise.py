@@ -15,11 +15,13 @@ from tmlekit_plugins.numerics.linear import expit
 
 MOST_TERMS = 100
 MOST_ROUNDS = 6
+MOST_NEWTON_STEPS = 12
 FEWEST_ROWS = 6  # that a term may effectively rest on
 STRONG_COLUMNS = 6
 SURFACE_RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)
 PURSUIT_ROUNDS = (0, 2)
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
+NO_GRAM = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Model:
 
 class _Round(NamedTuple):
     candidates: list[Term]  # the model's terms come first
+    prices: tk.Floats  # (candidates, 2), as the dictionary gives them
     roots: Singles  # of each row's weight
     tableau: Tableau
 
@@ -55,7 +58,8 @@ class Search:
         self._rounds = 0
         self._oblique: list[Term] = []
         self._round: _Round | None = None
-        self._refit((), np.zeros(len(target)))
+        level = np.zeros(len(target))
+        self._refit((), level, self._working(level)[0], NO_GRAM)
 
     def advance(self, threshold: float) -> Model:
         for _ in range(MOST_ROUNDS if threshold < np.inf else 0):
@@ -65,7 +69,8 @@ class Search:
             self._round = current if terms == self.model.terms else None
             if self._round:
                 break
-            self._refit(terms, self.model.linear)
+            fixed = slice(len(self.fixed))
+            self._refit(terms, self.model.linear, self._curvature, self._last_gram[fixed, fixed])
             if gain < 2.5 * threshold:
                 break
         return self.model
@@ -98,24 +103,32 @@ class Search:
         mean = expit(linear)
         return self.weights * np.maximum(mean * (1 - mean), 1e-5), self.weights * (self.target - mean)
 
-    def _gram(self, design: Singles, curvature: tk.Floats) -> tk.Floats:
-        scaled = design * np.sqrt(curvature, dtype=np.float32)
-        gram = (scaled @ scaled.T).astype(float)
+    def _gram(self, design: Singles, curvature: tk.Floats, known: tk.Floats = NO_GRAM) -> tk.Floats:
+        """The design's weighted cross-products, of which those among its first rows may be ``known``."""
+        first, gram = len(known), np.empty((len(design), len(design)))
+        if 2 * first > len(design):
+            gram[first:] = (design[first:] * curvature.astype(np.float32)) @ design.T
+            gram[:first, first:] = gram[first:, :first].T
+        else:  # a symmetric product takes half the work
+            scaled = design * np.sqrt(curvature, dtype=np.float32)
+            gram[:] = scaled @ scaled.T
         gram.flat[:: len(gram) + 1] += self.ridge
+        gram[:first, :first] = known
         return gram
 
-    def _refit(self, terms: tuple[Term, ...], linear: tk.Floats) -> None:
+    def _refit(self, terms: tuple[Term, ...], linear: tk.Floats, curvature: tk.Floats, known: tk.Floats) -> None:
+        """Newton's method. Its first step takes this curvature, under which some cross-products are ``known``."""
         design = self.dictionary.columns.matrix(self.fixed + terms)
-        for _ in range(1 if self.kind == "continuous" else 12):
-            curvature, residuals = self._working(linear)
-            moments = design @ (curvature * linear + residuals).astype(np.float32)
-            gram = self._gram(design, curvature)
-            coefficients = np.linalg.solve(gram, moments)
+        residuals = self._working(linear)[1]
+        for steps_left in reversed(range(MOST_NEWTON_STEPS)):
+            gram = self._gram(design, curvature, known)
+            coefficients = np.linalg.solve(gram, design @ (curvature * linear + residuals).astype(np.float32))
             fitted = (coefficients.astype(np.float32) @ design).astype(float)
-            if self.kind == "continuous" or curvature @ (fitted - linear) ** 2 < 0.5:
+            if self.kind == "continuous" or not steps_left or curvature @ (fitted - linear) ** 2 < 0.5:
                 break
             # Short steps keep Newton's method from overshooting on rare events.
             linear = linear + (fitted - linear).clip(-2, 2)
+            (curvature, residuals), known = self._working(linear), NO_GRAM
         self.model = Model(terms, np.asarray(coefficients), fitted)
         # The last step was too small to change these, so the next round starts from them.
         self._curvature, self._last_gram = curvature, gram
@@ -138,18 +151,18 @@ class Search:
         model, count, curvature = self.model, len(self.fixed), self._curvature
         residuals, roots = self._working(model.linear)[1], np.sqrt(curvature, dtype=np.float32)
         candidates = self._candidates(curvature.astype(np.float32), residuals.astype(np.float32))
-        columns = self.dictionary.columns.matrix([*self.fixed, *candidates])
-        score = (columns @ residuals.astype(np.float32)).astype(float)
+        columns = self.dictionary.columns.matrix([*self.fixed, *candidates], roots)
+        scaled = np.divide(residuals, roots, out=np.zeros(len(roots)), where=roots > 0)
+        score = (columns @ scaled.astype(np.float32)).astype(float)
         score[: len(model.coefficients)] -= self.ridge * model.coefficients
-        columns *= roots
-        total = np.divide(residuals**2, curvature, out=np.zeros(len(curvature)), where=curvature > 0).sum()
-        tableau = Tableau(columns, self._last_gram, model.coefficients[count:], score, total, self.ridge)
-        return _Round(candidates, roots, tableau), columns[count:]
+        tableau = Tableau(columns, self._last_gram, model.coefficients[count:], score, scaled @ scaled, self.ridge)
+        prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
+        return _Round(candidates, prices, roots, tableau), columns[count:]
 
     def _select(self, current: _Round, values: Singles | None, threshold: float) -> tuple[tuple[Term, ...], float]:
         """The terms to keep, and by how much they lower the deviance."""
-        candidates, roots, tableau = current
-        costs, spare = self._costs(candidates, threshold), self.size - len(self.fixed)
+        candidates, _, roots, tableau = current
+        costs, spare = self._costs(current, threshold), self.size - len(self.fixed)
         before, variance = tableau.remaining, 1.0
         for _ in range(3 * MOST_TERMS if candidates else 0):
             count = int(np.count_nonzero(tableau.chosen))
@@ -161,7 +174,7 @@ class Search:
             if not tableau.chosen[moves[-1]] and not self._is_supported(candidates[moves[-1]]):
                 tableau.bar(moves[-1])
                 continue
-            values = self.dictionary.columns.matrix(candidates) * roots if values is None else values
+            values = self.dictionary.columns.matrix(candidates, roots) if values is None else values
             for index in moves:
                 tableau.move(index, values)
         terms = tuple(candidates[index] for index in tableau.chosen.nonzero()[0])
@@ -171,12 +184,12 @@ class Search:
         squares = self.dictionary.columns[term] ** 2 * (self.weights > 0)
         return bool(squares.sum() ** 2 >= FEWEST_ROWS * (squares @ squares))
 
-    def _costs(self, candidates: list[Term], threshold: float) -> tk.Floats:
+    def _costs(self, current: _Round, threshold: float) -> tk.Floats:
         """What each candidate must show. There are more products than shapes, and more shapes than lines."""
         # A column that is known to bend most likely has more shape than one term can hold.
         bent = {term[0].column for term in self.model.terms if _is_bend(term)}
-        prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
-        prices[[_is_bend(term) and term[0].column in bent for term in candidates], 0] = 1 / 3
+        prices = current.prices.copy()
+        prices[[term[0].column in bent and _is_bend(term) for term in current.candidates], 0] = 1 / 3
         return np.asarray(prices @ [threshold, 1])
 
 

@@ -28,13 +28,12 @@ class Tableau:
         sizes = np.vecdot(outsiders, outsiders).astype(float) + ridge
         loadings = inverse @ cross
         response = score[inside:] - score[:inside] @ loadings
-        self._swept = np.block(
-            [
-                [-inverse[fixed:, fixed:], loadings[fixed:], slopes[:, None]],
-                [loadings[fixed:].T, np.diag(sizes) - cross.T @ loadings, response[:, None]],
-                [np.concatenate([slopes, response, [total]])],
-            ]
-        )
+        self._swept = swept = np.empty((len(columns) - fixed + 1,) * 2)
+        chosen, others = slice(len(slopes)), slice(len(slopes), -1)
+        swept[chosen, chosen] = -inverse[fixed:, fixed:]
+        swept[chosen, others], swept[others, chosen] = loadings[fixed:], loadings[fixed:].T
+        swept[others, others] = np.diag(sizes) - cross.T @ loadings
+        swept[-1] = swept[:, -1] = np.concatenate([slopes, response, [total]])
         self.chosen = np.arange(len(columns) - fixed) < len(slopes)
         self._incomplete = ~self.chosen
         self._floor = 3 * ridge + LEAST_NOVELTY * np.concatenate([gram.diagonal()[fixed:], sizes])
