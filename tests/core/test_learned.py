@@ -131,5 +131,5 @@ def test_a_learned_rule_refuses(options, roles, message):
 
 
 def test_a_rule_needs_rows_that_are_held_out():
-    with pytest.raises(tk.OptionError, match="folds above 1"):
+    with pytest.raises(tk.OptionError, match="three or more folds"):
         glms().fit(table(lambda d: 0), **ROLES, estimands={"it": learned()})

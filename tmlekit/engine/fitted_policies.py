@@ -56,10 +56,10 @@ def learned_policy(
     """The rule that a policy learns from the fitted models."""
     sample, predictions, learn = models.sample, models.predictions, assignment.pending
     assert callable(learn) and sample.received[0] is not None
-    if len(sample.steps) > 1 or sample.roles.survival or outcome.folded.count == 1:
+    if len(sample.steps) > 1 or sample.roles.survival or outcome.folded.count < 3:
         raise OptionError(
             f"The policy {name!r} is learned from the data. That needs one treatment, one outcome that is not a time "
-            "to an event, no mediators, and folds above 1 so that it is valued on other rows."
+            "to an event, no mediators, and three or more folds, so that it is valued on other rows."
         )
     fitted = fitted_models(
         sample, models.design, predictions, [policy], outcome.predictors, models.weights, models.seed, models.workers

@@ -27,19 +27,31 @@ def learn_effects(fitted: FittedModels, level: int, learner: Learner) -> CrossFi
     whose conditional mean is the effect if either Q or p is right. If it takes weights, rows count by their
     ``precision``. If it has ``starting_from``, it is also offered Q(level) - Q(reference) as a first guess.
     """
+    return cross_fit(with_first_guess(learner, fitted, level), effect_task(fitted, level, learner, [fitted.outcomes]))
+
+
+def effect_task(fitted: FittedModels, level: int, learner: Learner, outcomes: Sequence[Floats]) -> FoldedTask:
+    """The regression of the pseudo-outcome, among rows with weight. ``outcomes`` holds one Q, or one for each fold."""
     folded, arms = fitted.folded, [0, level]
-    task, predicted = folded.task, fitted.outcomes[arms]
+    task, predicted = folded.task, np.array([by_level[arms] for by_level in outcomes])
     is_seen = (fitted.received == np.array(arms)[:, None]) & fitted.observed
     by_arm = predicted + is_seen * (task.target - predicted) / _chances(fitted, level)
-    target, weights = by_arm[1] - by_arm[0], task.weights
+    targets, weights = by_arm[:, 1] - by_arm[:, 0], task.weights
     if Supports.of(learner).weights:
         weights = precision(fitted, level) * (1.0 if weights is None else weights)
         weights /= weights.mean()
-    if hasattr(learner, "starting_from"):
-        learner = learner.starting_from(_OutcomeModel(fitted.predict_outcomes, level))
+    target = targets[folded.fold % len(targets), np.arange(len(folded.fold))]
     task = Task(task.features, target, "continuous", weights, task.groups, task.seed, workers=task.workers)
-    folded = replace(folded, task=task, targets=target[None])
-    return cross_fit(learner, folded if weights is None or weights.all() else folded.take(weights.nonzero()[0]))
+    folded = replace(folded, task=task, targets=targets)
+    return folded if weights is None or weights.all() else folded.take(weights.nonzero()[0])
+
+
+def with_first_guess(learner: Learner, fitted: FittedModels, level: int) -> Learner:
+    """The learner, with the effect that each fold's outcome model implies if it can start from one."""
+    if not hasattr(learner, "starting_from"):
+        return learner
+    started: Learner = learner.starting_from(_OutcomeModel(fitted.predict_outcomes, level))
+    return started
 
 
 def precision(fitted: FittedModels, level: int) -> Floats:

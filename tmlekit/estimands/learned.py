@@ -13,8 +13,9 @@ from tmlekit.data.features import Features, Variable
 from tmlekit.data.treatment import require_reference
 from tmlekit.estimands import tree
 from tmlekit.estimands.assignment import Assignment, FittedModels
-from tmlekit.estimands.conditional import DEFAULT_LAST_STAGE, held_out_effects, learn_effects
+from tmlekit.estimands.conditional import DEFAULT_LAST_STAGE, held_out_effects
 from tmlekit.estimands.decision import Decision
+from tmlekit.estimands.rule_effects import learn_rule_effects
 from tmlekit.learning.contract import Learner, LearnerReport
 from tmlekit.learning.crossfit import CrossFit
 from tmlekit.plugin.describing import name_of
@@ -103,7 +104,7 @@ class Learned(Options):
         for learner, models in learned:
             if learner == self.learner:
                 return models
-        models = [learn_effects(fitted, level, self._learner) for level in range(1, len(fitted.levels))]
+        models = [learn_rule_effects(fitted, level, self._learner) for level in range(1, len(fitted.levels))]
         learned.append((self.learner, models))
         return models
 

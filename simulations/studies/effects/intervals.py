@@ -34,13 +34,24 @@ DESIGNS = [
     replace(CURVED, name="no effect", effect=lambda w: 0.0),
     replace(CURVED, name="constant effect", effect=lambda w: 0.15),
 ]
+RULE_MODELS: list[tk.CrossFit] = []  # of the latest fit
+
+
+class Watched(tk.Learned):
+    """A learned rule that shows its folds' models, so that they can be valued on fresh rows."""
+
+    def _models(self, fitted: tk.FittedModels) -> list[tk.CrossFit]:
+        RULE_MODELS[:] = models = super()._models(fitted)
+        return models
+
+
 ESTIMANDS = {
     "slope": tk.Projection("w1 + w4"),
     "spline": tk.Projection("bs(w1, df=4)"),
     "groups": tk.Subgroups("w1", cuts=[-0.5, 0.5]),
-    "rule": tk.Learned(),
+    "rule": Watched(),
     "capped": tk.Learned(max_share=CAP),
-    "gain": tk.Difference(tk.Learned(), tk.Static(1)),
+    "gain": tk.Difference(Watched(), tk.Static(1)),
     "gain of tree": tk.Difference(tk.Learned(depth=2), tk.Static(1)),
 }
 ROLES: dict[str, Any] = {"outcome": "y", "treatment": "a", "covariates": ["w1", "w2", "w3", "w4"]}
@@ -56,15 +67,15 @@ def population(design: Problem) -> dict[str, float]:
     return {**dict(zip(labels, coefficients, strict=True)), "untreated": untreated, "ate": table["effect"].mean()}
 
 
-def gains_of_rules(design: Problem, effects: tk.Effects, rng: np.random.Generator) -> tuple[float, float]:
+def gains_of_rules(design: Problem, model: tk.CrossFit, rng: np.random.Generator) -> tuple[float, float]:
     """On fresh rows, what the folds' rules truly gain over treating all; and with the cap, over treating nobody."""
-    stage, folds = effects.stages[0], effects.result.nuisance.fits[0].predictions.folds
+    held_out, folds = model.predict_held_out(), model.folded.fold
     gains = []
     for fold in range(folds.max() + 1):
         fresh = replace(design, rows=FRESH_ROWS).table(rng)
-        variables = stage.model.folded.task.features.variables
+        variables = model.folded.task.features.variables
         features = tk.Features(fresh[ROLES["covariates"]].to_numpy(), variables, np.arange(FRESH_ROWS))
-        predicted, own = stage.model.predict(fold, features), effects.held_out[folds == fold]
+        predicted, own = model.predict(fold, features), held_out[folds == fold]
         price = max(0.0, np.quantile(own, 1 - CAP, method="inverted_cdf"))
         capped = np.full(FRESH_ROWS, CAP * (price > 0)) if np.ptp(own) == 0 else predicted > price
         gains.append([-np.mean(fresh["effect"] * (predicted <= 0)), np.mean(fresh["effect"] * capped)])
@@ -75,7 +86,7 @@ def replicate(design: Problem, truth: dict[str, float], rng: np.random.Generator
     data = design.table(rng)
     effects = tk.TMLE(n_jobs=1, progress=False).fit_effects(data, **ROLES, estimands=ESTIMANDS, checks=False)
     result = effects.result
-    gain, capped = gains_of_rules(design, effects, rng)
+    gain, capped = gains_of_rules(design, RULE_MODELS[0], rng)
     values = {label: value for label, value in truth.items() if label in result}
     values |= {"rule": truth["untreated"] + truth["ate"] + gain, "capped": truth["untreated"] + capped}
     for label, value in values.items():
