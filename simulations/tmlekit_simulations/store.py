@@ -1,10 +1,13 @@
-"""Keeps rows on disk. It only ever adds files, under names that cannot clash, so that folders can be copied together.
+"""Keeps rows on disk. No file is ever edited, and names cannot clash, so that folders can be copied together.
 
     s-SCENARIO-SIZE-ESTIMATOR-ID/rows-*.parquet   rows of one configuration, which the file's metadata describes
     columns-*.parquet                             no rows, but every column: pandas takes them from the first file
     _runs/*.json                                  what each run set out to do; pandas skips names that start with _
 
-Format 1 has the first kind of file alone, without the truth, the seed or the parameters.
+Each name ends with a checksum of the file's bytes. A run sets a damaged file aside, as _damaged-NAME.bad.
+
+Format 2 has no checksums in the names of its Parquet files. Format 1 has the first kind of file alone,
+without the truth, the seed or the parameters.
 """
 
 from __future__ import annotations
@@ -13,9 +16,10 @@ import hashlib
 import json
 import os
 import uuid
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from math import nan
 from pathlib import Path
@@ -31,8 +35,13 @@ from tmlekit_simulations.columns import CONTEXT, SCHEMA, common_schema, joined
 from tmlekit_simulations.configuration import Configuration
 
 FORMAT_KEY = b"tmlekit_study_format"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIGURATION_KEY = b"tmlekit_configuration"
+CHECKSUM = "-sha256-"
+
+
+class DamagedFileError(tk.DataError):
+    """A file of a store does not hold what was written to it."""
 
 
 @dataclass(eq=False)
@@ -85,50 +94,55 @@ class Store:
                 shelf.tables.append(rows)
         return list(shelves.values())
 
-    def refresh(self, shelves: Iterable[Shelf]) -> None:
-        """Read the files that these shelves have not seen."""
+    def refresh(self, shelves: Sequence[Shelf]) -> None:
+        """Read the files that these shelves have not seen, and set damaged ones aside to be made again."""
         files = self._files()
         for shelf in shelves:
             for path in files.get(shelf.configuration.folder, ()):
                 if path.name not in shelf.files:
-                    shelf.tables.append(_read(path)[1])
-                    shelf.files.add(path.name)
+                    with _setting_aside(path):
+                        shelf.tables.append(_read(path)[1])
+                        shelf.files.add(path.name)
+        for path in self._plan_files():
+            with _setting_aside(path):
+                _read_plan(path)
+        column_files = self._column_files()
+        for path in column_files:
+            with _setting_aside(path):
+                _read_columns(path)
+        if not all(path.exists() for path in column_files):
+            self.note_columns(shelves)
 
     def add(self, shelf: Shelf, rows: pa.Table) -> None:
         configuration = shelf.configuration
         described = {CONFIGURATION_KEY: json.dumps(asdict(configuration))}
-        name = f"rows-{rows['replicate'][0].as_py():07}-{uuid.uuid4().hex[:12]}.parquet"
-        _write(_explained(rows, configuration), self.folder / configuration.folder / name, described)
-        shelf.files.add(name)
+        stem = f"rows-{rows['replicate'][0].as_py():07}-{uuid.uuid4().hex[:12]}"
+        shelf.files.add(_write(_explained(rows, configuration), self.folder / configuration.folder, stem, described))
 
     def note_columns(self, shelves: Sequence[Shelf]) -> None:
         """Let pandas see every column, though each file has only its own parameters and extra outputs."""
-        schemas = []
-        for path in sorted(self.folder.glob("columns-*.parquet")):
-            with _reading(path):
-                schemas.append(pq.read_schema(path))
+        schemas = [_read_columns(path) for path in self._column_files()]
         own = [_explained(shelf.rows().slice(0, 0), shelf.configuration).schema for shelf in shelves]
         schema = common_schema([*schemas, *own])
         if not schemas or schema != schemas[0]:
             # The widest sorts first: it has the most columns, and of those the most that became floats or text.
             breadth = sum({pa.null(): 1, pa.float64(): 3, pa.string(): 4}.get(kind, 2) for kind in schema.types)
-            name = f"columns-{999_999 - breadth}-{_digest(str(list(schema)))}.parquet"
-            _write(schema.empty_table(), self.folder / name, {})
+            _write(schema.empty_table(), self.folder, f"columns-{999_999 - breadth}", {})
 
     def note_plan(self, plan: Plan) -> None:
-        text = json.dumps({"version": FORMAT_VERSION, **asdict(plan)})
+        text = json.dumps({"version": FORMAT_VERSION, **asdict(plan)}).encode()
         if not (path := self.folder / "_runs" / f"{_digest(text)}.json").exists():
             with tk.replacing(path) as file:
-                file.write(text.encode())
+                file.write(text)
 
     def plans(self) -> list[Plan]:
-        plans = []
-        for path in sorted(self.folder.rglob("_runs/[!.]*.json")):
-            with _reading(path):
-                written = json.loads(path.read_bytes())
-                _check_version(written.pop("version"), path)
-                plans.append(Plan(**written))
-        return plans
+        return [_read_plan(path) for path in self._plan_files()]
+
+    def _plan_files(self) -> list[Path]:
+        return sorted(self.folder.rglob("_runs/[!.]*.json"))
+
+    def _column_files(self) -> list[Path]:
+        return sorted(self.folder.glob("columns-*.parquet"))
 
     def _files(self) -> dict[str, list[Path]]:
         """By the name of their folder, at any depth: a store may hold copies of others."""
@@ -164,13 +178,45 @@ def _repeated(value: Any, count: int) -> pa.Array:
     return pa.repeat(str(value) if isinstance(value, int) and value.bit_length() > 63 else value, count)
 
 
-def _write(rows: pa.Table, path: Path, described: dict[bytes, str]) -> None:
-    with tk.replacing(path) as file:
-        pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), **described}), file)
+def _write(rows: pa.Table, folder: Path, stem: str, described: dict[bytes, str]) -> str:
+    """Write a file, and give its name. Parquet's own checksums would leave out the metadata, which holds the truth."""
+    buffer = pa.BufferOutputStream()
+    pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), **described}), buffer)
+    content = buffer.getvalue().to_pybytes()
+    name = f"{stem}{CHECKSUM}{_digest(content)}.parquet"
+    with tk.replacing(folder / name) as file:
+        file.write(content)
+    return name
+
+
+def _checked_bytes(path: Path, checksum: str) -> bytes:
+    try:
+        content = path.read_bytes()
+    except OSError as error:  # which says nothing against the file's content
+        raise tk.FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    if checksum and not checksum.startswith(_digest(content)):
+        raise ValueError("its bytes do not match the checksum in its name")
+    return content
+
+
+def _open_parquet(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(_checked_bytes(path, path.stem.partition(CHECKSUM)[2])))
+
+
+def _read_columns(path: Path) -> pa.Schema:
+    with _reading(path), _open_parquet(path) as file:
+        return file.schema_arrow
+
+
+def _read_plan(path: Path) -> Plan:
+    with _reading(path):
+        written = json.loads(_checked_bytes(path, path.stem))
+        _check_version(written.pop("version"), path)
+        return Plan(**written)
 
 
 def _read(path: Path) -> tuple[Configuration, pa.Table]:
-    with _reading(path), pq.ParquetFile(path) as file:
+    with _reading(path), _open_parquet(path) as file:
         schema = file.schema_arrow
         version = int(schema.metadata[FORMAT_KEY])
         _check_version(version, path)
@@ -202,15 +248,29 @@ def _check_version(version: int, path: Path) -> None:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except tk.TmlekitError:
+    except (tk.TmlekitError, MemoryError):
         raise
-    except PermissionError as error:
-        raise tk.FileError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
-        raise tk.DataError(
-            f"{path} is damaged, or is not a study's file ({error}). Delete it: a run makes again whatever is missing."
+        raise DamagedFileError(
+            f"{path} is damaged, or is not a study's file ({error}). Run the study again, or delete the file."
         ) from error
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+@contextmanager
+def _setting_aside(path: Path) -> Iterator[None]:
+    """If the file turns out to be damaged, give it a name that neither tmlekit nor pandas reads."""
+    try:
+        yield
+    except DamagedFileError as damage:
+        aside = path.with_name(f"_damaged-{path.name}.bad")
+        try:
+            with suppress(FileNotFoundError):  # another shard has just done so
+                path.replace(aside)
+        except OSError:
+            raise damage from None
+        message = f"{path} is damaged. It was renamed {aside.name}, and what the study needs of it is computed again."
+        warnings.warn(message, tk.TmlekitWarning, stacklevel=2)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

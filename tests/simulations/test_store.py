@@ -388,12 +388,14 @@ def test_what_cannot_be_fingerprinted_cannot_be_stored(study, store):
 def test_damaged_and_newer_files_are_named(study, store):
     rows(study, store=store)
     path = next(iter(files(store)))
-    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmlekit_study_format": "3"}), path)
-    with pytest.raises(tk.TmlekitError, match="has format 3"):
+    newer = path.with_name("rows-newer.parquet")
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmlekit_study_format": "4"}), newer)
+    with pytest.raises(tk.TmlekitError, match="has format 4"):
         rows(study, store=store)
+    newer.unlink()
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(tk.TmlekitError, match=f"{path.name} is damaged"):
-        rows(study, store=store)
+        study.load(store)
     path.unlink()
     assert_same(rows(study, store=store), rows(study))
 
