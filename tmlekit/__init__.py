@@ -4,7 +4,7 @@ import lazy_loader
 
 from tmlekit._base.docstrings import documented as _documented
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The public names are listed in __init__.pyi and load on first use, so the command line starts quickly.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

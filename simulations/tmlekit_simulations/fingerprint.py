@@ -31,6 +31,8 @@ OWN_PACKAGES = ("tmlekit", "tmlekit_plugins", "tmlekit_simulations")
 # Their versions count in every digest, so their source is not read.
 KNOWN_PACKAGES = (*OWN_PACKAGES, "numpy", "scipy", "pandas", "sklearn", "lightgbm", *sys.stdlib_module_names)
 MOST_BYTES = 1_000_000  # of each file; the rest of a large binary counts by its length
+# From Python 3.14 these compute a class's or module's annotations, which decide no row.
+ANNOTATORS = ("__annotate__", "__annotate_func__")
 CachedFunction: Any = type(cache(int))
 GLOBAL_RANDOM_STATE = getattr(np.random.get_state, "__self__", None)  # SciPy's distributions hold it, unused
 
@@ -181,7 +183,7 @@ class Fingerprinter:
 
 def _members(holder: type | ModuleType) -> list[tuple[str, Any]]:
     """What a class or module defines, without the bookkeeping of Python and its libraries."""
-    members = sorted(vars(holder).items())
+    members = sorted((name, member) for name, member in vars(holder).items() if name not in ANNOTATORS)
     return [(name, member) for name, member in members if callable(member) or not name.startswith(("__", "_abc_", "@"))]
 
 
