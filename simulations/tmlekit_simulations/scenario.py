@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
@@ -20,6 +22,8 @@ from tmlekit_simulations.configuration import Plain
 Model = Literal["outcome", "propensity"]
 Specification = Literal["right", "wrong"]
 Sizes = Annotated[tuple[pydantic.PositiveInt, ...], pydantic.Field(min_length=1)]
+
+PLANNING_ROWS = 1000
 
 
 class Scenario(tk.Options):
@@ -83,7 +87,7 @@ class Scenario(tk.Options):
         for key in self.analysis.labelled_estimands.keys() - set(map(self._key, self.labels)):
             raise ValueError(f"`truth` has no value for the estimand {key!r}")
         for label in self.labels:
-            if self.is_ratio(label) and self.truth[label] <= 0:
+            if self.truth[label] <= 0 and self.is_ratio(label):
                 raise ValueError(f"the truth of {label!r} must be the ratio itself, not its logarithm")
         if self.models is not None and [len(versions) for versions in self.models.values()] != [2, 2]:
             raise ValueError('`models` needs "outcome" and "propensity", each with "right" and "wrong" columns')
@@ -100,12 +104,33 @@ class Scenario(tk.Options):
         Returns
         -------
         bool
-            True for a ratio of means or of odds.
+            True if its formula is a ratio of means or of odds, whatever the estimand is called.
         """
-        estimand = self.analysis.labelled_estimands[self._key(label)]
-        while isinstance(estimand, tk.Subgroups):
-            estimand = estimand.estimand
-        return estimand in ("rr", "or") or isinstance(estimand, tk.Ratio | tk.OddsRatio)
+        return self._log_scale.get(label, False)
+
+    @cached_property
+    def _log_scale(self) -> dict[str, bool]:
+        """By label, the scale that each estimand gives itself when it is planned, as in a fit."""
+        scales = {}
+        for key, estimand in self.analysis.labelled_estimands.items():
+            planned = {each.label: each.formula.log_scale for each in self._planned({key: estimand}) if each.requested}
+            for label in self.labels:
+                if self._key(label) == key:
+                    scales[label] = planned.get(label, bool(planned) and all(planned.values()))
+        return scales
+
+    def _planned(self, estimands: Mapping[str, Any]) -> Sequence[Any]:
+        """The quantities of a plan; none if only the user's own estimators know these estimands."""
+        with warnings.catch_warnings(action="ignore"):
+            for size in (PLANNING_ROWS, *(self.sizes or ())):
+                # If the draw is at fault, the replicates will say so.
+                with suppress(Exception):
+                    return tk.plan_analysis(self.draw(size), self.analysis.replace(estimands=estimands))[1].quantities
+            # A study of other estimators may have tables that tmlekit cannot read.
+            with suppress(tk.TmlekitError):
+                plain_roles = tk.Analysis(outcome="y", treatment="a", covariates=[], estimands=estimands)
+                return tk.plan_analysis({"a": [0, 1] * 4, "y": [0, 0, 1, 1] * 2}, plain_roles)[1].quantities
+        return ()
 
     def only(self, labels: Sequence[str]) -> Self:
         """The same scenario and draws, asking for these estimands alone.

@@ -81,16 +81,27 @@ class SampleSize:
 
     def __str__(self) -> str:
         goal = f"{self.target:.1%} power" if self.measure == "power" else f"intervals of mean width {self.target:g}"
-        text = (
-            f"{self.size:,} rows in all give {goal} for {self.question} (95% Monte Carlo interval "
-            f"{self.interval[0]:,} to {self.interval[1]:,}). Near that size, {self.coverage:.1%} of intervals held "
-            "the truth."
-        )
+        smallest = self.curve.iloc[0]
+        if self.size == smallest["size"] and _is_enough(self.measure, smallest[self.measure], self.target):
+            found = (
+                f"The smallest size tried, {self.size:,} rows in all, is enough for {goal} for {self.question}: it "
+                f"gives {smallest[self.measure]:{'.1%' if self.measure == 'power' else '.3g'}}."
+            )
+        else:
+            found = (
+                f"{self.size:,} rows in all give {goal} for {self.question} (95% Monte Carlo interval "
+                f"{self.interval[0]:,} to {self.interval[1]:,})."
+            )
+        text = f"{found} Near that size, {self.coverage:.1%} of intervals held the truth."
         shown = self.curve[["size", "replicates", "power", "power_mcse", "width", "coverage", "failure_rate"]]
         return f"{textwrap.fill(text, 100)}\n\n{shown.to_string(index=False, float_format='{:.3f}'.format, na_rep='')}"
 
     def __repr__(self) -> str:
         return f"SampleSize(size={self.size}, interval={self.interval}, {self.measure}={self.target:g})"
+
+
+def _is_enough(measure: str, value: float, target: float) -> bool:
+    return bool(value >= target if measure == "power" else value <= target)
 
 
 def sample_size(
@@ -186,6 +197,9 @@ class _Search:
             for size in near:
                 self._measure(size, ceil(0.85 * replicates / len(near)))
             found, low, high = self._solve(centre, near)
+            if self._is_smallest_clearly_enough():
+                # No line through sizes that all pass the target can say where it is met.
+                return self._result([SMALLEST] * 3, near)
             if NEAR[0] <= max(found, SMALLEST) / centre <= NEAR[-1]:
                 for factor in FAR:
                     self._measure(max(round(centre * factor), SMALLEST), replicates // 40)
@@ -194,6 +208,13 @@ class _Search:
             f"The {self._measure_name} does not approach its target as tables grow, up to {max(self.points):,} rows. "
             "The estimator may be biased towards no effect, or often fail: try it in a Study."
         )
+
+    def _is_smallest_clearly_enough(self) -> bool:
+        if SMALLEST not in self.points:
+            return False
+        name, point = self._measure_name, self.points[SMALLEST]
+        ends = (point[name] + multiple * point[f"{name}_mcse"] for multiple in (-1.96, 1.96))
+        return all(_is_enough(name, end, self._target) for end in ends)
 
     def _pilot(self) -> float:
         """A first guess, taking intervals and errors to shrink as 1 / sqrt(size)."""
