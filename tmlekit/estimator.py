@@ -16,7 +16,7 @@ from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.outcome import OutcomeKind
 from tmlekit.data.sample import Sample, read_sample
-from tmlekit.data.splitting import split
+from tmlekit.data.splitting import has_nothing_to_learn, split
 from tmlekit.data.table import Table
 from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
@@ -31,6 +31,7 @@ from tmlekit.estimands.planning import make_plan
 from tmlekit.imputation.completing import Imputing, Version
 from tmlekit.inference.checks import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
+from tmlekit.inference.size import check_size
 from tmlekit.learning.contract import Supports
 from tmlekit.learning.crossfit import check_support
 from tmlekit.plugin.describing import describe, description_of, plugins_in
@@ -106,7 +107,7 @@ class TMLE(Targeting):
     observation_learner: Spec = None
     """Models staying observed; the propensity learner by default."""
     folds: Auto | pydantic.PositiveInt = "auto"
-    """Folds for cross-fitting, or 1 for none. The default, "auto", is 10, or 5 for a large table."""
+    """Folds for cross-fitting, or 1 for none. "auto" is 10; 5 for a large table; 1 without covariates."""
     repeats: pydantic.PositiveInt = 1
     """How many splits into folds to average over."""
     imputer: Spec = "chained"
@@ -288,8 +289,10 @@ class TMLE(Targeting):
         plans = [make_plan(analysis.labelled_estimands, version.sample, version.table) for version in versions]
         check_design(self, first.sample, plans[0])
         self._check_learners(first.sample)
+        check_size(first.sample, plans[0], len(versions) * self.repeats)
+        count = self._folds_for(first.sample, plans[0])
         splits = [
-            (imputation, split(version.sample, self.folds, self.seed, repeat, imputation, len(versions)))
+            (imputation, split(version.sample, count, self.seed, repeat, imputation, len(versions)))
             for imputation, version in enumerate(versions)
             for repeat in range(self.repeats)
         ]
@@ -307,6 +310,12 @@ class TMLE(Targeting):
             plugins |= plugins_in([first.imputer])
             descriptions["imputer"] = description_of(first.imputer)
         return Nuisance(tuple(fits), fitting.settings, plugins, descriptions), plans[0]
+
+    def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
+        """Without covariates nothing is cross-fitted, unless that is asked for or a rule must be valued on new rows."""
+        is_asked_for = self.folds != "auto" or self.repeats > 1 or sample.given_folds is not None
+        learns_rule = any(by_step[0].pending is not None for by_step in plan.assignments)
+        return 1 if has_nothing_to_learn(sample) and not is_asked_for and not learns_rule else self.folds
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.

@@ -252,10 +252,10 @@ def test_imputed_values_see_the_time_and_the_status():
     assert abs(result.alternative["ate"].estimate) > 4 * result["ate"].std_error
 
 
-def test_a_difference_between_arms_has_newcombes_interval():
-    """Without censoring, the arms are binomial: 56 of 70 against 48 of 80."""
-    status = np.r_[np.arange(80) < 48, np.arange(70) < 56].astype(int)
-    table = pd.DataFrame({"arm": [0] * 80 + [1] * 70, "time": 2 - status, "status": status})
+def test_a_difference_with_few_events_has_newcombes_interval():
+    """Without censoring, the arms are binomial: 14 of 140 against 4 of 160."""
+    status = np.r_[np.arange(160) < 4, np.arange(140) < 14].astype(int)
+    table = pd.DataFrame({"arm": [0] * 160 + [1] * 140, "time": 2 - status, "status": status})
     result = unadjusted(table, [1], tk.TMLE(folds=1))
 
     def margins(events, rows):
@@ -263,11 +263,11 @@ def test_a_difference_between_arms_has_newcombes_interval():
         ends = binomtest(events, rows).proportion_ci(method="wilson")
         return events / rows - ends.low, ends.high - events / rows
 
-    (below, above), (other_below, other_above) = margins(56, 70), margins(48, 80)
-    expected = [0.2 - np.hypot(below, other_above), 0.2 + np.hypot(above, other_below)]
-    # The default's t distribution and leverage widen it by about 2%.
-    assert_allclose(result["ate"].ci, expected, atol=0.005)
-    assert 0.2 - result["ate"].ci[0] > result["ate"].ci[1] - 0.2 + 0.01
+    (below, above), (other_below, other_above) = margins(14, 140), margins(4, 160)
+    expected = [0.075 - np.hypot(below, other_above), 0.075 + np.hypot(above, other_below)]
+    # The default's t distribution and leverage widen it by about 1%.
+    assert_allclose(result["ate"].ci, expected, atol=0.001)
+    assert result["ate"].ci[1] - 0.075 > 0.075 - result["ate"].ci[0] + 0.005
     at_the_edge = result.retarget(confidence_level=1 - result["ate"].p_value)
     assert at_the_edge["ate"].ci[0] == pytest.approx(0, abs=1e-9)
 

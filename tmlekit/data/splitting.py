@@ -46,6 +46,13 @@ def split(
     return deal_folds(count, [arms, endings], groups, np.random.default_rng(entropy))
 
 
+def has_nothing_to_learn(sample: Sample) -> bool:
+    """Whether every model is a mean by arm. Held-out means would only add the noise of a split."""
+    roles = sample.roles
+    has_one_choice = len(roles.treatments) == 1 and sample.treatment.levels is not None
+    return has_one_choice and not roles.all_covariates and not roles.mediators
+
+
 def _strata(sample: Sample) -> tuple[Indices, Indices]:
     """The first treatment, and how each row ends: 0 without an event, 1 with one, 2 lost."""
     first = sample.received[0]

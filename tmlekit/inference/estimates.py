@@ -19,6 +19,7 @@ from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import Plan
+from tmlekit.inference.few_events import has_few_events, suits_newcombe
 from tmlekit.inference.options import DEFAULT_VARIANCE, TargetingOptions
 from tmlekit.inference.variance import VarianceTask, checked_uncertainty
 
@@ -51,6 +52,7 @@ class Inference:
     split_variance: Floats  # the part of each variance that is spread between splits
     within_bounds: bool = False  # whether intervals are kept inside the outcome's known bounds
     missing_information: Floats | None = None  # the fraction of each quantity's information that gaps cost
+    newcombe: Mask | None = None  # whether each quantity, if it is a difference of two arms, gets Newcombe's interval
 
     @property
     def plan(self) -> Plan:
@@ -94,7 +96,8 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         workers,
     )
     means = run_method(components.method, task)
-    values, gradient = combine(task.plan, mean_values(task.plan, means))
+    of_means = mean_values(task.plan, means)
+    values, gradient = combine(task.plan, of_means)
     # A ratio with a mean of zero has no gradient, and so no interval.
     regular = np.isfinite(values + gradient.sum(axis=1))
     for index, quantity in enumerate(task.plan.quantities):
@@ -110,6 +113,7 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         return without_intervals
 
     resamples = _Resamples(task, options, regular)
+    few = [index for index, track in enumerate(task.tracks) if has_few_events(track, of_means[index], sample.outcome)]
     variance_task = VarianceTask(
         values[regular],
         sample.clusters,
@@ -124,7 +128,7 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         workers,
         sample.strata,
         {} if fit.design is None else fit.design.extra_columns,
-        is_time_to_event=sample.times is not None,
+        with_few_events=few,
     )
     found = checked_uncertainty(components.variance, variance_task)
     if getattr(components.method, "variance", DEFAULT_VARIANCE) is None and not resamples.were_refitted:
@@ -134,7 +138,10 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
     if found.intervals is not None:
         intervals = np.full((count, 2), np.nan)
         intervals[kept] = found.intervals
-    return Inference((targeted,), values, covariance, freedom, intervals, np.zeros(count), found.within_bounds)
+    newcombe = suits_newcombe(gradient, task.tracks, few)
+    return Inference(
+        (targeted,), values, covariance, freedom, intervals, np.zeros(count), found.within_bounds, newcombe=newcombe
+    )
 
 
 def plan_under(fit: Fit, fluctuation: str) -> Plan:

@@ -10,6 +10,7 @@ from scipy import special
 from tmlekit._base.arrays import Bounds, Floats
 
 DRAWS = 100_000
+BLOCKS = 20  # of draws, so that a long curve needs no second copy of them all
 LARGEST_MULTIPLE = 40.0
 FEWEST_EVENTS = 0.1  # with an effective count below this, the standard error says more than the estimate
 
@@ -45,6 +46,7 @@ class WaldTest:
     statistic: float
     degrees_of_freedom: int
     p_value: float
+    left_out: tuple[str, ...] = ()  # the labels of subgroups that are too small to take part
 
 
 def wald_estimate(
@@ -127,7 +129,8 @@ def simultaneous_level(covariance: Floats, level: float, seed: int) -> float:
     scale = np.sqrt(covariance.diagonal()[varying])
     eigenvalues, vectors = np.linalg.eigh(covariance[np.ix_(varying, varying)] / np.outer(scale, scale))
     root = vectors * np.sqrt(eigenvalues.clip(0))
-    largest = np.abs(root @ np.random.default_rng(seed).standard_normal((len(scale), DRAWS))).max(axis=0)
+    draws = np.random.default_rng(seed).standard_normal((len(scale), DRAWS))
+    largest = np.concatenate([np.abs(root @ block).max(axis=0) for block in np.array_split(draws, BLOCKS, axis=1)])
     return max(level, 2 * float(special.ndtr(np.quantile(largest, level))) - 1)
 
 

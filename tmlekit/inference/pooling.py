@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats
+from tmlekit._base.arrays import Floats, Mask
 from tmlekit.inference.estimates import Inference, combine, mean_values
 
 
@@ -24,6 +24,7 @@ def pool_splits(splits: Sequence[Inference]) -> Inference:
         _own_intervals(splits, values, covariance),
         spread.diagonal(),
         splits[0].within_bounds,
+        newcombe=_newcombe(splits),
     )
 
 
@@ -55,7 +56,14 @@ def pool_imputations(tables: Sequence[Inference]) -> Inference:
         np.mean([table.split_variance for table in tables], axis=0),
         tables[0].within_bounds,
         np.where(np.isnan(covariance.diagonal()), np.nan, missing),
+        _newcombe(tables),
     )
+
+
+def _newcombe(parts: Sequence[Inference]) -> Mask | None:
+    """As in most of the parts."""
+    found = [part.newcombe for part in parts if part.newcombe is not None]
+    return np.asarray(np.mean(found, axis=0) >= 0.5) if found else None
 
 
 def _cross_products(parts: Sequence[Inference], centre: Floats) -> Floats:

@@ -49,8 +49,8 @@ class VarianceTask:
     """Shape (rows,): each row's stratum in a survey, numbered from 0. Each cluster lies in one."""
     extra_columns: Mapping[Name, Any] = field(default_factory=dict)
     """Read them through ``extra``."""
-    is_time_to_event: bool = False
-    """If so, each row's outcome is an unbiased stand-in for it, which may lie outside the bounds."""
+    with_few_events: Sequence[int] = ()
+    """The positions of the means that are risks near 0 or 1, and rest on few rows with the rarer outcome."""
 
     @cached_property
     def influence(self) -> Floats:
@@ -87,7 +87,7 @@ class Uncertainty:
     degrees_of_freedom: float | Floats = inf
     """One number, or one for each quantity."""
     intervals: Floats | None = None
-    """Shape (quantities, 2), in place of the t or normal ones."""
+    """Shape (quantities, 2), in place of the t or normal ones. A row of NaN keeps the usual interval."""
     within_bounds: bool = True
     """Whether the t or normal interval of a mean is to be kept inside the outcome's known bounds."""
 
@@ -147,6 +147,10 @@ def checked_uncertainty(estimator: VarianceEstimator, task: VarianceTask) -> Unc
         raise fault("gave a variance that is negative, infinite or NaN")
     if freedom.shape not in ((), (count,)) or not freedom.min() > 0:
         raise fault("must give positive degrees of freedom: one number, or one for each quantity")
-    if intervals is not None and (intervals.shape != (count, 2) or not (intervals[:, 0] <= intervals[:, 1]).all()):
+    if intervals is not None and (intervals.shape != (count, 2) or not _are_in_order(intervals)):
         raise fault(f"must give intervals of shape {(count, 2)}, each with its lower end first")
     return Uncertainty(covariance, freedom, intervals, bool(getattr(given, "within_bounds", True)))
+
+
+def _are_in_order(intervals: Floats) -> bool:
+    return bool(((intervals[:, 0] <= intervals[:, 1]) | np.isnan(intervals).all(axis=1)).all())

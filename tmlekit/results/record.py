@@ -19,6 +19,7 @@ from tmlekit.estimands.formulas import Formula
 from tmlekit.inference import intervals
 from tmlekit.inference.estimates import Inference, combine, mean_values
 from tmlekit.inference.freedom import combined_freedom
+from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.learning.contract import Predictor
 from tmlekit.results.provenance import fingerprint
@@ -167,7 +168,8 @@ class Record:
         Returns
         -------
         WaldTest
-            Its ``statistic``, ``degrees_of_freedom`` and ``p_value``.
+            Its ``statistic``, ``degrees_of_freedom`` and ``p_value``; and the labels that were ``left_out``, for having
+            no interval or fewer than five rows in an arm.
         """
         if not (positions := self.family(label)):
             families = {quantity.family: None for quantity in self.inference.plan.quantities if quantity.family}
@@ -176,9 +178,7 @@ class Record:
             return self._zero_test([at for at in positions if self.inference.plan.quantities[at].formula.is_contrast])
         if label in self.inference.plan.projections:
             return self._zero_test(positions[1:])
-        values, covariance = self.inference.values[positions], self.inference.covariance[np.ix_(positions, positions)]
-        freedom = float(self.inference.degrees_of_freedom[positions].min())
-        return intervals.equality_test(values, covariance, freedom)
+        return subgroup_test(self.inference, positions)
 
     def _zero_test(self, positions: list[int]) -> WaldTest:
         inference = self.inference
@@ -225,7 +225,7 @@ class Record:
         formula = inference.plan.quantities[position].formula
         value, std_error = float(inference.values[position]), sqrt(inference.covariance[position, position])
         freedom, interval = float(inference.degrees_of_freedom[position]), None
-        if level is None and inference.intervals is not None:
+        if level is None and inference.intervals is not None and not np.isnan(inference.intervals[position]).any():
             interval = inference.intervals[position]
         level = level or self.confidence_level
         if interval is None and (hybrid := self._hybrid_interval(position)) is not None:
@@ -244,11 +244,13 @@ class Record:
         )
 
     def _hybrid_interval(self, position: int) -> Callable[[float], Floats] | None:
-        """For a difference between two arms in a time to an event: its interval, by the multiple of the error."""
+        """For a difference between two arms with few events: its interval, by the multiple of the error."""
         inference = self.inference
+        if inference.newcombe is None or not inference.newcombe[position]:
+            return None
         formulas = [quantity.formula for quantity in inference.plan.quantities]
         formula = formulas[position]
-        if self.nuisance.sample.times is None or not inference.within_bounds or formula.coefficients != (1, -1):
+        if not inference.within_bounds or formula.coefficients != (1, -1):
             return None
         if not all(part in formulas and not part.is_contrast for part in formula.parts):
             return None

@@ -140,7 +140,13 @@ def rule_note(name: str) -> str:
 
 def subgroup_notes(result: Record) -> Iterator[str]:
     for family in result.inference.plan.families:
-        yield f"Test that {family} is the same in all subgroups: p = {result.heterogeneity(family).p_value:.3g}."
+        test = result.heterogeneity(family)
+        if test.degrees_of_freedom == 0:
+            yield f"Too few subgroups have enough rows and events to test that {family} is the same in all."
+        else:
+            yield f"Test that {family} is the same in all subgroups: p = {test.p_value:.3g}."
+        if test.left_out:
+            yield f"Left out of that test, for too few rows or events: {', '.join(test.left_out)}."
 
 
 def component_name(spec: Any) -> str:

@@ -8,6 +8,7 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_plugins.variances.influence import design_freedom
+from tmlekit_plugins.variances.no_events import covariance_without_events
 
 MOST_FAILURES = 0.05
 
@@ -50,7 +51,11 @@ class TargetedBootstrap(tk.Options):
             covariance *= units.count / (units.count - 1)
         tail = (1 - task.confidence_level) / 2
         ends = np.quantile(estimates, [tail, 1 - tail], axis=0).T if self.interval == "percentile" else None
-        return tk.Uncertainty(covariance, design_freedom(task), ends)
+        # No resample of an arm without events has any, so its quantiles show none of the doubt about that arm.
+        unseen = covariance_without_events(task)
+        if ends is not None:
+            ends[unseen.diagonal() > 0] = np.nan
+        return tk.Uncertainty(covariance + unseen, design_freedom(task), ends)
 
     def _solver(self, task: tk.VarianceTask) -> Callable[[tk.Floats], tk.Floats]:
         return task.retarget

@@ -7,10 +7,10 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.variances.robust import missed_root
+from tmlekit_plugins.variances.no_events import variances_without_events
+from tmlekit_plugins.variances.robust import missed_covariance
 
 MOST_LEVERAGE = 0.5
-FEW_EVENTS = 100
 MANY_CELLS = 5_000_000
 FEWEST_FREEDOM = 6
 LEVERAGE_POWERS = 4  # of the series for 1 / (1 - h), which then cannot exceed 5
@@ -22,7 +22,7 @@ class FiniteSample(tk.Options):
 
     Each step's weights are scaled to the total that they should have, and the residuals of a row or cluster with a
     share h of that total are divided by 1 - h, as a jackknife would. The degrees of freedom are Satterthwaite's,
-    and so are few when a few rows or clusters carry the weight; without clusters, they are at least 6.
+    and so are few when a few rows or clusters carry the weight; but at least 6, or one less than an arm has of those.
     """
 
     remainder: pydantic.NonNegativeFloat = 2.0
@@ -58,24 +58,18 @@ class FiniteSample(tk.Options):
                 if mean.roots:  # only targeting rescales the weights and shrinks the residuals
                     influence[index, step.rows] += step.correction
         covariance = units.covariance_of_mean(influence.T)
-        for index, track in enumerate(task.tracks):
-            if task.outcome.bounds_are_known and track.basis is None and track.common_outcome in task.outcome.bounds:
-                covariance[index, index] += _without_events(track, task.outcome)
+        covariance += np.diag(variances_without_events(task))
         is_adjusted = not all(map(_is_unadjusted, task.tracks))
-        if is_adjusted and task.is_time_to_event:
+        if is_adjusted:
             # With few events, the heaviest rows most likely have none, and so show none of their variance.
-            few = [index for index, mean in enumerate(task.means) if _has_few_events(task.tracks[index], mean)]
-            root = missed_root(task, few)
-            covariance += root @ root.T
+            covariance += missed_covariance(task, [at for at in task.with_few_events if task.means[at].predictions])
         remainder = self.remainder if is_adjusted else 0.0
         treatments = np.array([_count_treatments(track) for track in task.tracks])
         gradient = task.gradient * np.sqrt(1 + remainder * np.sqrt(treatments / influence.shape[1]))
         covariance = gradient @ covariance @ gradient.T
         freedom = _satterthwaite(expected, task.gradient, units)
-        if task.clusters is None and freedom.min() < FEWEST_FREEDOM:
-            # One heavy row cannot make the t statistic large, since it swells the standard error as much as the error.
-            followers = min(len(track.last_followers[0]) for track in task.tracks)
-            freedom = np.maximum(freedom, min(FEWEST_FREEDOM, followers - 1, units.degrees_of_freedom))
+        if freedom.min() < FEWEST_FREEDOM:
+            freedom = np.maximum(freedom, _least_freedom(task))
         return tk.Uncertainty(_symmetric(covariance), freedom)
 
 
@@ -132,10 +126,6 @@ def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -
         wanted = own.T @ (weights * first * stage.follow_up.continues[stage.followers])
 
 
-def _has_few_events(track: tk.Track, mean: tk.MeanEstimate) -> bool:
-    return bool(mean.predictions) and abs(mean.value) * len(track.stages[0].followers) < FEW_EVENTS
-
-
 def _count_treatments(track: tk.Track) -> int:
     """At how many steps the policy sets a treatment, and at least 1."""
     assignments = [stage.assignment for stage in track.stages]
@@ -161,10 +151,14 @@ def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) ->
     return np.asarray(np.maximum((effective - 1) * units.degrees_of_freedom / (units.count - 1), 1))
 
 
-def _without_events(track: tk.Track, outcome: tk.Outcome) -> float:
-    """No events among m rows is not certainty: this variance takes a 95% interval to the rule of three, 3 / m."""
-    effective = tk.effective_size(track.last_followers[1]) or 1.0
-    return float((outcome.bounds[1] - outcome.bounds[0]) * 3 / 1.96 / effective) ** 2
+def _least_freedom(task: tk.VarianceTask) -> tk.Floats:
+    """One heavy row or cluster cannot make the t statistic large: it swells the standard error as much as the error."""
+    units, counts = task.units, []
+    for track in task.tracks:
+        rows, weights = track.last_followers
+        counts.append(np.count_nonzero(np.bincount(units.of_row[rows[weights != 0]])))
+    in_smallest_arm = np.where(task.gradient != 0, counts, units.count).min(axis=1)
+    return np.asarray(np.minimum(in_smallest_arm - 1, min(FEWEST_FREEDOM, units.degrees_of_freedom)), dtype=float)
 
 
 def _symmetric(covariance: tk.Floats) -> tk.Floats:

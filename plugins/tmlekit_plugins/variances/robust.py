@@ -1,5 +1,6 @@
 """A plug-in variance for thin overlap, after Tran, Petersen, Schwab and van der Laan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import ClassVar, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 import tmlekit as tk
 from tmlekit_plugins.variances.influence import Influence
+from tmlekit_plugins.variances.no_events import covariance_without_events
 
 KINDS = ("natural", "modified", "dose", "set")
 
@@ -30,21 +32,31 @@ class Robust(tk.Options):
         if not all(mean.predictions for mean in task.means):
             raise tk.OptionError("The robust variance needs an outcome model, which this method does not use.")
         usual = Influence().estimate(task)
-        root = task.gradient @ missed_root(task, range(len(task.means)))
-        return tk.Uncertainty(usual.covariance + root @ root.T, usual.degrees_of_freedom)
+        missed = task.gradient @ missed_covariance(task, range(len(task.means))) @ task.gradient.T
+        covariance = usual.covariance + covariance_without_events(task) + missed
+        np.fill_diagonal(covariance, covariance.diagonal().clip(0))  # rounding can take a variance of 0 below it
+        return tk.Uncertainty(covariance, usual.degrees_of_freedom)
 
 
-def missed_root(task: tk.VarianceTask, chosen: Sequence[int]) -> tk.Floats:
-    """A matrix R of shape (means, means), such that R R' is what the sample missed of the chosen means' covariance."""
-    excess = np.zeros((len(task.means), len(task.means)))
-    for endpoint in {task.tracks[index].key.endpoint for index in chosen}:
-        together = [index for index in chosen if task.tracks[index].key.endpoint == endpoint]
-        parts = {index: list(_steps(task.tracks[index], task.means[index], task.outcome)) for index in together}
-        for one, other in combinations_with_replacement(together, 2):
-            excess[one, other] = excess[other, one] = sum(map(_excess, parts[one], parts[other]))
-    # Only an excess is added, never a shortfall.
-    sizes, directions = np.linalg.eigh(excess)
-    return np.asarray(directions * np.sqrt(sizes.clip(0)) / len(task.tracks[0].weights))
+def missed_covariance(task: tk.VarianceTask, chosen: Sequence[int]) -> tk.Floats:
+    """What the sample missed of the chosen means' covariance, shape (means, means).
+
+    Each population and endpoint is taken apart, so that asking about one more leaves the others as they were.
+    """
+    groups = defaultdict(list)
+    for index in chosen:
+        key = task.tracks[index].key
+        groups[key.endpoint, key.population if task.tracks[index].basis is None else None].append(index)
+    missed = np.zeros((len(task.means), len(task.means)))
+    for together in groups.values():
+        steps = [list(_steps(task.tracks[index], task.means[index], task.outcome)) for index in together]
+        excess = np.zeros((len(together), len(together)))
+        for one, other in combinations_with_replacement(range(len(together)), 2):
+            excess[one, other] = excess[other, one] = sum(map(_excess, steps[one], steps[other]))
+        # Only an excess is added, never a shortfall.
+        sizes, directions = np.linalg.eigh(excess)
+        missed[np.ix_(together, together)] = (directions * sizes.clip(0)) @ directions.T
+    return missed / len(task.tracks[0].weights) ** 2
 
 
 class Step(NamedTuple):

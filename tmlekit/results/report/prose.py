@@ -264,7 +264,8 @@ def _inference(result: Record) -> Iterator[str]:
         kind = f"used the {'normal' if inference.degrees_of_freedom.min() == inf else 't'} distribution"
         if inference.within_bounds and sample.outcome.bounds_are_known:
             kind += ", with Wilson's score interval for a bounded mean"
-            kind += "" if sample.times is None else " and Newcombe's for a difference between arms"
+            if inference.newcombe is not None and inference.newcombe.any():
+                kind += " and Newcombe's for a difference between arms with few events"
     ratios = ", on the log scale for ratios" * any(found.log_scale for found in result.estimates.values())
     yield f"The {100 * result.confidence_level:g}% confidence intervals {kind}{ratios}."
     yield software

@@ -8,6 +8,7 @@ what a key means, raise the version and add a migration.
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import PositivityWarning, TmlekitWarning
@@ -191,6 +192,7 @@ ESTIMATES = entry(
     split_variance=PLAIN,
     within_bounds=PLAIN,
     missing_information=PLAIN,
+    newcombe=PLAIN,
 )
 RESULT = entry(
     dict,
@@ -224,6 +226,9 @@ def read(stored: Any) -> Record:
     """The inverse of ``write``."""
     parts = RESULT.read(stored)
     nuisance, estimates, options = parts["nuisance"], parts["inference"], parts["options"]
+    if "newcombe" not in estimates and nuisance.sample.times is not None:
+        # Files without this key gave Newcombe's interval to every difference in a time to an event.
+        estimates["newcombe"] = np.ones(len(estimates["values"]), dtype=bool)
     repeats = []
     for fit, own in zip(nuisance.fits, estimates["repeats"], strict=True):
         plan = plan_under(fit, options["fluctuation"])
