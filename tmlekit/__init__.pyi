@@ -7,6 +7,7 @@ from ._base.arrays import Name as Name
 from ._base.atomic import check_outputs as check_outputs
 from ._base.atomic import replacing as replacing
 from ._base.axes import plot_label as plot_label
+from ._base.disclosure import Private as Private
 from ._base.docstrings import documented as documented
 from ._base.errors import DataError as DataError
 from ._base.errors import FileError as FileError
@@ -16,6 +17,7 @@ from ._base.errors import PositivityWarning as PositivityWarning
 from ._base.errors import TmlekitError as TmlekitError
 from ._base.errors import TmlekitWarning as TmlekitWarning
 from ._base.errors import did_you_mean as did_you_mean
+from ._base.findings import Finding as Finding
 from ._base.formats import in_words as in_words
 from ._base.progress import Progress as Progress
 from ._base.workers import Workers as Workers
@@ -32,6 +34,7 @@ from .data.long.report import GridReport as GridReport
 from .data.outcome import Outcome as Outcome
 from .data.sample import Endpoint as Endpoint
 from .data.sample import Sample as Sample
+from .data.table import Column as Column
 from .data.time_to_event import TimeToEvent as TimeToEvent
 from .data.treatment import Treatment as Treatment
 from .effects import Effects as Effects
@@ -89,6 +92,8 @@ from .files.reading import read_table as read_table
 from .imputation.contract import ImputationColumn as ImputationColumn
 from .imputation.contract import ImputationTask as ImputationTask
 from .imputation.contract import Imputer as Imputer
+from .inference.checking import Check as Check
+from .inference.checking import CheckTask as CheckTask
 from .inference.intervals import Estimate as Estimate
 from .inference.units import Units as Units
 from .inference.variance import Uncertainty as Uncertainty
@@ -129,6 +134,10 @@ from .results.html.page import html_paragraph as html_paragraph
 from .results.html.page import html_row as html_row
 from .results.html.page import html_section as html_section
 from .results.html.page import html_table as html_table
+from .results.sections import Section as Section
+from .results.sections import SectionFigure as SectionFigure
+from .results.sections import SectionTable as SectionTable
+from .results.sections import Series as Series
 from .results.sensitivity.evalues import e_value as e_value
 
 __version__: str

@@ -10,8 +10,10 @@ from typing import Annotated, Any, Never, Self
 import pydantic
 
 from tmlekit._base.arrays import Name
+from tmlekit._base.disclosure import Private
 from tmlekit._base.docstrings import taking_fields_of
-from tmlekit._base.errors import DataError, OptionError, TmlekitError, TmlekitWarning, did_you_mean
+from tmlekit._base.errors import DataError, OptionError, TmlekitError, did_you_mean
+from tmlekit._base.findings import Finding
 from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.outcome import OutcomeKind
@@ -29,7 +31,7 @@ from tmlekit.estimands.conditional import DEFAULT_LAST_STAGE
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
 from tmlekit.imputation.completing import Imputing, Version
-from tmlekit.inference.checks import check_table
+from tmlekit.inference.checking import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
 from tmlekit.inference.size import check_size
 from tmlekit.learning.contract import Supports
@@ -280,8 +282,9 @@ class TMLE(Targeting):
             alternative = self._fit_versions(other, analysis.replace(keep_models=False))[0] if other else None
         except TmlekitError as error:
             alternative = None
-            found += (TmlekitWarning(f"There is no estimate under the other assumption about gaps. {error}"),)
-        return replace(nuisance, warnings=found, alternative=alternative)
+            text = "There is no estimate under the other assumption about gaps."
+            found += (Finding.of("gaps", text, Private(f" {error}")),)
+        return replace(nuisance, findings=found, alternative=alternative)
 
     def _fit_versions(self, versions: list[Version], analysis: Analysis) -> tuple[Nuisance, Plan]:
         """The models of each version of the table, and the first one's plan. All are checked before any is fitted."""

@@ -1,5 +1,7 @@
 """The built-in plugins, registered through an entry point like any other. Each hook imports only what it offers."""
 
+from importlib import import_module, util
+
 import tmlekit as tk
 
 
@@ -64,6 +66,12 @@ def tmlekit_variance_estimators() -> tk.Factories:
         "targeted_bootstrap": bootstrap.TargetedBootstrap,
         "bootstrap": bootstrap.Bootstrap,
     }
+
+
+@tk.hookimpl
+def tmlekit_checks() -> tk.Factories | None:
+    folder = f"{__name__}.checks"  # nothing else needs it
+    return import_module(folder).CHECKS if util.find_spec(folder) else None
 
 
 @tk.hookimpl(trylast=True)

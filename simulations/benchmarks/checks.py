@@ -21,7 +21,7 @@ JOBS: list[dict[str, int]] = [
 def workload(**shape: Any) -> Call:
     import tmlekit as tk
     from tmlekit.data.table import Table
-    from tmlekit.inference.checks import check_table
+    from tmlekit.inference.checking import check_table
 
     data, roles = tables.load(**shape)
 

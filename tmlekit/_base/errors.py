@@ -33,6 +33,9 @@ class UnknownLabelError(TmlekitError, KeyError):
 class TmlekitWarning(UserWarning):
     """Base of every warning about an analysis."""
 
+    finding: object = None
+    """The ``tk.Finding`` that it was made from, if any."""
+
 
 class PositivityWarning(TmlekitWarning):
     """Some rows had almost no chance of the treatment that a policy gives them."""

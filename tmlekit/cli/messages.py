@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from tmlekit._base.errors import DataError
+from tmlekit._base.findings import Finding
 from tmlekit.cli.flags import KEYS, flag_for
 
 KEY = "|".join(key for keys in KEYS.values() for key in keys)
@@ -59,13 +60,13 @@ def with_file_rows(message: str, rows: Sequence[int]) -> str:
 
 
 @contextmanager
-def warnings_on_stderr() -> Iterator[list[str]]:
+def warnings_on_stderr() -> Iterator[list[Finding]]:
     """Show each warning as it comes, once and without source code. Yields the list of those shown so far."""
-    shown: list[str] = []
+    shown: list[Finding] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.append(str(message))
+        if (finding := Finding.of_warning(message)) not in shown:
+            shown.append(finding)
             click.echo(f"Warning: {in_flags(str(message))}", err=True)
 
     with warnings.catch_warnings():

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import DataError
+from tmlekit._base.findings import texts
 from tmlekit.cli.events import coding_of
 from tmlekit.cli.run import Finished
 from tmlekit.effects import Effects
@@ -66,7 +67,8 @@ def _text(result: Result, simultaneous: bool) -> str:
     covariates = ", ".join(map(str, roles.all_covariates)) or "nothing"
     adjusted = textwrap.fill(f"Adjusted for: {covariates}.", WIDTH, subsequent_indent="  ")
     # The warnings have already gone to stderr.
-    parts = [summary(replace(result, warnings=())) + "\n" + adjusted]
+    notes = tuple(finding for finding in result.findings if finding.severity == "note")
+    parts = [summary(replace(result, findings=notes)) + "\n" + adjusted]
     if roles.survival or simultaneous:
         parts.append(
             _for_print(_table(result, simultaneous), result, simultaneous).reset_index().to_string(index=False)
@@ -100,7 +102,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
         "rules": {name: table.to_dict("records") for name, table in result.rules.items()},
         "conditional_effects": finished.effects and _checks_of(finished.effects),
-        "warnings": result.warnings,
+        "warnings": texts(result.findings, "warning", include_rows=False),
         "data": {
             "file": finished.file.name,
             "fingerprint": result.fingerprint,

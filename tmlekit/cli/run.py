@@ -10,6 +10,7 @@ import click
 import pandas as pd
 
 from tmlekit._base.errors import OptionError
+from tmlekit._base.findings import Finding
 from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, covariates_in, names_in
 from tmlekit.cli.events import with_time_to_event
 from tmlekit.cli.messages import errors_in_file_rows
@@ -76,12 +77,12 @@ class Finished:
         return {name: given for name, policy in own.items() for given, written in named.items() if written == policy}
 
 
-def run(request: Request, warnings: list[str]) -> Finished:
+def run(request: Request, warnings: list[Finding]) -> Finished:
     """``warnings`` fills up on the way; the result keeps them all, so that they reach its report."""
     prepared = prepare_analysis(request)
     effects = None if prepared.effect_arguments is None else prepared.fit_effects()
     result = prepared.fit() if effects is None else effects.result
-    result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
+    result = replace(result, findings=tuple(dict.fromkeys([*result.findings, *warnings])))
     effects = effects and replace(effects, result=result)
     return Finished(result, request.path, prepared.spelt_out, effects, prepared.file_rows, prepared.named_policies)
 

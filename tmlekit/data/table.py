@@ -24,18 +24,33 @@ class Column:
     """Some rows of one column."""
 
     name: Name
-    values: Floats  # numbers, or positions in labels; NaN in gaps
-    rows: Indices  # positions in the table, for messages
+    """As in the table."""
+    values: Floats
+    """Numbers, or positions in the labels; NaN in gaps."""
+    rows: Indices
+    """Positions in the table."""
     labels: tuple[Any, ...] | None = None
+    """Its levels, unless it holds numbers."""
     dtype: Any = None
-    clock: Literal["dates", "durations"] | None = None  # if so, the values are days
+    """As in the table."""
+    clock: Literal["dates", "durations"] | None = None
+    """If set, the values are days."""
 
     @property
     def is_ordered(self) -> bool:
+        """Whether it is an ordered categorical."""
         return isinstance(self.dtype, pd.CategoricalDtype) and bool(self.dtype.ordered)
 
     def refuse(self, faulty: Mask, what: str, remedy: str) -> None:
-        """Raise, with the count and the first rows, if any row is faulty."""
+        """Raise, with the count and the first rows, if any row is faulty.
+
+        Parameters
+        ----------
+        faulty
+            Shape (rows,).
+        what, remedy
+            What such a row has, and the way out.
+        """
         if faulty.any():
             rows = self.rows[faulty]
             raise DataError(
@@ -51,11 +66,24 @@ class Column:
         return np.isnan(self.values)
 
     def refuse_gaps(self, role: str) -> None:
+        """Raise if any value is missing.
+
+        Parameters
+        ----------
+        role
+            What every row needs, such as "weight".
+        """
         if (gaps := self.gaps()) is not None:
             self.refuse(gaps, "a gap", f"Every row needs its {role}: fill these in or remove the rows.")
 
     def relabel(self, numbers: Iterable[float]) -> Floats:
-        """The values with each label replaced by a number."""
+        """The values with each label replaced by a number.
+
+        Parameters
+        ----------
+        numbers
+            One for each label.
+        """
         return np.array([*numbers, np.nan])[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
 
     def as_numbers(self) -> Floats | None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices
 from tmlekit._base.errors import TmlekitWarning
+from tmlekit._base.findings import Finding, warnings_of
 from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
 from tmlekit.estimands.plan import Plan
@@ -99,12 +100,17 @@ class Nuisance:
     """The version of each registered component."""
     descriptions: Mapping[str, str] = field(default_factory=dict)
     """Each learner in words, by what it models."""
-    warnings: tuple[TmlekitWarning, ...] = ()
+    findings: tuple[Finding, ...] = ()
     """What was found amiss in the table."""
     alternative: Nuisance | None = None
     """The same analysis under the other assumption about gaps, if they are many."""
     versions: Mapping[str, str] | None = None
     """The software that fitted it, if it was opened from a file."""
+
+    @property
+    def warnings(self) -> tuple[TmlekitWarning, ...]:
+        """The findings that are warnings, ready to be raised."""
+        return warnings_of(self.findings)
 
     @property
     def sample(self) -> Sample:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tmlekit._base.errors import PositivityWarning, TmlekitWarning, listing
+from tmlekit._base.disclosure import Private
+from tmlekit._base.errors import listing
+from tmlekit._base.findings import HEAVY_ROWS, Finding
 from tmlekit.data.sample import Sample
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.submodel import Submodel
@@ -16,6 +18,7 @@ from tmlekit.inference.positivity import positivity_problems
 from tmlekit.inference.quotients import unstable_quotients
 from tmlekit.inference.units import Units
 
+SMALL_SAMPLE = "small sample"
 FEW_ROWS = 30
 FEW_FOLLOWERS = 10
 FEW_CLUSTERS = 10
@@ -23,37 +26,32 @@ FEW_EFFECTIVE_ROWS = 20
 FEW_IN_VARIANCE = 4  # the variance is a sum of squared weights
 
 
-def cautions(
-    nuisance: Nuisance, inference: Inference, submodel: Submodel, shares_epsilon: bool
-) -> list[TmlekitWarning]:
-    """Every warning about an analysis, each once."""
+def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel, shares_epsilon: bool) -> list[Finding]:
+    """Every finding about an analysis, each once."""
     sample, tracks = nuisance.sample, last_tracks(inference)
-    messages = [*_small_samples(sample, tracks), *_lone_clusters(sample)]
+    found = [
+        *nuisance.findings,
+        *positivity_problems(nuisance.fits[0], tracks),
+        *follow_up_problems(nuisance.fits[0], tracks),
+        *_small_samples(sample, tracks),
+        *(Finding("design", text) for text in _lone_clusters(sample)),
+    ]
     # An unbounded link or a shared epsilon has a root even then, so no status tells of an arm without events.
     if not submodel.is_bounded or shares_epsilon or not inference.repeats[0].means[0].roots:
-        messages += [
-            f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
-            for label, track in tracks.items()
-            if track.common_outcome is not None
-        ]
+        found += _common_outcomes(tracks)
     for repeat in inference.repeats:
-        messages += _targeting(sample, repeat, submodel)
-    messages += _without_gradient(sample, inference)
-    messages += unstable_quotients(sample, inference)
-    messages += ignored_mediators(nuisance.fits[0])
+        found += [Finding("targeting", text) for text in _targeting(sample, repeat, submodel)]
+    for text in (*_without_gradient(sample, inference), *unstable_quotients(sample, inference)):
+        found.append(Finding("interval", text))
+    found += ignored_mediators(nuisance.fits[0])
     for name, count in sample.gaps:
         if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
-            messages.append(f"{count:,} rows have a gap in {name!r}, so they belong to none of its subgroups.")
+            text = f" rows have a gap in {name!r}, so they belong to none of its subgroups."
+            found.append(Finding.of("gaps", Private.count(count), text))
     for fit in nuisance.fits:
-        reports = fit.predictions.reports
-        messages += [f"In the {name} model: {text}" for name, report in reports.items() for text in report.warnings]
-    positivity = map(PositivityWarning, positivity_problems(nuisance.fits[0], tracks))
-    return [
-        *nuisance.warnings,
-        *positivity,
-        *follow_up_problems(nuisance.fits[0], tracks),
-        *map(TmlekitWarning, dict.fromkeys(messages)),
-    ]
+        for name, report in fit.predictions.reports.items():
+            found += [Finding("models", f"In the {name} model: {text}") for text in report.warnings]
+    return list(dict.fromkeys(found))
 
 
 def last_tracks(inference: Inference) -> dict[str, Track]:
@@ -62,29 +60,42 @@ def last_tracks(inference: Inference) -> dict[str, Track]:
     return {inference.plan.mean_label(track.key): track for track in tracks if track.term == 0}
 
 
-def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[str]:
+def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[Finding]:
     if sample.size < FEW_ROWS:
-        yield f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
+        text = f"The sample size is only {sample.size} rows, too few for the large-sample theory behind the intervals."
+        yield Finding(SMALL_SAMPLE, text)
         return
     clusters = sample.clusters
     if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
-        yield f"There are only {count} clusters, so the standard errors are themselves uncertain."
+        yield Finding(
+            SMALL_SAMPLE, f"There are only {count} clusters, so the standard errors are themselves uncertain."
+        )
         clusters = None
     for label, track in tracks.items():
         rows, weights = track.last_followers
         rows, effective = rows[weights > 0], effective_size(weights)
         if len(rows) < FEW_FOLLOWERS:
-            yield f"Only {len(rows)} observed rows follow the policy of {label}, too few for a sound interval."
+            text = f" observed rows follow the policy of {label}, too few for a sound interval."
+            yield Finding.of(SMALL_SAMPLE, "Only ", Private.count(len(rows)), text)
         elif clusters is not None and (count := len(np.unique(clusters[rows]))) < FEW_CLUSTERS:
-            yield f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
+            text = f"Those who follow the policy of {label} lie in only {count} clusters, too few for a sound interval."
+            yield Finding(SMALL_SAMPLE, text)
         elif effective < min(FEW_EFFECTIVE_ROWS, len(rows) / 2) or effective_size(weights**2) < FEW_IN_VARIANCE:
             heaviest = weights.max()
-            yield (
+            yield Finding(
+                HEAVY_ROWS,
                 f"A few rows carry the estimate of {label}: the {len(rows):,} that follow its policy have an effective "
                 f"size of {effective:.0f}, and the heaviest has {heaviest / weights.sum():.0%} of the weight and "
                 f"{heaviest**2 / (weights @ weights):.0%} of the squared weight, on which the variance rests. "
-                "See diagnostics.influential(), or choose an estimand that more rows support."
+                "See diagnostics.influential(), or choose an estimand that more rows support.",
             )
+
+
+def _common_outcomes(tracks: dict[str, Track]) -> Iterator[Finding]:
+    for label, track in tracks.items():
+        if track.common_outcome is not None:
+            text = f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
+            yield Finding("interval", text)
 
 
 def _lone_clusters(sample: Sample) -> Iterator[str]:

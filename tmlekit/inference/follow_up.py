@@ -5,17 +5,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tmlekit._base.arrays import Mask
-from tmlekit._base.errors import PositivityWarning, TmlekitWarning
+from tmlekit._base.disclosure import Private
+from tmlekit._base.findings import POSITIVITY, Finding
 from tmlekit.data.event_times import LOST, EventTimes
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
-from tmlekit.inference.positivity import NOTABLE_SHARE
+from tmlekit.inference.positivity import NOTABLE_SHARE, share_of_rows
 
+FOLLOW_UP = "follow-up"
 FEW_AT_RISK = 10
 NOTABLE_DELAY = 0.05  # as a share of the last horizon
 
 
-def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[TmlekitWarning]:
+def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Finding]:
     """A warning for each sign, given each mean's track at the last horizon."""
     sample, times = fit.sample, fit.sample.times
     if times is None:
@@ -29,39 +31,52 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Tmleki
         following = stage.followed.any(axis=0) & (track.weights > 0)
         has_run_out = times.runs_out_by_events(following, horizon)
         if share >= NOTABLE_SHARE and not has_run_out:
-            yield PositivityWarning(
-                f"Positivity is in doubt for {label}: {share:.1%} of rows have a chance below {stage.threshold:.2g} of "
+            yield Finding.of(
+                POSITIVITY,
+                f"Positivity is in doubt for {label}: ",
+                share_of_rows(share, np.count_nonzero(stage.weight_so_far)),
+                f" of rows have a chance below {stage.threshold:.2g} of "
                 f"following the policy and being under observation at {times.named(horizon)}. For them the estimate "
-                "rests on the model of the event alone, and the interval may be too narrow. Try an earlier horizon."
+                "rests on the model of the event alone, and the interval may be too narrow. Try an earlier horizon.",
             )
         if (count := times.at_risk([horizon], following)[0]) < FEW_AT_RISK and not has_run_out:
-            yield TmlekitWarning(
-                f"Of the rows that follow the policy of {label}, only {count} are at risk at {times.named(horizon)}, "
-                "too few for a sound interval there."
+            yield Finding.of(
+                FOLLOW_UP,
+                f"Of the rows that follow the policy of {label}, only ",
+                Private.count(count),
+                f" are at risk at {times.named(horizon)}, too few for a sound interval there.",
             )
-        yield from map(TmlekitWarning, _late_starts(times, following, horizon, label))
+        yield from _late_starts(times, following, horizon, label)
     selection = fit.predictions.selection
     if selection is not None and selection.share_bounded >= NOTABLE_SHARE:
-        yield PositivityWarning(
-            f"{selection.share_bounded:.1%} of rows had almost no chance of being event-free at their entry, so "
+        yield Finding.of(
+            POSITIVITY,
+            share_of_rows(selection.share_bounded, sample.size),
+            " of rows had almost no chance of being event-free at their entry, so "
             "they cannot stand for all those like them who were never seen. Choose a later origin, or leave out the "
-            "latest entries."
+            "latest entries.",
         )
 
 
-def _late_starts(times: EventTimes, following: Mask, horizon: float, label: str) -> Iterator[str]:
+def _late_starts(times: EventTimes, following: Mask, horizon: float, label: str) -> Iterator[Finding]:
     if times.entry is None:
         return
     entries = times.entry[following]
     if entries.min() > NOTABLE_DELAY * horizon:
-        yield (
-            f"Nobody who follows the policy of {label} enters before {times.named(entries.min())}, so its risk until "
-            "then is taken as 0. Choose an origin by which some rows of every arm have entered."
+        yield Finding.of(
+            FOLLOW_UP,
+            f"Nobody who follows the policy of {label} enters ",
+            Private(f"before {times.named(entries.min())}", "until well after the origin"),
+            ", so its risk until then is taken as 0. Choose an origin by which some rows of every arm have entered.",
         )
     events = times.exit[following & (times.ending != LOST) & (times.exit <= min(horizon, np.quantile(entries, 0.9)))]
     counts = times.at_risk(events, following)
     if len(counts) and counts.min() < FEW_AT_RISK:
-        yield (
-            f"Of the rows that follow the policy of {label}, only {counts.min()} were at risk at the event at "
-            f"{times.named(events[counts.argmin()])}, which therefore sways every later risk. Choose a later origin."
+        yield Finding.of(
+            FOLLOW_UP,
+            f"Of the rows that follow the policy of {label}, only ",
+            Private.count(counts.min()),
+            " were at risk at ",
+            Private(f"the event at {times.named(events[counts.argmin()])}", "an early event"),
+            ", which therefore sways every later risk. Choose a later origin.",
         )

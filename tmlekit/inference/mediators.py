@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tmlekit._base.findings import Finding
 from tmlekit.engine.nuisance import Fit
 
 CLEAR = 4.0  # standard errors of a correlation
 
 
-def ignored_mediators(fit: Fit) -> Iterator[str]:
+def ignored_mediators(fit: Fit) -> Iterator[Finding]:
     """A warning if the chance of treatment given the mediators is flat, though their bearing on the outcome is not."""
     crossing = [policy for policy, by_step in enumerate(fit.plan.assignments) if by_step[-1].crosses_worlds]
     if not crossing:
@@ -20,8 +21,9 @@ def ignored_mediators(fit: Fit) -> Iterator[str]:
         return
     outcomes, given = predictions.outcomes[crossing[0], 0, 1][0], fit.plan.assignments[crossing[0]][1].follows
     if np.ptp(outcomes) > 0 and abs(np.corrcoef(outcomes, given)[0, 1]) * len(given) ** 0.5 > CLEAR:
-        yield (
+        yield Finding(
+            "models",
             "The model of treatment gives every row the same chance, whatever its mediators, though they differ "
             "between the arms. The intervals of direct and indirect effects are then too narrow. Even in a trial, use "
-            'a `propensity_learner` that sees them, such as {"name": "known", "propensity": 0.5}.'
+            'a `propensity_learner` that sees them, such as {"name": "known", "propensity": 0.5}.',
         )

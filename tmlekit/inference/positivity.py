@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tmlekit._base.arrays import Floats
+from tmlekit._base.disclosure import Private
+from tmlekit._base.findings import POSITIVITY, Finding
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
 
@@ -14,28 +16,36 @@ SMALLEST_HEAP = 10
 HEAP_RATIO = 4  # of the rows on a heap to those on a dose beside it
 HEAPS_TRIED = 8
 
+Doubt = tuple[str | Private, ...]  # the parts of a sentence
 
-def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[str]:
-    """A sentence for each sign, given each mean's track by its label."""
+
+def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Finding]:
+    """A finding for each sign, given each mean's track by its label."""
     for label, track in tracks.items():
         found = list(_small_chances(fit, track))
         if fit.sample.treatment.levels is None:
             shifts = [stage.assignment.values for stage in track.stages if stage.assignment.kind == "modified"]
             by_step = (list(_unseen_doses(natural, given)) for natural, given in shifts)
             found += next(filter(None, by_step), [])
-        yield from (f"Positivity is in doubt for {label}: {doubt}" for doubt in found)
+        yield from (Finding.of(POSITIVITY, f"Positivity is in doubt for {label}: ", *doubt) for doubt in found)
 
 
-def _small_chances(fit: Fit, track: Track) -> Iterator[str]:
+def share_of_rows(share: float, rows: int) -> Private:
+    """A share of so many rows, where a row may count in part."""
+    return Private.share(share, max(round(share * rows), share > 0))
+
+
+def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
     stages = track.stages
     shares = [stage.share_below(stage.threshold) for stage in stages]
     step = shares.index(max(shares))
     if shares[step] >= NOTABLE_SHARE:
         when = f" through step {fit.sample.roles.number(step)}" if len(stages) > 1 else ""
         yield (
-            f"{shares[step]:.1%} of rows have a chance below {stages[step].threshold:.2g} of following the policy and "
+            share_of_rows(shares[step], np.count_nonzero(stages[step].weight_so_far)),
+            f" of rows have a chance below {stages[step].threshold:.2g} of following the policy and "
             f"being observed{when}. For them the estimate rests on the outcome model alone, and the interval may be "
-            f"too narrow.{_ways_out(fit)}"
+            f"too narrow.{_ways_out(fit)}",
         )
 
 
@@ -49,23 +59,26 @@ def _ways_out(fit: Fit) -> str:
     return ' The overlap effect "ato", and a change in the odds of treatment, tk.Incremental, need no overlap.'
 
 
-def _unseen_doses(natural: Floats, given: Floats) -> Iterator[str]:
+def _unseen_doses(natural: Floats, given: Floats) -> Iterator[Doubt]:
     if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
         yield (
-            f"{share:.1%} of rows are given a dose outside the range observed ({natural.min():.4g} to "
-            f"{natural.max():.4g}). Bound the shift, or make it smaller."
+            share_of_rows(float(share), len(given)),
+            " of rows are given a dose outside the range observed",
+            Private(f" ({natural.min():.4g} to {natural.max():.4g})"),
+            ". Bound the shift, or make it smaller.",
         )
     doses, counts = np.unique(given, return_counts=True)
     heap, count = doses[counts.argmax()], counts.max()
     if (share := _share_off_heaps(natural, given)) >= LARGE_HEAP and (remedy := _supported_shift(natural, given)):
-        yield f"doses are heaped on round values, and {share:.1%} of rows are given one that few received. {remedy}"
+        yield (f"doses are heaped on round values, and {share:.1%} of rows are given one that few received. {remedy}",)
     elif count >= max(SMALLEST_HEAP, LARGE_HEAP * len(given)) and np.isclose(natural, heap, atol=0).sum() < count / 20:
         yield (
-            f"{count / len(given):.1%} of rows are given exactly the dose {heap:g}, which hardly anybody received. "
-            "Leave a common dose, such as none at all, unchanged: tk.Modified can."
+            f"{count / len(given):.1%} of rows are given exactly ",
+            Private(f"the dose {heap:g}", "one dose"),
+            ", which hardly anybody received. Leave a common dose, such as none at all, unchanged: tk.Modified can.",
         )
     elif share >= LARGE_HEAP:
-        yield f"doses are heaped, and {share:.1%} of rows are moved off a common dose to one that few received."
+        yield (f"doses are heaped, and {share:.1%} of rows are moved off a common dose to one that few received.",)
 
 
 def _share_off_heaps(natural: Floats, given: Floats) -> float:

@@ -50,6 +50,11 @@ def tmlekit_variance_estimators() -> Factories | None:
 
 
 @hookspec
+def tmlekit_checks() -> Factories | None:
+    """Factories of a ``Check`` of the table. They take no options, since ``fit`` runs them all."""
+
+
+@hookspec
 def tmlekit_scenarios() -> Factories | None:
     """Factories of a simulation scenario."""
 

@@ -14,7 +14,16 @@ from tmlekit._base.errors import OptionError, PluginError, TmlekitError, did_you
 from tmlekit.plugin import hooks
 
 Kind = Literal[
-    "outcome_learner", "propensity_learner", "imputer", "method", "estimand", "link", "variance", "scenario", "command"
+    "outcome_learner",
+    "propensity_learner",
+    "imputer",
+    "method",
+    "estimand",
+    "link",
+    "variance",
+    "check",
+    "scenario",
+    "command",
 ]
 
 HOOKS: dict[Kind, str] = {
@@ -25,6 +34,7 @@ HOOKS: dict[Kind, str] = {
     "estimand": "tmlekit_estimands",
     "link": "tmlekit_fluctuation_links",
     "variance": "tmlekit_variance_estimators",
+    "check": "tmlekit_checks",
     "scenario": "tmlekit_scenarios",
     "command": "tmlekit_commands",
 }

@@ -22,6 +22,7 @@ REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
     "estimand": (),  # either plan() or, for a policy, assign()
     "link": ("forward", "inverse"),
     "variance": ("estimate",),
+    "check": ("check",),
 }
 
 # A stack's candidates are looked up under the hook of the model that the stack is for.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tmlekit._base.errors import OptionError, TmlekitWarning
+from tmlekit._base.findings import Finding, warnings_of
 from tmlekit._base.workers import working
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.inference.cautions import cautions
@@ -17,7 +18,7 @@ from tmlekit.results.record import Record
 MAY_DIFFER = ("seed", "n_jobs", "progress")  # between the results that are pooled
 
 
-def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, list[TmlekitWarning]]:
+def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, Sequence[TmlekitWarning]]:
     """Run the method on each fit, and pool over splits and then over imputations. The caller raises the warnings."""
     sample, components = nuisance.sample, options.components
     check_design(options, sample, nuisance.plan)
@@ -33,16 +34,16 @@ def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, lis
         components.options,
         settings={**components.settings, **nuisance.settings},
         clip=submodel.clip if submodel.clips else None,
-        warnings=(),
+        findings=(),
         plugins={**nuisance.plugins, **components.plugins},
         descriptions={**nuisance.descriptions, **components.descriptions},
         alternative=None if nuisance.alternative is None else conclude(nuisance.alternative, options)[0],
     )
-    found += disagreements(record)
-    return replace(record, warnings=tuple(map(str, found))), found
+    found += [Finding("gaps", str(warning)) for warning in disagreements(record)]
+    return replace(record, findings=tuple(found)), warnings_of(found)
 
 
-def retarget(record: Record, changes: Mapping[str, Any]) -> tuple[Record, list[TmlekitWarning]]:
+def retarget(record: Record, changes: Mapping[str, Any]) -> tuple[Record, Sequence[TmlekitWarning]]:
     """The same fits under other options."""
     for name in changes.keys() & (record.nuisance.settings.keys() - TargetingOptions.model_fields.keys()):
         raise OptionError(f"Changing {name!r} needs new fits. Use estimator.replace({name}=...).fit(...).")
@@ -74,9 +75,10 @@ def pool(records: Sequence[Record]) -> Record:
         first,
         nuisance=replace(first.nuisance, fits=fits, alternative=None),
         inference=pool_imputations([record.inference for record in records]),
-        warnings=tuple(dict.fromkeys(text for record in records for text in record.warnings)),
+        findings=tuple(dict.fromkeys(finding for record in records for finding in record.findings)),
         alternative=None,
         saved_untargeted=None,
+        sections=(),  # they describe one table's estimates
     )
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Bounds, Floats
 from tmlekit._base.errors import UnknownLabelError, did_you_mean
+from tmlekit._base.findings import Finding, texts
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.recursion import recurse
 from tmlekit.estimands.formulas import Formula
@@ -23,6 +24,7 @@ from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.learning.contract import Predictor
 from tmlekit.results.provenance import fingerprint
+from tmlekit.results.sections import Section
 
 MOST_CORRELATION = 0.5
 
@@ -41,8 +43,8 @@ class Record:
     """Every option of the estimator and its components, as plain data."""
     clip: float | None
     """The prediction clip, if the link needed one."""
-    warnings: tuple[str, ...]
-    """The text of every warning."""
+    findings: tuple[Finding, ...]
+    """Every warning and note, each with a text to share and one for the analyst."""
     plugins: Mapping[str, str]
     """The version of each registered component that was used."""
     descriptions: Mapping[str, str]
@@ -51,6 +53,8 @@ class Record:
     """The same analysis under the other assumption about gaps, if they are many."""
     saved_untargeted: Mapping[str, float] | None = None
     """From a file, which cannot hold the code of a ``tk.Function`` to work them out again."""
+    sections: tuple[Section, ...] = ()
+    """What the questions add to the summary and the report."""
 
     def __getitem__(self, label: str) -> Estimate:
         return self._estimate(self.positions(label)[-1])
@@ -60,6 +64,11 @@ class Record:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._requested(True))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The text of every warning, as the analyst sees it. It may quote cells of the table."""
+        return texts(self.findings, "warning", include_rows=True)
 
     @property
     def estimates(self) -> dict[str, Estimate]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tmlekit._base.findings import Finding, shown, texts
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
 from tmlekit.inference.cautions import last_tracks
@@ -16,6 +17,7 @@ from tmlekit.results.follow_up import follow_up_notes
 from tmlekit.results.gaps import gap_notes, site_notes
 from tmlekit.results.mediation import mediation_notes
 from tmlekit.results.record import Record
+from tmlekit.results.sections import Section, SectionTable
 
 WIDTH = 100
 MOST_SIZES = 4
@@ -28,6 +30,7 @@ def summary(result: Record) -> str:
         [_wrapped(heading(result))],
         _table(result),
         *_rules(result),
+        *(list(_section(section)) for section in result.sections),
         warnings,
         [_wrapped(note) for note in notes(result)],
     ]
@@ -84,6 +87,18 @@ def _rules(result: Record) -> Iterator[list[str]]:
         yield [f"The {name}:", table.to_string(index=False, float_format="{:.0%}".format)]
 
 
+def _section(section: Section) -> Iterator[str]:
+    if section.blocks or section.headline:
+        yield f"{section.title}:"
+    for block in (*section.headline, *section.blocks):
+        if isinstance(block, str | Finding):
+            yield _wrapped(shown(block, include_rows=True))
+        elif isinstance(block, SectionTable) and not block.is_folded:
+            shares: Any = dict.fromkeys(block.shares, "{:.1%}".format)
+            yield from filter(None, [_wrapped(block.caption)])
+            yield block.to_frame().to_string(index=False, na_rep="", float_format=number, formatters=shares)
+
+
 def notes(result: Record) -> Iterator[str]:
     """What was run, and what was assumed about gaps."""
     settings = result.settings
@@ -111,14 +126,15 @@ def notes(result: Record) -> Iterator[str]:
     yield from follow_up_notes(result.nuisance.sample)
     yield from site_notes(result)
     yield from gap_notes(result)
+    yield from texts(result.findings, "note", include_rows=True)
 
 
 def size_note(result: Record) -> str:
     """How many equally weighted rows each mean is worth, and the degrees of freedom if they are few."""
     weights = {label: track.follower_weights(-1) for label, track in last_tracks(result.inference).items()}
     sizes = sorted((effective_size(own), int(np.count_nonzero(own)), label) for label, own in weights.items())
-    shown = [f"{size:,.0f} of {rows:,} rows for {label}" for size, rows, label in sizes[:MOST_SIZES]]
-    note = f"Effective size{', at its smallest' if len(sizes) > MOST_SIZES else ''}: {'; '.join(shown)}."
+    listed = [f"{size:,.0f} of {rows:,} rows for {label}" for size, rows, label in sizes[:MOST_SIZES]]
+    note = f"Effective size{', at its smallest' if len(sizes) > MOST_SIZES else ''}: {'; '.join(listed)}."
     if (fewest := result.inference.degrees_of_freedom.min()) < NOTABLE_FREEDOM:
         note += f" The intervals have as few as {fewest:.3g} degrees of freedom."
     return note

@@ -10,7 +10,18 @@ from typing import Any
 
 from tmlekit._base.errors import OptionError
 from tmlekit.plugin.registry import Kind, get_registry
-from tmlekit.testing import commands, estimands, imputers, learners, links, methods, scenarios, variances, weights
+from tmlekit.testing import (
+    commands,
+    estimands,
+    imputers,
+    learners,
+    links,
+    methods,
+    scenarios,
+    table_checks,
+    variances,
+    weights,
+)
 from tmlekit.testing.case import Case, Check, ConformanceError, Subject
 from tmlekit.testing.estimands import check_influence
 
@@ -24,6 +35,7 @@ CHECKS: dict[Kind, Sequence[Check]] = {
     "estimand": estimands.CHECKS,
     "link": links.CHECKS,
     "variance": variances.CHECKS,
+    "check": table_checks.CHECKS,
     "scenario": scenarios.CHECKS,
     "command": commands.CHECKS,
 }

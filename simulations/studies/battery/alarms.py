@@ -22,7 +22,7 @@ import tmlekit_simulations as sim
 from tmlekit.data.sample import read_sample
 from tmlekit.data.table import Table
 from tmlekit.estimands.planning import make_plan
-from tmlekit.inference.checks import check_table
+from tmlekit.inference.checking import check_table
 
 Draw = Callable[[Generator], Any]
 Source = tuple[str, Draw, dict[str, Any]]  # a name, a way to draw a table, and the arguments of fit
@@ -92,7 +92,8 @@ def awkward() -> Iterator[Source]:
 def alarms(data: Any, analysis: tk.Analysis) -> list[str]:
     table = Table(data)
     sample, _ = read_sample(table, analysis, ())
-    return [*map(str, check_table(table, sample, make_plan(analysis.labelled_estimands, sample, table)))]
+    found = check_table(table, sample, make_plan(analysis.labelled_estimands, sample, table))
+    return [finding.shown(include_rows=True) for finding in found]
 
 
 @click.command(help=__doc__)

@@ -7,6 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from tmlekit._base.errors import TmlekitError
+from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, shown
 from tmlekit._base.formats import in_words, number
 from tmlekit.data.event_times import LOST
 from tmlekit.inference.positivity import NOTABLE_SHARE
@@ -29,11 +30,14 @@ Verdict = tuple[str, bool]  # a sentence, and whether it is poor
 
 
 def findings(wording: Wording) -> Iterator[str]:
-    """Every estimand in words: contrasts first, since they are what a study is about."""
+    """What the sections say, and then every other estimand: contrasts first, since they are what a study is about."""
     result = wording.shown
     projections = result.inference.plan.projections
+    for section in result.sections:
+        yield from (html_paragraph(shown(text, wording.include_rows), "lead") for text in section.headline)
     # A projection's coefficients mean little one by one, so its test stands for them.
-    labels = [label for label in result if locate(result, label)[1].family not in projections]
+    spoken_for = {*projections, *(label for section in result.sections for label in section.speaks_for)}
+    labels = [label for label in result if spoken_for.isdisjoint({label, locate(result, label)[1].family})]
     labels.sort(key=lambda label: not locate(result, label)[1].formula.is_contrast)
     blocks = [html_paragraph(prose.finding(wording, label), "lead") for label in labels]
     yield from blocks[:MOST_FINDINGS]
@@ -68,7 +72,10 @@ def _overlap(wording: Wording) -> Verdict:
         table.iloc[int(table["share_lacking"].argmax())],
         table.iloc[int(table["effective_size"].argmin())],
     )
-    is_warned = any(text.startswith(("Positivity", "A few rows carry")) for text in wording.shown.warnings)
+    is_warned = any(
+        finding.topic in (POSITIVITY, HEAVY_ROWS) and finding.severity == "warning"
+        for finding in wording.shown.findings
+    )
     lacking = "See the warnings below." if is_warned else "No row lacks overlap."
     if worst["lacking_overlap"]:
         lacking = f"Up to {worst['share_lacking']:.1%} of rows lack overlap, for {worst['mean']}."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tmlekit._base.findings import shown
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
 from tmlekit.results import working_models
@@ -119,8 +120,10 @@ def assumptions(result: Record) -> str:
     )
 
 
-def methods(result: Record) -> str:
-    return " ".join([*_design(result), *_models(result), *_targeting(result), *_inference(result)])
+def methods(result: Record, include_rows: bool = False) -> str:
+    added = (sentence for section in result.sections for sentence in section.methods)
+    sentences = [*_design(result), *added, *_models(result), *_targeting(result), *_inference(result)]
+    return " ".join(shown(sentence, include_rows) for sentence in sentences)
 
 
 def _design(result: Record) -> Iterator[str]:

@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pandas as pd
 
 from tmlekit._base.errors import TmlekitError
+from tmlekit._base.findings import shown, texts
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics, estimates, plots, robustness
 from tmlekit.results.html.page import (
@@ -35,6 +37,7 @@ from tmlekit.results.report.layout import (
     worded,
     worded_table,
 )
+from tmlekit.results.report.sections import laid_out
 from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import cells, component_name, heading, notes, size_note
@@ -45,8 +48,10 @@ IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]] | None = None) -> str:
     """The whole page. ``more`` has further sections, which follow the estimates."""
     record, result, balance = wording.record, wording.shown, Balance(wording)
-    sections = {
+    added = [section for section in record.sections if section.blocks]
+    sections: dict[str, Iterable[str]] = {
         "Estimates": _estimates(wording),
+        **{section.title: () for section in added if section.title != "Estimates"},
         **variation.sections(record),
         **paths.sections(result),
         **(more or {}),
@@ -57,15 +62,18 @@ def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]
         "Stability": _stability(wording),
         "Influence of single rows": _influence(result, wording.include_rows),
         "Unmeasured confounding": _confounding(wording),
-        "Methods": [html_paragraph(prose.methods(record))],
+        "Methods": [html_paragraph(prose.methods(record, wording.include_rows))],
         "Record": _record(record, wording.include_rows),
     }
+    for section in added:  # one with the title of another part joins it
+        sections[section.title] = chain(sections[section.title], laid_out(wording, section))
     return html_page(
         title or prose.title(record),
         html_paragraph(heading(record), "note"),
         *headline.findings(wording),
         headline.verdicts(wording, balance),
         *_warnings(result),
+        *(html_paragraph(text, "note") for text in texts(result.findings, "note", wording.include_rows)),
         html_paragraph(prose.assumptions(record), "note"),
         html_contents(sections),
         *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
@@ -74,7 +82,12 @@ def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]
 
 def notebook(result: Record) -> str:
     remarks = (html_paragraph(note, "note") for note in notes(result))
-    return html_fragment(html_paragraph(heading(result)), _estimate_table(result), *_warnings(result), *remarks)
+    wording, added = Wording(result, include_rows=True), []
+    for section in result.sections:
+        added += [html_paragraph(shown(text, include_rows=True)) for text in section.headline]
+        if section.blocks:
+            added.append(html_section(section.title, *laid_out(wording, section), folded=True))
+    return html_fragment(html_paragraph(heading(result)), _estimate_table(result), *added, *_warnings(result), *remarks)
 
 
 def _warnings(result: Record) -> list[str]:
@@ -165,8 +178,8 @@ def _overlap(wording: Wording) -> Iterator[str]:
         profile = profile.sort_values("smd", key=abs, ascending=False).groupby("mean").head(5)
         profile = profile.sort_values("mean", kind="stable")
         columns = {name: summaries(profile[name], None, profile["binary"]) for name in ("lacking", "others")}
-        shown = profile[["mean", "covariate"]].assign(**columns, smd=profile["smd"])
-        yield worded_table(shown, "Who lacks overlap: the baseline covariates that most set those rows apart.")
+        table = profile[["mean", "covariate"]].assign(**columns, smd=profile["smd"])
+        yield worded_table(table, "Who lacks overlap: the baseline covariates that most set those rows apart.")
     if include_rows and len(lacking := diagnostics.lacking_overlap):
         yield html_section("Rows that lack overlap", wording.table(lacking, "Rows count from 0."), folded=True)
 
@@ -193,10 +206,12 @@ def _models(wording: Wording) -> Iterator[str]:
 def _targeting(wording: Wording) -> Iterator[str]:
     result = wording.shown
     table = Diagnostics(result).targeting
-    shown = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
+    columns = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
     if len(table):
         table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
-        block = wording.table(table.filter(shown), "Epsilon is the size of the update, which brings the score to zero.")
+        block = wording.table(
+            table.filter(columns), "Epsilon is the size of the update, which brings the score to zero."
+        )
         statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
         yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
     caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tmlekit._base.axes import plot_label
 from tmlekit._base.errors import OptionError, did_you_mean
+from tmlekit._base.findings import Finding
 from tmlekit.estimands.plan import Plan
 from tmlekit.results.comparisons import compared_means, constant_levels, locate
 from tmlekit.results.diagnostics.estimates import is_time
@@ -38,7 +39,7 @@ class Wording:
 
     @cached_property
     def shown(self) -> Record:
-        """The record with its policies in the user's words, and with the intervals that were asked for."""
+        """The record with its policies in the user's words, the intervals asked for, and only the texts to be shown."""
         record, plan = self.record, self.record.inference.plan
         policies = tuple(self._policy(plan, index) for index in range(len(plan.policies)))
         if len(set(policies)) < len(policies):
@@ -52,9 +53,12 @@ class Wording:
             )
             return replace(own, policies=policies, quantities=quantities)
 
-        warnings = record.warnings
-        for old, new in labels.items():
-            warnings = warnings if old in record.estimates else tuple(text.replace(old, new) for text in warnings)
+        def reword(finding: Finding) -> Finding:
+            text = finding.shown(self.include_rows)
+            for old, new in labels.items():
+                text = text if old in record.estimates else text.replace(old, new)
+            return replace(finding, text=text, detail=None)
+
         repeats = tuple(replace(repeat, plan=rename(repeat.plan)) for repeat in record.inference.repeats)
         intervals = self._simultaneous_intervals() if self.simultaneous else record.inference.intervals
         return replace(
@@ -63,7 +67,7 @@ class Wording:
                 record.nuisance, fits=tuple(replace(f, plan=rename(f.plan)) for f in record.nuisance.fits)
             ),
             inference=replace(record.inference, repeats=repeats, intervals=intervals),
-            warnings=warnings,
+            findings=tuple(map(reword, record.findings)),
         )
 
     def _policy(self, plan: Plan, policy: int) -> str:

@@ -22,7 +22,7 @@ from tmlekit.results.storage import format as current
 from tmlekit.results.storage.migration import MIGRATIONS
 
 FORMAT = "tmlekit-result"
-VERSION = 2
+VERSION = 3
 INDEX = "result.json"
 # Real results pack to no less than a tenth or so, so only a file past both limits is refused.
 MOST_BYTES, MOST_SWELLING = 1_000_000_000, 100

@@ -1,4 +1,4 @@
-"""Format 2 of a saved result, declared once for writing and reading.
+"""Format 3 of a saved result, declared once for writing and reading.
 
 It holds the sample, the question, the models' predictions and the estimates. What follows from those, such as the
 clever covariates, is worked out again. The keys are fixed: when an attribute is renamed, map the key to it. To change
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.errors import PositivityWarning, TmlekitWarning
 from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.outcome import Outcome
@@ -33,13 +32,10 @@ from tmlekit.results.diagnostics import balance
 from tmlekit.results.provenance import bounds_used, fingerprint, versions
 from tmlekit.results.record import Record
 from tmlekit.results.storage.layout import NAME, PLAIN, Layout, entry, keyed, many
+from tmlekit.results.storage.sections import FINDING, SECTION
 
 NAMES = many(NAME)
 TABLE = Layout(lambda frame: frame.to_dict("list"), pd.DataFrame)
-WARNING = Layout(
-    lambda warning: {"text": str(warning), "positivity": isinstance(warning, PositivityWarning)},
-    lambda stored: (PositivityWarning if stored["positivity"] else TmlekitWarning)(stored["text"]),
-)
 
 COLUMNS = entry(
     Roles,
@@ -171,7 +167,7 @@ FIT = entry(
     ),
 )
 MODELS = entry(
-    Nuisance, fits=many(FIT), settings=PLAIN, plugins=PLAIN, descriptions=PLAIN, warnings=many(WARNING), versions=PLAIN
+    Nuisance, fits=many(FIT), settings=PLAIN, plugins=PLAIN, descriptions=PLAIN, findings=many(FINDING), versions=PLAIN
 )
 
 MEAN = entry(
@@ -201,7 +197,8 @@ RESULT = entry(
     options=PLAIN,
     settings=PLAIN,
     clip=PLAIN,
-    warnings=many(),
+    findings=many(FINDING),
+    sections=many(SECTION),
     plugins=PLAIN,
     descriptions=PLAIN,
     untargeted=("saved_untargeted", keyed()),

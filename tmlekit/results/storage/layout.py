@@ -42,6 +42,15 @@ def keyed(key: Layout = PLAIN, item: Layout = PLAIN) -> Layout:
     )
 
 
+def one_of(**kinds: tuple[type, Layout]) -> Layout:
+    """A value of any of these classes, as a pair of its kind's key and its content."""
+
+    def write(value: Any) -> Any:
+        return next((key, layout.write(value)) for key, (cls, layout) in kinds.items() if isinstance(value, cls))
+
+    return Layout(write, lambda stored: kinds[stored[0]][1].read(stored[1]))
+
+
 def entry(build: Callable[..., Any], /, **fields: Layout | tuple[str, Layout]) -> Layout:
     """An object, by stored key. Where the attribute has another name than the key, give ``(attribute, layout)``.
 

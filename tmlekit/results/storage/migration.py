@@ -1,11 +1,13 @@
 """From each earlier format of a saved result to the next. A migration is never removed."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tmlekit._base.errors import TmlekitError
+from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, WITHHELD
 from tmlekit.plugin.describing import description_of, name_of
 from tmlekit.plugin.registry import Kind
 from tmlekit.plugin.resolving import resolve
@@ -21,6 +23,14 @@ DESCRIBED: dict[str, tuple[Kind, str]] = {
     "link": ("link", "link"),
     "variance": ("variance", "variance"),
 }
+
+# The warnings of formats 1 and 2 that are known to quote no cell and no count of people, and the openings of others.
+HARMLESS = re.compile(
+    "A few rows carry |Targeting |All who follow |No interval is given |The answer depends on why |The covariate '"
+    r"|The model of treatment gives |The sample size is only |There are only \d+ clusters|Those who follow the policy "
+    r"|In \d+ of the strata |Some targeted predictions |.* divides by an effect that lies within "
+)
+OPENING = re.compile(r"Positivity is in doubt for .*?(?=: )|(?:Column|The weight) '.*?'(?= is )")
 
 
 def from_version_1(old: Document) -> Document:
@@ -120,4 +130,25 @@ def _descriptions(settings: Document) -> dict[str, str]:
     return found
 
 
-MIGRATIONS = {1: from_version_1}
+def from_version_2(old: Document) -> Document:
+    """Format 2 held each warning as one text, written for the analyst."""
+    new, models = dict(old), dict(old["models"])
+    new["findings"] = [_finding(text) for text in new.pop("warnings")]
+    models["findings"] = [_finding(warning["text"]) for warning in models.pop("warnings", ())]
+    alternative = old.get("alternative")
+    return new | {"models": models, "alternative": alternative and from_version_2(alternative)}
+
+
+def _finding(text: str) -> Document:
+    topic = "other"
+    if text.startswith("Positivity") or "almost no chance of being event-free" in text:
+        topic = POSITIVITY
+    elif text.startswith("A few rows carry"):
+        topic = HEAVY_ROWS
+    if HARMLESS.match(text):
+        return {"topic": topic, "text": text}
+    about = f", which begins “{opening[0]}”" if (opening := OPENING.match(text)) else ""
+    return {"topic": topic, "text": f"An earlier release gave a warning{about}. {WITHHELD}", "detail": text}
+
+
+MIGRATIONS = {1: from_version_1, 2: from_version_2}

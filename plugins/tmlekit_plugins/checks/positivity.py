@@ -6,12 +6,10 @@ from math import log
 
 import numpy as np
 
-from tmlekit._base.arrays import Indices, Mask
-from tmlekit.data.sample import Sample
-from tmlekit.estimands.assignment import OfPropensity
-from tmlekit.estimands.plan import MeanKey, Plan
-from tmlekit.inference.checks.columns import Columns, restricted
-from tmlekit.inference.checks.regions import Region, Search, Side
+import tmlekit as tk
+from tmlekit_plugins.checks.columns import restricted
+from tmlekit_plugins.checks.regions import Region, Search, Side
+from tmlekit_plugins.checks.repeats import repeats_in
 
 FALSE_ALARMS = 0.01  # the chance allowed for a sound table, shared among its covariates, policies and steps
 MOST_REGIONS = 3  # for each policy
@@ -23,30 +21,36 @@ class Arm:
 
     policy: int
     step: int
-    eligible: Mask  # it has followed the policy so far
-    follows: Mask  # it got that treatment, and stayed observed
+    eligible: tk.Mask  # it has followed the policy so far
+    follows: tk.Mask  # it got that treatment, and stayed observed
     level: str | None  # named only if the policy draws among several
 
 
-def unsupported_regions(columns: Columns, plan: Plan, clusters: Indices | None) -> Iterator[str]:
-    sample = columns.sample
-    arms = [arm for policy in range(len(plan.policies)) for arm in _arms(sample, plan, policy)]
-    messages: dict[int, list[str]] = {}
-    for arm in arms:
-        rows = sample.steps[arm.step].rows
-        covariates = [restricted(column, rows) for column in (*columns.baseline, *columns.time_varying[arm.step])]
-        if not covariates:
-            continue
-        log_threshold = log(FALSE_ALARMS / (len(arms) * len(covariates)))
-        search = Search(arm.eligible, arm.follows, None if clusters is None else clusters[rows], log_threshold)
-        for region in search.regions(covariates):
-            if message := _message(columns, plan, arm, region):
-                messages.setdefault(arm.policy, []).append(message)
-    for own in messages.values():
-        yield from own[:MOST_REGIONS]
+class UnsupportedRegions:
+    """Warns of regions of the covariates in which nobody follows a policy and is observed."""
+
+    def check(self, task: tk.CheckTask) -> Iterator[tk.Finding]:
+        sample, plan, clusters = task.sample, task.plan, task.sample.clusters
+        # Otherwise a few rows that are alike by chance would pass, with their copies, for a region.
+        if clusters is None and (repeated := repeats_in(task)):
+            clusters = repeated.sets
+        arms = [arm for policy in range(len(plan.policies)) for arm in _arms(sample, plan, policy)]
+        by_policy: dict[int, list[tk.Finding]] = {}
+        for arm in arms:
+            rows = sample.steps[arm.step].rows
+            covariates = [restricted(column, rows) for column in (*task.baseline, *task.time_varying[arm.step])]
+            if not covariates:
+                continue
+            log_threshold = log(FALSE_ALARMS / (len(arms) * len(covariates)))
+            search = Search(arm.eligible, arm.follows, None if clusters is None else clusters[rows], log_threshold)
+            for region in search.regions(covariates):
+                if finding := _finding(task, arm, region):
+                    by_policy.setdefault(arm.policy, []).append(finding)
+        for own in by_policy.values():
+            yield from own[:MOST_REGIONS]
 
 
-def _arms(sample: Sample, plan: Plan, policy: int) -> Iterator[Arm]:
+def _arms(sample: tk.Sample, plan: tk.Plan, policy: int) -> Iterator[Arm]:
     following = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
     levels = sample.treatment.levels
     for step, (follow_up, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
@@ -58,7 +62,7 @@ def _arms(sample: Sample, plan: Plan, policy: int) -> Iterator[Arm]:
         follows = follow_up.observed if levels is None else follow_up.observed & assignment.follows
         arms = [Arm(policy, step, following, follows, None)]
         # A policy made of the propensity gives no level that is never received.
-        needs_each_level = len(assignment.values) > 1 and not isinstance(assignment.pending, OfPropensity)
+        needs_each_level = len(assignment.values) > 1 and not isinstance(assignment.pending, tk.OfPropensity)
         if levels is not None and assignment.kind == "set" and needs_each_level:
             branches = zip(assignment.values, assignment.probabilities, assignment.received, strict=True)
             arms = [
@@ -69,12 +73,12 @@ def _arms(sample: Sample, plan: Plan, policy: int) -> Iterator[Arm]:
         following = (following & follows)[follow_up.continues]
 
 
-def _message(columns: Columns, plan: Plan, arm: Arm, region: Region) -> str | None:
+def _finding(task: tk.CheckTask, arm: Arm, region: Region) -> tk.Finding | None:
     """The warning for the mean that has most rows in the region; none if no mean has any, as for the ATT."""
-    sample = columns.sample
+    sample, plan = task.sample, task.plan
     rows = sample.steps[arm.step].rows
     inside = region.inside & arm.eligible
-    members: dict[MeanKey, Mask] = {}
+    members = {}
     for key in plan.means:
         population = plan.populations[key.population]
         # Weights made of the propensity, as the overlap effect's are, vanish where an arm does.
@@ -85,21 +89,28 @@ def _message(columns: Columns, plan: Plan, arm: Arm, region: Region) -> str | No
     if not any((own & inside).any() for own in members.values()):
         return None
     key = max(members, key=lambda key: int(np.count_nonzero(members[key] & inside)))
-    weights = columns.weights[rows]
+    weights = task.weights[rows]
     share = weights[members[key] & inside].sum() / weights[members[key]].sum()
-    where = " and ".join(_describe(columns, side, inside, arm.eligible, rows) for side in region.sides)
+    where = " and ".join(_describe(task, side, inside, arm.eligible, rows) for side in region.sides)
     who = "rows" if arm.step == 0 else f"rows that follow the policy up to step {sample.roles.number(arm.step)}"
     if sample.roles.mediators:
         who = "rows"
     what = "follows the policy" if arm.level is None else f"received the treatment {arm.level}"
-    return (
-        f"Positivity is in doubt for {plan.mean_label(key)}: {share:.1%} of {who} have {where}, and none of the "
-        f"{np.count_nonzero(inside):,} such rows {what} and is observed. For them the estimate is an extrapolation. "
-        "Leave such rows out and report the effect among the rest, or choose a policy that leaves them as they are."
+    names = tk.in_words([side.column.name for side in region.sides])
+    return tk.Finding.of(
+        "positivity",
+        f"Positivity is in doubt for {plan.mean_label(key)}: ",
+        tk.Private.share(share, np.count_nonzero(members[key] & inside), of=np.count_nonzero(members[key])),
+        f" of {who} ",
+        tk.Private(f"have {where}", f"lie in one region of {names}"),
+        ", and none of the ",
+        tk.Private.count(np.count_nonzero(inside), of=np.count_nonzero(arm.eligible)),
+        f" such rows {what} and is observed. For them the estimate is an extrapolation. "
+        "Leave such rows out and report the effect among the rest, or choose a policy that leaves them as they are.",
     )
 
 
-def _describe(columns: Columns, side: Side, in_region: Mask, eligible: Mask, rows: Indices) -> str:
+def _describe(task: tk.CheckTask, side: Side, in_region: tk.Mask, eligible: tk.Mask, rows: tk.Indices) -> str:
     """A side in its covariate's own terms, such as "age >= 73"."""
     name, values = side.column.name, side.column.values
     places = np.flatnonzero(side.inside & eligible)
@@ -109,7 +120,7 @@ def _describe(columns: Columns, side: Side, in_region: Mask, eligible: Mask, row
         named = [str(labels[int(code)]) for code in np.unique(values[in_region])]
         return f"{name} = {' or '.join(named[:5])}" + (f" or one of {len(named) - 5} more" if len(named) > 5 else "")
     lowest, highest = places[values[places].argmin()], places[values[places].argmax()]
-    low, high = (columns.cell(name, rows[place], digits=4) for place in (lowest, highest))
+    low, high = (task.cell(name, rows[place], digits=4) for place in (lowest, highest))
     if values[lowest] == values[highest]:
         return f"{name} = {low}"
     beyond = values[eligible & ~side.inside]

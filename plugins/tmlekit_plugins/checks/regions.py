@@ -4,14 +4,16 @@ A chance that fades smoothly also leaves an empty tail, but its neighbours are t
 judged against its neighbours and not against the whole table, and it must be too empty even for half their rate.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import lgamma, log
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices, Mask
-from tmlekit.data.table import Column
+import tmlekit as tk
+from tmlekit_plugins.checks import tree
 
 FEWEST_NEIGHBOURS = 50
 MERELY_RARER = 0.5  # a region may have this share of its neighbours' rate, and be sound
@@ -19,64 +21,70 @@ RAREST_LEVELS = 0.25  # a level's neighbours are this share of the other rows: t
 QUANTILES = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 PAIRED_COLUMNS, PAIRED_LEVELS, PAIRED_ROWS, PAIRS_TRIED = 12, 8, 2_000, 3
 GLANCED_ROWS = 30_000  # in a larger table, a covariate is searched only if this many of its rows look suspect
-PAIR_PENALTY = log(30)  # each of a pair's two edges has to pass a stricter test, since many pairs are searched
+SIDE_PENALTY = log(30)  # each further side makes every edge's test stricter, since so many more regions are searched
+BRANCHES_TRIED = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
     """A range of one covariate, some of its levels, or its gaps."""
 
-    column: Column
-    inside: Mask  # (rows,)
+    column: tk.Column
+    inside: tk.Mask  # (rows,)
     log_chance: float = 0.0  # that it would be empty by accident
     of_gaps: bool = False  # it is where the column is missing, or where it is recorded
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The rows inside one or two sides."""
+    """The rows inside all of its sides."""
 
     sides: tuple[Side, ...]
 
     @property
-    def inside(self) -> Mask:
-        inside: Mask = np.logical_and.reduce([side.inside for side in self.sides])
+    def inside(self) -> tk.Mask:
+        inside: tk.Mask = np.logical_and.reduce([side.inside for side in self.sides])
         return inside
 
 
 class Search:
     """Looks among the eligible rows for regions without any that is present. Masks have the columns' shape, (rows,)."""
 
-    def __init__(self, eligible: Mask, present: Mask, clusters: Indices | None, log_threshold: float) -> None:
+    def __init__(self, eligible: tk.Mask, present: tk.Mask, clusters: tk.Indices | None, log_threshold: float) -> None:
         self.eligible, self.present = eligible, present & eligible
         self.clusters, self.log_threshold = clusters, log_threshold
         self.correlation = 0.0 if clusters is None else _correlation_within(clusters[eligible], present[eligible])
 
-    def regions(self, columns: Sequence[Column]) -> list[Region]:
+    def regions(self, columns: Sequence[tk.Column]) -> list[Region]:
         """The largest first, without those that mostly repeat a larger one."""
-        singles = [Region((side,)) for column in self._suspects(columns) for side in self._sides(column, self.eligible)]
+        suspects, glance = columns, self._glance(columns, self.eligible)
+        if glance is not None:
+            brief, samples = glance
+            suspects = [
+                column
+                for column, sample in zip(columns, samples, strict=True)
+                if column.labels is not None or any(brief._sides(sample, brief.eligible))
+            ]
+        singles = [Region((side,)) for column in suspects for side in self._sides(column, self.eligible)]
         regions, unexplained = [], self.eligible.copy()
         for region in sorted(singles, key=lambda region: -np.count_nonzero(region.inside & self.eligible)):
             if unexplained[region.inside & self.eligible].mean() > 0.5:
                 regions.append(region)
                 unexplained &= ~region.inside
-        return [*regions, *self._pair(columns, unexplained)]
+        if glance is not None and not regions and not brief._corner(samples, brief.eligible):
+            return []
+        return [*regions, *self._corner(columns, unexplained)]
 
-    def _suspects(self, columns: Sequence[Column]) -> Sequence[Column]:
-        """Sorting is what costs, so a large table's numbers get a glance first, under a test that is half as strict."""
-        rows = np.flatnonzero(self.eligible)
+    def _glance(self, columns: Sequence[tk.Column], among: tk.Mask) -> tuple[Search, list[tk.Column]] | None:
+        """Sorting is what costs, so a sample of a large table is searched first, by a test that is half as strict."""
+        rows = np.flatnonzero(among)
         if len(rows) <= 2 * GLANCED_ROWS:
-            return columns
+            return None
         rows = np.sort(np.random.default_rng(0).choice(rows, GLANCED_ROWS, replace=False))
-        glance = Search(self.eligible[rows], self.present[rows], None, self.log_threshold / 2)
-        return [
-            column
-            for column in columns
-            if column.labels is not None
-            or any(glance._sides(replace(column, values=column.values[rows]), glance.eligible))
-        ]
+        search = Search(among[rows], self.present[rows], None, self.log_threshold / 2)
+        return search, [replace(column, values=column.values[rows]) for column in columns]
 
-    def _sides(self, column: Column, among: Mask) -> Iterator[Side]:
+    def _sides(self, column: tk.Column, among: tk.Mask) -> Iterator[Side]:
         gaps = np.isnan(column.values)
         if gaps.any():
             for log_chance, inside in _empty_levels(gaps.astype(float), among, self.present):
@@ -94,20 +102,57 @@ class Search:
             found = [Side(column, together, max(side.log_chance for side in found))]
         yield from found
 
-    def _is_no_accident(self, log_chance: float, rows: Mask) -> bool:
+    def _is_no_accident(self, log_chance: float, rows: tk.Mask) -> bool:
         if self.clusters is not None and log_chance < self.log_threshold:
             # Where whole clusters are treated alike, each is one toss of the coin: divide by the design effect.
             sizes = np.bincount(self.clusters[rows])
             log_chance /= 1 + (sizes @ sizes / sizes.sum() - 1) * self.correlation
         return log_chance < self.log_threshold
 
-    def _pair(self, columns: Sequence[Column], among: Mask) -> Iterator[Region]:
+    def _corner(self, columns: Sequence[tk.Column], among: tk.Mask) -> list[Region]:
+        """At most one region of several covariates."""
+        if len(columns) < 2 or np.count_nonzero(among) < 2 * tree.SMALLEST_LEAF:
+            return []
+        found = [*self._pair(columns, among), *self._leaf(columns, among)]
+        return sorted(found, key=lambda region: -np.count_nonzero(region.inside & among))[:1]
+
+    def _leaf(self, columns: Sequence[tk.Column], among: tk.Mask) -> Iterator[Region]:
+        """A region of any number of covariates: an empty leaf of a tree, each of whose sides is a real edge."""
+        values = tree.promising(columns, among, self.present)
+        for _ in range(min(BRANCHES_TRIED, len(values) - 1)):
+            sides = self._widened(tree.empty_leaf(values, among, self.present), among)
+            edges = [side.column for side in sides if side.log_chance < self.log_threshold]
+            if 1 < len(edges) < len(sides):  # some splits only cut off stray rows, so grow it again without them
+                sides = self._widened(tree.empty_leaf({c: values[c] for c in edges}, among, self.present), among)
+            threshold = self.log_threshold - SIDE_PENALTY * (len(sides) - 1)
+            if len(sides) > 1 and all(side.log_chance < threshold for side in sides):
+                yield Region(tuple(sides))
+                return
+            # A strong confounder draws the branch into its own thin tail, so the next is grown without it.
+            del values[next(iter(values))]
+
+    def _widened(self, leaf: dict[tk.Column, tk.Mask], among: tk.Mask) -> list[Side]:
+        """Each side moved out to its edge among the rows inside the others, or dropped if they are empty alone."""
+        sides = {column: Side(column, inside) for column, inside in leaf.items()}
+        for column in [*reversed(leaf), *reversed(leaf)]:
+            if column not in sides:
+                continue
+            others = np.logical_and.reduce([among, *(side.inside for own, side in sides.items() if own is not column)])
+            if not self.present[others].any():
+                del sides[column]
+                continue
+            inside = sides[column].inside
+            edges = (side for side in self._sides(column, others) if side.inside[inside & others].any())
+            sides[column] = next(edges, Side(column, inside))
+        return list(sides.values())
+
+    def _pair(self, columns: Sequence[tk.Column], among: tk.Mask) -> Iterator[Region]:
         """A region of two covariates: each must have an edge among the rows inside the other's side."""
         for first, second, rough in _empty_corners(columns, among, self.present):
             for draft in self._sides(first, among & rough):
                 for other in self._sides(second, among & draft.inside):
                     for side in self._sides(first, among & other.inside):
-                        if max(side.log_chance, other.log_chance) < self.log_threshold - PAIR_PENALTY:
+                        if max(side.log_chance, other.log_chance) < self.log_threshold - SIDE_PENALTY:
                             yield Region((side, other))
                             return
 
@@ -118,7 +163,7 @@ def _log_chance_of_none(inside: int, neighbours: int, present: int) -> float:
     return lgamma(neighbours + 1) - lgamma(neighbours - present + 1) - lgamma(both + 1) + lgamma(both - present + 1)
 
 
-def _empty_ranges(values: Floats, among: Mask, present: Mask) -> Iterator[tuple[float, Mask]]:
+def _empty_ranges(values: tk.Floats, among: tk.Mask, present: tk.Mask) -> Iterator[tuple[float, tk.Mask]]:
     """The two tails that hold no present row, and the longest such run between them, each with its log chance."""
     ordered, marks = np.sort(values[among]), np.sort(values[among & present])
     if len(marks) == 0:
@@ -144,7 +189,7 @@ def _empty_ranges(values: Floats, among: Mask, present: Mask) -> Iterator[tuple[
             yield log_chance, (values >= lowest) & (values <= highest)
 
 
-def _empty_levels(codes: Floats, among: Mask, present: Mask) -> Iterator[tuple[float, Mask]]:
+def _empty_levels(codes: tk.Floats, among: tk.Mask, present: tk.Mask) -> Iterator[tuple[float, tk.Mask]]:
     """Each level that holds no present row, with its log chance."""
     levels = codes[among].astype(np.intp)
     sizes = np.bincount(levels)
@@ -162,7 +207,9 @@ def _empty_levels(codes: Floats, among: Mask, present: Mask) -> Iterator[tuple[f
             yield log_chance, codes == level
 
 
-def _empty_corners(columns: Sequence[Column], among: Mask, present: Mask) -> Iterator[tuple[Column, Column, Mask]]:
+def _empty_corners(
+    columns: Sequence[tk.Column], among: tk.Mask, present: tk.Mask
+) -> Iterator[tuple[tk.Column, tk.Column, tk.Mask]]:
     """The likeliest pairs of covariates, from a coarse grid, each with the rows on the second one's empty side."""
     rows = np.flatnonzero(among)
     rows = rows[:: 1 + len(rows) // PAIRED_ROWS]
@@ -190,7 +237,7 @@ def _empty_corners(columns: Sequence[Column], among: Mask, present: Mask) -> Ite
         sizes[np.ix_(owners == first, owners == second)] = 0
 
 
-def _cuts(column: Column, rows: Indices) -> tuple[Floats, Floats]:
+def _cuts(column: tk.Column, rows: tk.Indices) -> tuple[tk.Floats, tk.Floats]:
     """The lower and upper ends of a covariate's sides on the grid: its commonest levels, or its tails."""
     values = column.values[rows]
     values = np.sort(values[~np.isnan(values)])
@@ -202,12 +249,12 @@ def _cuts(column: Column, rows: Indices) -> tuple[Floats, Floats]:
     return np.concatenate([-endless, points[1:]]), np.concatenate([points[:-1], endless])
 
 
-def _between(values: Floats, lows: Floats, highs: Floats) -> Mask:
+def _between(values: tk.Floats, lows: tk.Floats, highs: tk.Floats) -> tk.Mask:
     """Shape (sides, rows)."""
     return (values >= lows[:, None]) & (values <= highs[:, None])
 
 
-def _correlation_within(clusters: Indices, present: Mask) -> float:
+def _correlation_within(clusters: tk.Indices, present: tk.Mask) -> float:
     """The correlation of being present between two rows of one cluster, or 0 if it is negative."""
     deviations = present - present.mean()
     sums, sizes, squares = np.bincount(clusters, deviations), np.bincount(clusters), deviations @ deviations

@@ -1,0 +1,87 @@
+"""The one rule for what may leave the machine.
+
+What is made to be shared (a report, JSON, an exported table, a study's store) holds no cell of the table and no count
+of a few people, unless ``include_rows`` asks for them. The analyst, at the console, sees everything.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tmlekit._base.arrays import Mask
+
+FEWEST_PEOPLE = 5
+
+
+def is_few(counts: Any) -> Any:
+    """Whether a count, or each of an array, comes close to showing single people. Nobody is not a few."""
+    return (counts > 0) & (counts < FEWEST_PEOPLE)
+
+
+def withheld_lines(counts: Any, already: Mask | None = None) -> Mask:
+    """Which lines of a table to leave out, given its counts of people, shape (lines, groups).
+
+    These are the lines with a few people in any group, and then as many of the smallest others as it takes for no
+    group's total to give away a few people by subtraction.
+    """
+    counts = np.asarray(counts, dtype=float)
+    withheld: Mask = is_few(counts).any(axis=1) if already is None else is_few(counts).any(axis=1) | already
+    for line in np.argsort(counts.sum(axis=1), kind="stable"):
+        exposed = is_few(counts[withheld].sum(axis=0))
+        withheld[line] |= bool(counts[line, exposed].any())
+    return withheld
+
+
+@dataclass(frozen=True)
+class Private:
+    """Words that only the analyst may see, such as a cell of the table, and what others see in their place."""
+
+    words: str
+    """For the analyst."""
+    instead: str = ""
+    """For what is shared."""
+
+    @classmethod
+    def count(cls, count: int, of: int | None = None) -> Private:
+        """A count of people, which is "fewer than 5" to others if it is.
+
+        Parameters
+        ----------
+        count
+            How many.
+        of
+            The size of the group that they belong to, if that is shown. The rest of it must then not be few either.
+        """
+        instead = f"{count:,}"
+        if is_few(count):
+            instead = f"fewer than {FEWEST_PEOPLE}"
+        elif of is not None and is_few(of - count):
+            instead = f"all but fewer than {FEWEST_PEOPLE}"
+        return cls(f"{count:,}", instead)
+
+    @classmethod
+    def share(cls, share: float, count: int, of: int | None = None) -> Private:
+        """A share in percent, which is "fewer than 5" to others if it is a few people's.
+
+        Parameters
+        ----------
+        share
+            From 0 to 1. It may be weighted.
+        count, of
+            As in ``count``: the people in it, and in the whole.
+        """
+        counted = cls.count(count, of)
+        return cls(f"{share:.1%}", f"{share:.1%}" if counted.instead == counted.words else counted.instead)
+
+    def shown(self, include_rows: bool) -> str:
+        """The words for one reader.
+
+        Parameters
+        ----------
+        include_rows
+            Whether the reader may see cells and small counts.
+        """
+        return self.words if include_rows else self.instead
