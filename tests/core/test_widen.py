@@ -28,7 +28,7 @@ FORMS = {
     "as it is": lambda d: d,
     "backwards in time": lambda d: d.sort_values(["id", "t"], ascending=[True, False]).set_axis([0] * len(d)),
     "polars": pl.from_pandas,
-    "dates": lambda d: d.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(d.t**2, unit="D")),
+    "dates": lambda d: d.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(7 * d.t, unit="D")),
     "ordered": lambda d: d.assign(t=pd.Categorical.from_codes(d.t - 1, ["start", "mid", "end"], ordered=True)),
     "yes/no": lambda d: d.assign(**{name: d[name].map({0: "no", 1: "yes"}) for name in "acy"}),
     "booleans": lambda d: d.astype(dict.fromkeys("acy", bool)),
@@ -42,7 +42,7 @@ def test_the_long_table_gives_what_the_wide_one_does(form, survival):
     data, roles = visits(300, 3, survival=survival)
     wide = tk.widen(FORMS[form](lengthened(data, survival)), **COLUMNS, observed="c", survival=survival)
     expected = glms().fit(data, **roles).curve("ate")
-    pd.testing.assert_frame_equal(glms().fit(wide.data, **wide.roles).curve("ate"), expected)
+    pd.testing.assert_frame_equal(glms().fit(wide.data, **wide.roles).curve("ate").set_axis(expected.index), expected)
 
 
 def test_the_table_and_its_roles():
@@ -56,6 +56,7 @@ def test_the_table_and_its_roles():
         "treatment": ["a_1", "a_2", "a_3"],
         "outcome": ["y_1", "y_2", "y_3"],
         "attended": [None, "attended_2", None],
+        "grid": [0, 6, 12, 18],
         "weights": "k",
         "cluster": "id",
     }

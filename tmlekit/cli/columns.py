@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tmlekit._base.errors import OptionError
+from tmlekit.data.roles import as_list
 from tmlekit.files.names import Header
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing", "or_else")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
+TIME_ROLES = ("time", "or_else", "entry", "origin", "end", "stop")
 SINGLE_ROLES = ("weights", "time", "status", "entry", "origin", "end", "stop", *GROUP_ROLES)
 
 
@@ -76,6 +78,12 @@ class Columns:
         """Columns that only tell groups apart, so that whatever they hold is a label."""
         names = [self.roles.get(role) for role in GROUP_ROLES]
         return [name for name in names if name is not None and name not in self.roles["covariates"]]
+
+    @property
+    def times(self) -> list[str]:
+        """Columns that say when something happened in follow-up."""
+        roles = [*TIME_ROLES, "outcome"] if "status" in self.roles else TIME_ROLES
+        return [name for role in roles for name in as_list(self.roles.get(role)) if name in self.positions]
 
     def use(self, name: str) -> str:
         """Read this column. Its first spelling stands, so that one column in two roles is noticed."""

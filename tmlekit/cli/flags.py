@@ -144,6 +144,7 @@ SECTIONS = {
         choice("decimal", ". ,"),
         flag("encoding", "NAME"),
         flag("date_format", "FORMAT"),
+        flag("dates", "COLUMNS", multiple=True),
         flag("missing", "[COLUMN=]CODE", "Repeat it for more.", multiple=True),
         flag("categorical", "COLUMNS", multiple=True),
         flag("numeric", "COLUMNS", multiple=True),

@@ -1,12 +1,12 @@
 """From a file and a request to a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-import click
 import pandas as pd
 
 from tmlekit._base.errors import OptionError
@@ -16,14 +16,14 @@ from tmlekit.cli.events import with_time_to_event
 from tmlekit.cli.messages import errors_in_file_rows
 from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
-from tmlekit.cli.visits import numbers_in, visit_arguments
-from tmlekit.data.long import widen
+from tmlekit.cli.visits import errors_in_visits, numbers_in, visit_arguments, widened
 from tmlekit.data.roles import as_list
 from tmlekit.effects import Effects
 from tmlekit.estimator import TMLE
 from tmlekit.files.columns import Kind
 from tmlekit.files.contract import FileOptions
 from tmlekit.files.reading import read_raw, typed_frame
+from tmlekit.files.serials import NAMED_SERIALS
 from tmlekit.result import Result
 
 COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "mediators", "time_varying", "exclude")
@@ -48,15 +48,17 @@ class PreparedAnalysis:
     """If conditional effects are asked for, what ``fit_effects`` takes beside ``arguments``."""
     named_policies: Mapping[str, Any] | None = None
     """The policies that an analysis file names, by the user's names."""
+    in_file_terms: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Opens a context in which errors name the file's own columns and rows."""
 
     def fit(self) -> Result:
         """Fit the estimator. An error gives rows by their numbers in the file."""
-        with errors_in_file_rows(self.file_rows):
+        with self.in_file_terms():
             return self.estimator.fit(self.data, **self.arguments)
 
     def fit_effects(self) -> Effects:
         """The same, with conditional effects."""
-        with errors_in_file_rows(self.file_rows):
+        with self.in_file_terms():
             return self.estimator.fit_effects(self.data, **self.arguments, **self.effect_arguments or {})
 
 
@@ -102,17 +104,14 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     """
     estimator, analysis = TMLE(**request.estimator), request.analysis
     visits = visit_arguments(analysis)
-    if visits and analysis.keys() & {"status", "entry"}:
-        raise OptionError("`status` and `entry` need a file with a row per person.")
     data, roles = _read(request, estimator)
     spelt_out = {key: value for key, value in analysis.items() if key != "exclude"} | roles
     file_rows: list[int] | None = data.index.tolist()
+    errors = partial(errors_in_file_rows, file_rows)
     if visits:
-        with errors_in_file_rows(file_rows):
-            wide = widen(data, **(visits | roles))
+        wide = widened(data, visits | roles)
+        errors = partial(errors_in_visits, wide, data.index.tolist())
         data, roles, file_rows = wide.data, wide.roles, None
-        if wide.report is not None:
-            click.echo(f"{wide.report}\n", err=True)
     options = {
         key: value
         for key, value in analysis.items()
@@ -128,7 +127,14 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
         options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
     arguments = with_time_to_event({**roles, **options, "estimands": questions.estimands(analysis)}, data)
     return PreparedAnalysis(
-        estimator, data, arguments, spelt_out, file_rows, _effect_arguments(analysis, questions), questions.policies
+        estimator,
+        data,
+        arguments,
+        spelt_out,
+        file_rows,
+        _effect_arguments(analysis, questions),
+        questions.policies,
+        errors,
     )
 
 
@@ -148,4 +154,6 @@ def _read(request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, An
     columns = columns_of(raw.header)
     kinds = {kind: [*filter(None, names_in(getattr(options, kind), raw.header))] for kind in get_args(Kind)}
     kinds["categorical"] += columns.group_labels
+    if options.date_format in NAMED_SERIALS and not kinds["dates"]:
+        kinds["dates"] = columns.times
     return typed_frame(raw, columns.positions, options.replace(**kinds)), columns.roles

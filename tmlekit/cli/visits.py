@@ -1,15 +1,19 @@
 """The flags for a file with a row per visit, as the arguments of ``widen``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import click
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.errors import OptionError
+from tmlekit._base.errors import DataError, OptionError
 from tmlekit.cli.columns import names_in
+from tmlekit.cli.messages import errors_in_file_rows, with_file_rows
 from tmlekit.cli.questions import level_in
-from tmlekit.data.long.people import MOST_TIMES
+from tmlekit.data.long import Wide, widen
+from tmlekit.data.long.people import ABSENT, MOST_TIMES
 from tmlekit.files.names import Header
 
 VISIT_KEYS = ("id", "time", "survival", "skipped", "grid", "carry", "end", "stop")
@@ -26,12 +30,42 @@ def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
         raise OptionError("In an analysis file, survival is true or false, without quotes.")
     if analysis.keys() & {"attended", "fold_column"}:
         raise OptionError("`attended` and `fold_column` need a file with a row per person.")
+    if analysis.keys() & {"status", "entry", "or_else"}:
+        raise OptionError("`status`, `entry` and `or_else` need a file with a row per person.")
     if isinstance(visits.get("grid"), str):
         visits["grid"] = numbers_in(visits["grid"], "grid")
     if isinstance(visits.get("carry"), str):
         visits["carry"] = _number(visits["carry"], "carry")
     statuses = ("event", "censored") if "grid" in visits and visits["survival"] else ("censored",)
-    return visits | {key: analysis[key] for key in statuses if key in analysis}
+    return visits | {key: analysis[key] for key in (*statuses, "unit") if key in analysis}
+
+
+def widened(data: pd.DataFrame, arguments: dict[str, Any]) -> Wide:
+    """``widen``, with statuses as they were typed. Its report goes to stderr."""
+    statuses = statuses_in(arguments, data[arguments["outcome"]])
+    if str(arguments.get("competing")) in data.columns:
+        del statuses["competing"]
+    with errors_in_file_rows(data.index.tolist()):
+        wide = widen(data, **(arguments | statuses))
+    if wide.report is not None:
+        click.echo(f"{wide.report}\n", err=True)
+    return wide
+
+
+@contextmanager
+def errors_in_visits(wide: Wide, file_rows: Sequence[int]) -> Iterator[None]:
+    """Turn the column and the people that an error names in the wide table into the file's own column and rows."""
+    try:
+        yield
+    except DataError as error:
+        message = str(error)
+        for name, source in wide.sources.items():
+            if message.startswith(f"Column {name!r} "):
+                # Whoever has no row there is known by another of theirs.
+                rows = np.where(source.rows == ABSENT, next(iter(wide.sources.values())).rows, source.rows)
+                message = with_file_rows(message, [file_rows[row] for row in rows])
+                raise DataError(message.replace(repr(name), repr(source.name), 1)) from error
+        raise
 
 
 def statuses_in(options: Mapping[str, Any], column: "pd.Series[Any]") -> dict[str, list[Any]]:

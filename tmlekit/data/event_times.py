@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Mask
-from tmlekit._base.errors import DataError, OptionError, did_you_mean, listing
+from tmlekit._base.errors import DataError, did_you_mean, listing
+from tmlekit.data.calendar import elapsed, onto, read_clock, require_one_clock, unit_of
+from tmlekit.data.miscoded_times import refuse_dates_as_numbers, refuse_stand_ins
 from tmlekit.data.statuses import COMPETING as COMPETING
 from tmlekit.data.statuses import EVENT as EVENT
 from tmlekit.data.statuses import LOST as LOST
 from tmlekit.data.table import Column, Table
-from tmlekit.data.time_to_event import DAYS_IN, TimeToEvent
+from tmlekit.data.time_to_event import TimeToEvent
 
 LAST_ROWS = 10
 KEPT_BITS = 40  # of a time, so that 0.1 + 0.2 ties with 0.3
@@ -77,19 +80,21 @@ def without_rounding_errors(times: Any) -> Floats:
 
 def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
     """Check the columns of a time to an event against each other, and against the horizons."""
-    exits = read_clock(table, outcome.time, "time", outcome.or_else)
-    entries = None if outcome.entry is None else read_clock(table, outcome.entry, "entry")
-    origin, unit = _origin(table, outcome, exits, entries), outcome.unit
-    if exits.clock is not None:
-        unit = unit or "days"
-        if unit not in DAYS_IN:
-            raise OptionError(f"Dates and durations cannot be counted in {unit!r}. {did_you_mean(unit, DAYS_IN)}")
-    days = 1.0 if exits.clock is None else DAYS_IN[str(unit)]
+    exits, entries = _exits(table, outcome), _required(table, outcome.entry, "entry")
+    origin, unit = _origin(table, outcome, exits, entries), unit_of(exits, outcome.unit)
+    for starts in (origin, entries):
+        if starts is not None:
+            require_one_clock(exits, starts)
+            refuse_dates_as_numbers(starts, exits, unit)
     ending, competing = outcome.statuses.read(table.column(outcome.status))
 
-    exit, entry = without_rounding_errors((exits.values - origin) / days), None
+    def since_origin(column: Column) -> Floats:
+        times = elapsed(np.zeros(1) if origin is None else origin.values, column.values, column.clock, unit)
+        return without_rounding_errors(onto(outcome.horizons, times))
+
+    exit, entry = since_origin(exits), None
     if entries is not None:
-        entry = without_rounding_errors((entries.values - origin) / days)
+        entry = since_origin(entries)
         entries.refuse(entry > exit, f"an entry after the exit in {exits.name!r}", "Correct these, or remove the rows.")
         entries.refuse(entry < 0, "a negative time", "A row that was followed from the origin has an entry of 0.")
         entries.refuse(
@@ -117,42 +122,47 @@ def read_event_times(table: Table, outcome: TimeToEvent) -> EventTimes:
     return times
 
 
-def read_clock(table: Table, name: Any, role: str, or_else: tuple[Any, ...] = ()) -> Column:
-    """A column of times without gaps: numbers as they are, and dates or durations in days."""
-    column = table.column(name)
-    if column.labels is not None:
-        if not all(isinstance(label, int | float) for label in column.labels):
-            raise DataError(f"The {role} {name!r} must hold numbers, durations or dates, not {listing(column.labels)}.")
-        column = Column(name, column.relabel(column.labels), column.rows)
-    for other in or_else:
-        column = Column(
-            name,
-            np.where(np.isnan(column.values), table.column(other).values, column.values),
-            column.rows,
-            clock=column.clock,
-        )
+def _exits(table: Table, outcome: TimeToEvent) -> Column:
+    """Each row's time, from the first column that gives one."""
+    exits = read_clock(table, outcome.time, "time")
+    refuse_stand_ins(exits)
+    for name in outcome.or_else:
+        other, is_blank = read_clock(table, name, "time"), np.isnan(exits.values)
+        other = replace(other, values=np.where(is_blank, other.values, np.nan))
+        if is_blank.all():
+            exits = other
+        elif not np.isnan(other.values).all():
+            require_one_clock(exits, other)
+            exits = replace(exits, values=np.where(is_blank, other.values, exits.values))
+        refuse_stand_ins(other)
+    remedy = "Every row needs its time. Name a column that gives it, such as the last contact, with `or_else`."
+    if outcome.or_else:
+        remedy = f"It is blank in {listing(outcome.or_else)} too. Fill these in or remove the rows."
+    exits.refuse(np.isnan(exits.values), "a gap", remedy)
+    return exits
+
+
+def _required(table: Table, name: Any, role: str) -> Column | None:
+    if name is None:
+        return None
+    column = read_clock(table, name, role)
     column.refuse_gaps(role)
     return column
 
 
-def _origin(table: Table, outcome: TimeToEvent, exits: Column, entries: Column | None) -> Floats:
-    """Time zero for each row, on the clock of the exits."""
-    origin = entries if exits.clock == "dates" else None
-    if outcome.origin is not None:
-        if outcome.origin in table.names:
-            origin = read_clock(table, outcome.origin, "origin")
-        elif (origin := Table({"origin": [outcome.origin]}).column("origin")).clock != "dates":
-            hint = did_you_mean(outcome.origin, table.names)
-            raise DataError(f"The origin {outcome.origin!r} is neither a column nor a date. {hint}")
-    if origin is None and exits.clock == "dates":
-        raise DataError(
-            f"The time {exits.name!r} holds dates, so say when follow-up starts: give tk.TimeToEvent an `origin`, "
-            "which is a column of dates or one date for all."
-        )
-    for other in (entries, origin):
-        if other is not None and other.clock != exits.clock:
+def _origin(table: Table, outcome: TimeToEvent, exits: Column, entries: Column | None) -> Column | None:
+    """Time zero for each row, or one for all; None if the times are already counted from it."""
+    if outcome.origin is None:
+        if exits.clock == "dates" and entries is None:
             raise DataError(
-                f"{exits.name!r} holds {exits.clock or 'numbers'}, but {other.name!r} holds "
-                f"{other.clock or 'numbers'}. The time, the entry and the origin must be of one kind."
+                f"The time {exits.name!r} holds dates, so say when follow-up starts: give tk.TimeToEvent an `origin`, "
+                "which is a column of dates or one date for all."
             )
-    return np.zeros(1) if origin is None else origin.values
+        return entries if exits.clock == "dates" else None
+    if outcome.origin in table.names:
+        return _required(table, outcome.origin, "origin")
+    with suppress(DataError):
+        if (origin := read_clock(Table({"origin": [outcome.origin]}), "origin", "origin")).clock == "dates":
+            return replace(origin, zone=origin.zone or exits.zone)
+    hint = did_you_mean(outcome.origin, table.names)
+    raise DataError(f"The origin {outcome.origin!r} is neither a column nor a date. {hint}")

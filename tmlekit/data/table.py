@@ -17,6 +17,7 @@ from tmlekit.files.frames import values_in_text
 from tmlekit.files.levels import YES_NO as YES_NO
 
 DAY = np.timedelta64(1, "D")
+EPOCH = np.datetime64("1970-01-01")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,8 @@ class Column:
     """As in the table."""
     clock: Literal["dates", "durations"] | None = None
     """If set, the values are days."""
+    zone: str | None = None
+    """The time zone of dates that were read as times of follow-up."""
 
     @property
     def is_ordered(self) -> bool:
@@ -187,7 +190,7 @@ def _vector(name: Name, column: Any) -> Any:
 def _measured(name: Name, values: Any, rows: Indices) -> Column:
     """Numbers as they are, durations in days, and dates in days since 1970."""
     if values.dtype.kind == "M":
-        return Column(name, (values - np.datetime64("1970-01-01")) / DAY, rows, clock="dates")
+        return Column(name, (values - EPOCH) / DAY, rows, clock="dates")
     if values.dtype.kind == "m":
         return Column(name, values / DAY, rows, clock="durations")
     return Column(name, values.astype(float, copy=False), rows)

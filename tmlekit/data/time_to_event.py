@@ -15,7 +15,6 @@ from tmlekit._base.errors import OptionError
 from tmlekit.data.statuses import Several, Statuses, as_tuple
 from tmlekit.plugin.options import Options
 
-DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MOST_HORIZONS = 500
 
 
@@ -56,7 +55,7 @@ class TimeToEvent(Options):
     origin: Any = None
     """Time zero, when treatment was assigned: a column, or one date for all. For dates it is ``entry`` by default."""
     unit: str | None = None
-    """What the times count. Dates and durations are turned into days (the default), weeks, months or years."""
+    """What the times count. Dates are counted in days (the default), weeks, or calendar months or years."""
 
     def __init__(self, /, time: Name = None, status: Name = None, horizons: Any = None, **options: Any) -> None:
         given = {"time": time, "status": status, "horizons": horizons}

@@ -13,14 +13,16 @@ import pyarrow.compute as pc
 from tmlekit._base.arrays import Floats, Indices
 from tmlekit._base.errors import DataError, listing
 from tmlekit.files.cells import ALWAYS_MISSING, MISSING_NUMBER, Cells, Doubt
-from tmlekit.files.dates import read_dates
+from tmlekit.files.dates import are_dates, in_format, read_dates
 from tmlekit.files.dtypes import as_text, plain_column
 from tmlekit.files.levels import YES_NO, level_key, merge_spellings
 from tmlekit.files.names import trimmed
 from tmlekit.files.numbers import NUMBER, fits
+from tmlekit.files.serials import Serial
 from tmlekit.files.text import EXACT_WHOLE_NUMBERS, FEW_LEVELS, read_values
+from tmlekit.files.zones import are_in_utc, zone_of
 
-Kind = Literal["categorical", "numeric", "verbatim"]
+Kind = Literal["categorical", "numeric", "verbatim", "dates"]
 EVERY_ROW = slice(None)
 
 
@@ -35,9 +37,46 @@ class ColumnReader:
     decimal: str | None
     date_format: str | None
     can_skip_rows: bool
+    serial: Serial | None = None  # if the column's numbers are dates
 
     def read(self, column: Any, value_labels: Mapping[Any, str]) -> Any:
         """From Arrow strings, where the format has no types, or else from a Series of any dtype."""
+        if self.serial is not None and self.kind != "numeric":
+            counts = replace(self, kind=None, serial=None).read(column, {})
+            is_counts = isinstance(counts, np.ndarray) and counts.dtype.kind in "iuf"
+            column = pd.Series(self.serial.read(counts.astype(float))) if is_counts else column
+        may_be_dates = self.kind in (None, "dates")
+        if may_be_dates and self.date_format and (dates := self._in_given_format(column, self.date_format)) is not None:
+            return dates
+        found = self._read(column, value_labels)
+        if self.kind == "dates" and found.dtype.kind != "M":
+            raise DataError(
+                f"Column {self.name!r} is to be read as dates, but does not hold any in a form that is known. Give "
+                "their form with `date_format`: in the codes of strftime, or as excel, sas or stata."
+            )
+        return found
+
+    def _in_given_format(self, column: Any, date_format: str) -> Any:
+        """Dates that only their format shows to be dates, such as 20150131. None for any other column."""
+        if isinstance(column, pd.Series):
+            content, values = plain_column(column)
+            if content not in ("numbers", "labels", "categories"):
+                return None
+            column = pc.replace_substring_regex(as_text(pd.Series(values)), r"^(\d+)\.0$", r"\1")
+        cells = self._without_named(Cells.of(column))
+        cells = cells.without(fits(cells.texts, MISSING_NUMBER))
+        first = cells.texts[:100]
+        if len(first) == 0 or are_dates(first, are_many=False) or np.isnat(in_format(first, date_format)).mean() > 0.5:
+            return None
+        dates = in_format(cells.texts, date_format)
+        if np.isnat(dates).any():
+            what = f"holds dates, but some are impossible or unlike {date_format!r}:"
+            raise self._refusal(cells, Doubt(np.isnat(dates), what, "Correct these", "name them under `missing`"))
+        return cells.spread(dates)
+
+    def _read(self, column: Any, value_labels: Mapping[Any, str]) -> Any:
+        if self.kind == "dates":
+            return replace(self, kind=None)._read(column, {})
         if not isinstance(column, pd.Series):
             return self._from_text(column)
         content, values = plain_column(column)
@@ -53,7 +92,7 @@ class ColumnReader:
             values = np.where(np.isin(values, self._missing_dates()), np.datetime64("NaT"), values)
         if self.kind in ("categorical", "verbatim"):
             return pd.Categorical(values)
-        return pd.Series(values).array
+        return _in_zone(values, zone_of(column)) if content == "dates" else pd.Series(values).array
 
     def _from_labels(self, column: "pd.Series[Any]", value_labels: Mapping[Any, str]) -> Any:
         try:
@@ -76,10 +115,7 @@ class ColumnReader:
         if self.kind in (None, "numeric") and (plain := self._plain_numbers(column)) is not None:
             return self._from_numbers(plain[places], {})
         cells = Cells.of(column, [""] if self.kind == "verbatim" else ALWAYS_MISSING)
-        cells = Cells(cells.texts, cells.codes[places])
-        if self.missing:
-            named = pc.is_in(pc.utf8_lower(cells.texts), pc.utf8_lower(pa.array(self.missing)))
-            cells = cells.without(np.asarray(named))
+        cells = self._without_named(Cells(cells.texts, cells.codes[places]))
         if self.kind == "verbatim":
             return cells.as_levels(cells.texts.to_pylist())
         if self.kind == "categorical":
@@ -95,7 +131,14 @@ class ColumnReader:
             raise self._refusal(present, doubt) from None
         if values is None:
             return self._levels(present if fits(present.texts, "[0-9]+").all() else cells)
-        return present.spread(values) if values.dtype.kind == "M" else self._from_numbers(present.spread(values), {})
+        if values.dtype.kind == "M":
+            return _in_zone(present.spread(values), "UTC" if are_in_utc(present.texts) else None)
+        return self._from_numbers(present.spread(values), {})
+
+    def _without_named(self, cells: Cells) -> Cells:
+        if not self.missing:
+            return cells
+        return cells.without(np.asarray(pc.is_in(pc.utf8_lower(cells.texts), pc.utf8_lower(pa.array(self.missing)))))
 
     def _plain_numbers(self, column: Any) -> Floats | None:
         """The quick way, for a column that holds nothing but numbers without thousands separators, and gaps."""
@@ -171,6 +214,12 @@ class ColumnReader:
         if self.can_skip_rows and rows.tolist() == [self.rows[0]]:
             message += f" If that row is not data, leave it out with `skip_rows={rows[0]}`."
         return DataError(message)
+
+
+def _in_zone(moments: Any, zone: str | None) -> Any:
+    """Local times lose their zone. UTC is kept, so that it is never subtracted from a local time unnoticed."""
+    dates = pd.Series(moments)
+    return (dates.dt.tz_localize("UTC") if zone == "UTC" else dates).array
 
 
 def _as_floats(column: Any, decimal: str | None) -> Floats:

@@ -14,6 +14,7 @@ from tmlekit._base.arrays import Indices, Mask
 from tmlekit.files.cells import Doubt
 from tmlekit.files.dtypes import MICROSECONDS
 from tmlekit.files.numbers import fits
+from tmlekit.files.zones import without_zones
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WORD = rf"(?i:{'|'.join(MONTHS)})\pL*"
@@ -37,6 +38,7 @@ ORDERS = {
 OTHER_LANGUAGE = r"\d\d?\.?[- ]\pL{3,}\.?[- ]\d{4}"
 MONTH_AND_NUMBER = rf"{WORD}[- ]\d\d"  # a day, or a year
 DATE = re.sub(r"\?P<\w+>", "?:", "|".join([*YEAR_FIRST, *WORDED, *MONTHLY, *ORDERS["%d/%m/%Y"], OTHER_LANGUAGE]))
+YEARS_IN_DIGITS = (1800, 2200)  # outside them, digits are more likely an amount
 MOST_SHORT_YEARS = 90  # a wider span of two-digit years may well hold one that is a century out
 
 
@@ -50,7 +52,8 @@ def are_dates(texts: Any, are_many: bool) -> bool:
 
 
 def read_dates(texts: Any, date_format: str | None) -> Any:
-    """The texts as ``datetime64[us]`` in UTC. Where day and month could be swapped, ``date_format`` gives the order."""
+    """The texts as ``datetime64[us]`` by the local clock. ``date_format`` gives the order of day and month."""
+    texts = without_zones(texts)
     with suppress(pa.ArrowInvalid):
         texts[:100].cast(MICROSECONDS)  # a cast that fails is slow, so fail on a few
         return texts.cast(MICROSECONDS).to_numpy(zero_copy_only=False)
@@ -58,8 +61,7 @@ def read_dates(texts: Any, date_format: str | None) -> Any:
     forms = {"year first": YEAR_FIRST, "worded": WORDED, "monthly": MONTHLY} | {key: ORDERS[key] for key in orders}
     readings = {name: _read_form(texts, patterns) for name, patterns in forms.items()}
     if date_format is not None and all(np.isnat(dates).any() for dates, _ in readings.values()):
-        exact = pd.to_datetime(texts.to_pylist(), format=date_format, errors="coerce", utc=True).tz_localize(None)
-        readings["as given"] = exact.to_numpy().astype("datetime64[us]"), np.zeros(len(texts), dtype=bool)
+        readings["as given"] = in_format(texts, date_format), np.zeros(len(texts), dtype=bool)
 
     whole = [name for name, (dates, _) in readings.items() if not np.isnat(dates).any()]
     if not whole:
@@ -76,6 +78,20 @@ def read_dates(texts: Any, date_format: str | None) -> Any:
     if is_short.any() and np.ptp(dates[is_short].astype("datetime64[Y]").astype(int)) > MOST_SHORT_YEARS:
         raise Doubt(is_short, "holds dates whose century is in doubt:", "Write the years in full")
     return dates
+
+
+def in_format(texts: Any, date_format: str) -> Any:
+    """The dates that are written just as ``date_format`` says, with NaT for the other texts."""
+    written, is_fitting = without_zones(texts), np.ones(len(texts), dtype=bool)
+    if (example := date(2000, 1, 1).strftime(date_format)).isdigit():
+        # A number loses its first zero. Shorter ones could be parted into fields in several ways.
+        is_fitting = fits(written, rf"\d{{{len(example) - 1},{len(example)}}}")
+        written = pc.utf8_lpad(written, len(example), "0")
+    local_format = re.sub(" ?%[zZ]$|Z$", "", date_format)
+    moments = pd.to_datetime(written.to_pylist(), format=local_format, errors="coerce", utc=True).tz_localize(None)
+    if example.isdigit():
+        is_fitting &= (moments.year >= YEARS_IN_DIGITS[0]) & (moments.year <= YEARS_IN_DIGITS[1])
+    return np.where(is_fitting, moments.to_numpy().astype("datetime64[us]"), np.datetime64("NaT"))
 
 
 def _fields(date_format: str) -> list[str]:
@@ -111,12 +127,12 @@ def _months(texts: Any) -> Indices:
 
 
 def _times(texts: Any) -> Any:
-    """Times of day, in UTC, as the time since midnight. Blank is midnight."""
+    """Times of day, as the time since midnight. Blank is midnight."""
     encoded = texts.dictionary_encode()
     written = pd.Series([f"2000-01-01 {time}".strip() for time in encoded.dictionary.to_pylist()])
     moments = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
     if moments.hasnans:
-        has_clock = written.str.fullmatch(r"\S+ \d\d?:[\d:.]+ ?(?:[AaPp][Mm]|UTC|GMT)?")
+        has_clock = written.str.fullmatch(r"\S+ \d\d?:[\d:.]+ ?(?:[AaPp][Mm])?")
         moments = moments.fillna(pd.to_datetime(written[has_clock], format="mixed", errors="coerce", utc=True))
     since_midnight = moments.dt.tz_localize(None).to_numpy().astype("datetime64[us]") - np.datetime64("2000-01-01")
     return since_midnight[np.asarray(encoded.indices)]

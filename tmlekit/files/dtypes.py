@@ -16,14 +16,14 @@ def plain_column(column: "pd.Series[Any]") -> tuple[Content, Any]:
     """What a column holds, and its values in one form for each kind of content.
 
     A gap often changes the dtype that a library gives, to ``object`` say, so the values decide and not the dtype.
-    Numbers, dates (in UTC) and durations come as NumPy arrays, and the rest as a Series.
+    Numbers, dates (by the local clock) and durations come as NumPy arrays, and the rest as a Series.
     """
     if isinstance(column.dtype, pd.ArrowDtype):
         column = pa.chunked_array([pa.array(column)]).to_pandas(date_as_object=False)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "categories", column
     if column.dtype.kind == "M":
-        moments = column if column.dt.tz is None else column.dt.tz_convert(None)
+        moments = column if column.dt.tz is None else column.dt.tz_localize(None)
         return "dates", moments.to_numpy().astype("datetime64[us]")
     if column.dtype == object and column.hasnans:
         column = column.where(column.notna(), None)  # NaN, NaT and NA alike
@@ -36,6 +36,8 @@ def plain_column(column: "pd.Series[Any]") -> tuple[Content, Any]:
     if inferred == "boolean":
         return "booleans", column.astype("boolean" if column.hasnans else bool)
     if inferred in ("date", "datetime", "datetime64"):
+        if inferred == "datetime":
+            column = pd.Series([moment and moment.replace(tzinfo=None) for moment in column], dtype=object)
         moments = pa.array(column, MICROSECONDS if inferred == "datetime" else None)
         return "dates", moments.cast(MICROSECONDS, safe=False).to_numpy(zero_copy_only=False)
     if inferred == "time":

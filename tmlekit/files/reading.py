@@ -14,6 +14,7 @@ from tmlekit.files.contract import Choose, FileOptions, RawTable
 from tmlekit.files.delimited import OPENERS, read_delimited
 from tmlekit.files.excel import read_workbook
 from tmlekit.files.names import Header
+from tmlekit.files.serials import NAMED_SERIALS
 from tmlekit.files.typed import READSTAT_READERS, read_parquet, read_statistical
 
 Reader = Callable[[Path, Choose, FileOptions], RawTable]
@@ -81,17 +82,27 @@ def typed_frame(raw: RawTable, chosen: dict[str, int], options: FileOptions) -> 
     kinds: dict[int, Kind] = {}
     for kind in get_args(Kind):
         for at in (at for pattern in getattr(options, kind) for at in header.match(pattern)):
-            if "numeric" in {kinds.get(at, kind)} ^ {kind}:
-                raise OptionError(f"Column {header.names[at]!r} cannot be both numeric and a column of levels.")
+            if {"numeric", "dates"} & ({kinds.get(at, kind)} ^ {kind}):
+                raise OptionError(f"Column {header.names[at]!r} cannot be both {kinds[at]} and {kind}.")
             kinds[at] = kind
     missing = [(set(header.match(pattern)), codes) for pattern, codes in options.missing.items()]
+    named_serial = NAMED_SERIALS.get(options.date_format or "")
+    if named_serial is not None and "dates" not in kinds.values():
+        raise OptionError(f"Any number could be a date of {options.date_format}. List the columns under `dates`.")
+    date_format = options.date_format if named_serial is None else None
     columns = {}
     for name, at in chosen.items():
         codes = tuple(code.strip() for positions, own in missing if at in positions for code in own)
         is_text = not isinstance(raw.columns[at], pd.Series)
         decimal = options.decimal or raw.decimal
-        reader = ColumnReader(name, raw.rows, kinds.get(at), codes, decimal, options.date_format, can_skip_rows=is_text)
+        serial = raw.serials.get(at) or (named_serial if kinds.get(at) == "dates" else None)
+        reader = ColumnReader(name, raw.rows, kinds.get(at), codes, decimal, date_format, is_text, serial)
         columns[name] = reader.read(raw.columns[at], raw.value_labels.get(at, {}))
+    if date_format is not None and not any(column.dtype.kind == "M" for column in columns.values()):
+        raise OptionError(
+            f"None of the columns that are used holds dates in the form {date_format!r}. Correct `date_format`, or "
+            "leave it out."
+        )
     return pd.DataFrame(columns, index=raw.rows)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from tmlekit._base.errors import DataError
 from tmlekit.files.contract import Choose, FileOptions, RawTable, check_size, optional_library
 from tmlekit.files.names import Header
+from tmlekit.files.serials import serial_of
 
 XPORT_RECORD = 80  # bytes
 READSTAT_READERS = {
@@ -45,7 +46,7 @@ def read_statistical(path: Path, choose: Choose, options: FileOptions) -> RawTab
     header = Header(whole.column_names, path.name)
     chosen = {at: whole.column_names[at] for at in choose(header).values()}
     check_size(header, whole.number_rows or 0, len(chosen))
-    frame, about = reader(path, usecols=list(chosen.values()), **settings)
+    frame, about = reader(path, usecols=list(chosen.values()), disable_datetime_conversion=True, **settings)
     by_name = about.variable_value_labels
     if options.catalog is not None:
         if not options.catalog.is_file():
@@ -59,7 +60,9 @@ def read_statistical(path: Path, choose: Choose, options: FileOptions) -> RawTab
             )
     labels = {at: by_name[name] for at, name in chosen.items() if by_name.get(name)}
     columns = {at: frame[name] for at, name in chosen.items()}
-    return RawTable(header, columns, np.arange(len(frame)) + 1, value_labels=labels)
+    # ReadStat's own conversion knows only a few of each program's formats, and leaves the rest as numbers.
+    serials = {at: serial_of(path.suffix.lower(), about.original_variable_types[name]) for at, name in chosen.items()}
+    return RawTable(header, columns, np.arange(len(frame)) + 1, value_labels=labels, serials=serials)
 
 
 def _format_name(written: str) -> str:

@@ -9,7 +9,7 @@ from tmlekit._base.arrays import Name
 from tmlekit._base.errors import OptionError
 from tmlekit.data.arguments import is_list
 from tmlekit.data.long.grid import on_grid, read_grid
-from tmlekit.data.long.people import LongRoles, People
+from tmlekit.data.long.people import LongRoles, People, Source
 from tmlekit.data.long.report import GridReport
 from tmlekit.data.long.schedule import on_schedule
 from tmlekit.data.long.timeline import Clocks, read_timeline
@@ -26,7 +26,9 @@ class Wide(_Pair):
     """The pair ``(data, roles)``, ready for ``estimator.fit(data, **roles)``."""
 
     report: GridReport | None = None
-    """What was carried forward, who was lost and what was left out, if there was a grid."""
+    """What was carried forward, who was lost and what was left out, if the steps have times."""
+    sources: Mapping[Name, Source]
+    """For each column that was copied from the long table, its name and rows there."""
 
 
 def widen(
@@ -52,12 +54,14 @@ def widen(
     stop: Name | None = None,
     event: Any = None,
     censored: Any = None,
+    unit: str | None = None,
 ) -> Wide:
     """Turn a table with a row per visit into one with a row per person, in which ``x`` becomes ``x_1``, ``x_2``, ...
 
     Without a ``grid``, each distinct time is a step. A row then holds a visit's covariates and treatment, and what had
-    happened by the end of that step; whoever has no further rows is lost from then on. With a ``grid``, visits may
-    fall on any day, and each step gets the latest values recorded by its start.
+    happened by the end of that step; whoever has no further rows is lost from then on. If the last visit holds no
+    treatment, it only ends the last step, and each row says what had happened by its own visit. With a ``grid``, visits
+    may fall on any day, and each step gets the latest values recorded by its start.
 
     Parameters
     ----------
@@ -81,23 +85,26 @@ def widen(
     skipped
         Whether a skipped visit, or a break between one row's ``stop`` and the next row, is an error or ends follow-up.
     grid
-        The start of the first step and the end of each, in the unit of ``time``; in days if that holds dates.
+        The start of the first step and the end of each, in the unit of ``time``; in ``unit`` if that holds dates.
     carry
         The longest time for which a value is carried forward, or ``{column: time}``. After it a covariate is a gap,
         and a person whose treatment is unknown is lost. With ``stop`` it counts from there, and is 0 by default.
     origin
         A column with each person's time zero. By default it is 0 for numbers, and the person's first row for dates.
     end
-        A column that says when each person's follow-up ended. With ``survival``, the outcome says why.
+        A column that says when each person's follow-up ended. With ``survival``, the outcome says why. Without a
+        grid it is a number: the time from the first visit to the end of the last step.
     stop
         In place of ``end``: a column that says until when each row holds. The outcome is what happened then.
     event, censored
         The outcome's values for the event and for none, as in ``TimeToEvent``; 1 and 0 by default.
+    unit
+        What the times count. Dates are counted in days (the default), weeks, or calendar months or years.
 
     Returns
     -------
     Wide
-        The pair ``(data, roles)``. With a grid, it also has a ``report``.
+        The pair ``(data, roles)``. If the steps have times, it also has a ``report``.
 
     Examples
     --------
@@ -121,22 +128,26 @@ def widen(
     long = LongRoles(
         time, outcome, treatment, as_list(covariates), as_list(time_varying), survival, observed, competing
     )
-    clocks = Clocks(origin, end, stop, statuses, censor_skipped=skipped == "censor")
+    clocks = Clocks(origin, end, stop, statuses, censor_skipped=skipped == "censor", unit=unit)
     if skipped not in ("error", "censor"):
         raise OptionError(f"`skipped` must be 'error' or 'censor', not {skipped!r}.")
     _check_arguments(long, clocks, grid, carry)
 
     named = [id, time, *long.covariates, *design.values(), *long.time_varying, treatment, outcome]
-    table.require([*named, *(name for name in (observed, competing, origin, end, stop) if name is not None)])
+    named += [name for name in (observed, competing, origin, stop, None if grid is None else end) if name is not None]
+    table.require(named)
+    for name in (*long.covariates, *long.time_varying, treatment, outcome):
+        if table.raw(name).dtype.kind == "f":
+            table.column(name).gaps()  # so that an infinity is named by its own column and row
     people = People(table, id, list(design.values()))
     if grid is None:
-        roles, report = on_schedule(people, long, clocks.censor_skipped), None
+        roles, report = on_schedule(people, long, clocks)
     else:
         bounds = read_grid(grid, len(people))
         carry = 0 if carry is None and stop is not None else carry
-        roles, report = on_grid(people, long, read_timeline(people, long, clocks), bounds, carry)
+        roles, report = on_grid(people, long, read_timeline(people, long, clocks, bounds), bounds, carry)
     wide = Wide(pd.DataFrame(people.columns), {"covariates": long.covariates, **roles, **design})
-    wide.report = report
+    wide.report, wide.sources = report, people.sources
     return wide
 
 
@@ -146,7 +157,7 @@ def _check_arguments(long: LongRoles, clocks: Clocks, grid: Any, carry: Any) -> 
     if clocks.statuses and not long.survival:
         raise OptionError("`event`, `censored` and `competing` name statuses, so they need survival=True.")
     if grid is None:
-        given = {"carry": carry, "origin": clocks.origin, "end": clocks.end, "stop": clocks.stop, **clocks.statuses}
+        given = {"carry": carry, "origin": clocks.origin, "stop": clocks.stop, **clocks.statuses}
         for name in (name for name, value in given.items() if value is not None):
             raise OptionError(f"`{name}` is for visits on irregular days, and needs a `grid`.")
         return

@@ -29,7 +29,7 @@ def read_grid(grid: Any, people: int) -> Floats:
     if len(times) < 2 or not all(_is_number(time) for time in times):
         raise OptionError(
             "`grid` lists the times at which steps start and end, such as [0, 365, 730]. They are numbers in the "
-            "unit of `time`, which is days if that holds dates."
+            "unit of `time`, or in `unit` (days by default) if that holds dates."
         )
     if len(times) > MOST_TIMES + 1 or people * (len(times) - 1) > MOST_VISITS:
         raise OptionError(f"`grid` is too fine: the limits are {MOST_TIMES:,} steps and {MOST_VISITS:,} person-steps.")
@@ -95,7 +95,7 @@ def on_grid(
     for name in long.covariates:
         if name not in people.columns:
             baseline = records.latest(name, starts[:1])[:, 0]
-            people.columns[name] = people.values(name, baseline)
+            people.copy(name, baseline)
             if gaps := np.count_nonzero(baseline == ABSENT):
                 notes.append(f"People with no value of {name!r} by the start, which leaves a gap: {gaps:,}.")
     needed = {name: course.at_risk[:, : own.shape[1]] for name, own in rows.items()}

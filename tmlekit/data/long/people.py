@@ -1,7 +1,7 @@
 """A long table's columns and people, and the wide table that is being built from them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,13 @@ class LongRoles:
     competing: Name | None
 
 
+class Source(NamedTuple):
+    """Where a column of the wide table came from."""
+
+    name: Name
+    rows: Indices  # for each person, a position in the long table, or ABSENT
+
+
 class People:
     """Whose each row is. ``columns`` gathers the wide table, which has a row for each person."""
 
@@ -38,10 +45,9 @@ class People:
         self.of_row, found = pd.factorize(table.raw(id))
         self.ids: list[Any] = found.tolist()
         self.columns: dict[Name, Any] = {}
+        self.sources: dict[Name, Source] = {}
         for name in (id, *design):
-            self.columns[name] = self.values(
-                name, self.fixed_rows(name, "It must be fixed at baseline.", verbatim=True)
-            )
+            self.copy(name, self.fixed_rows(name, "It must be fixed at baseline.", verbatim=True))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,9 +74,9 @@ class People:
         self.refuse(self.with_any(given[differs]), f"have more than one value of {name!r}", remedy)
         return rows
 
-    def values(self, name: Name, rows: Indices) -> Any:
-        """A column at these rows, in its own type, with gaps where they are ABSENT."""
-        return self._series(name).reindex(rows).array
+    def copy(self, name: Name, rows: Indices) -> None:
+        """Add a column under its own name and in its own type, from these rows, with gaps where they are ABSENT."""
+        self.columns[name], self.sources[name] = self._series(name).reindex(rows).array, Source(name, rows)
 
     def add(self, name: str, values: Any) -> str:
         """Add a column to the wide table, and give its name."""
@@ -82,7 +88,9 @@ class People:
     def spread(self, name: Name, rows: Indices, first: int = 1) -> list[str]:
         """Add ``name_1``, ``name_2``, ... from rows of shape (people, steps), and give their names."""
         column = self._series(name)
-        return [self.add(f"{name}_{step}", column.reindex(own).array) for step, own in enumerate(rows.T, first)]
+        sources = {f"{name}_{step}": Source(name, own) for step, own in enumerate(rows.T, first)}
+        self.sources |= sources.items()
+        return [self.add(wide_name, column.reindex(source.rows).array) for wide_name, source in sources.items()]
 
     def _series(self, name: Name) -> "pd.Series[Any]":
         return self.table.frame([name], self.table.rows).iloc[:, 0]

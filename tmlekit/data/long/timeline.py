@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import DataError, listing
-from tmlekit.data.event_times import read_clock
+from tmlekit._base.errors import listing
+from tmlekit.data.calendar import elapsed, onto, read_clock, require_one_clock, unit_of
 from tmlekit.data.followup import indicator
 from tmlekit.data.long.people import ABSENT, LongRoles, People
+from tmlekit.data.miscoded_times import refuse_dates_as_numbers, refuse_stand_ins
 from tmlekit.data.statuses import COMPETING, EVENT, LOST, Statuses
 from tmlekit.data.table import Column, Table
 
@@ -26,6 +27,7 @@ class Clocks:
     statuses: dict[str, Any]
     """``event``, ``censored`` and ``competing``, if they were given."""
     censor_skipped: bool
+    unit: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +45,43 @@ class Timeline:
     notes: list[str]
 
 
-def read_timeline(people: People, long: LongRoles, clocks: Clocks) -> Timeline:
+def read_timeline(people: People, long: LongRoles, clocks: Clocks, bounds: Floats) -> Timeline:
     """Read the times of the visits, and each person's exit from ``end`` or from start and stop rows."""
     table, notes = people.table, []
     visits = read_clock(table, long.time, "time")
+    visits.refuse_gaps("time")
+    unit = unit_of(visits, clocks.unit)
+    counted = f"Time is counted in {unit}"
     origin = np.zeros(len(people))
     if clocks.origin is not None:
-        origin = _each_persons_time(people, clocks.origin, "origin", visits)
-    elif visits.clock == "dates":
+        origins = _on_the_clock_of(visits, table, clocks.origin, "origin")
+        refuse_dates_as_numbers(origins, visits, unit)
+        origin = origins.values[_rows_that_give(people, clocks.origin, "origin")]
+    elif visits.values.min() > bounds[0]:
+        refuse_dates_as_numbers(visits, visits, unit)
+    if clocks.origin is None and visits.clock == "dates":
         origin += np.inf
         np.minimum.at(origin, people.of_row, visits.values)
-        notes.append("Time is counted in days from each person's first row. To start elsewhere, give an `origin`.")
-    time = until = np.round(visits.values - origin[people.of_row], DECIMALS)
+        notes.append(f"{counted} from each person's first row. To start elsewhere, give an `origin`.")
+    elif unit is not None:
+        notes.append(f"{counted}.")
 
+    def since(origins: Floats, times: Floats) -> Floats:
+        return np.round(onto(bounds, elapsed(origins, times, visits.clock, unit)), DECIMALS)
+
+    time = until = since(origin[people.of_row], visits.values)
     exit, ending = np.full(len(people), np.inf), np.full(len(people), LOST)
     if clocks.end is not None:
-        exit = np.round(_each_persons_time(people, clocks.end, "end", visits) - origin, DECIMALS)
+        ends = _at(_on_the_clock_of(visits, table, clocks.end, "end"), _rows_that_give(people, clocks.end, "end"))
+        refuse_stand_ins(ends)
+        exit = since(origin, ends.values)
         if long.survival:
             ending = _endings(people, long, clocks, notes)
     elif clocks.stop is not None:
-        stops = _on_the_clock_of(visits, read_clock(table, clocks.stop, "stop"))
-        until = np.round(stops.values - origin[people.of_row], DECIMALS)
+        stops = _on_the_clock_of(visits, table, clocks.stop, "stop")
+        stops.refuse_gaps("stop")
+        refuse_stand_ins(stops)
+        until = since(origin[people.of_row], stops.values)
         stops.refuse(until <= time, f"a stop that is not after the start in {long.time!r}", "Correct or remove these.")
         by_row = _endings(people, long, clocks, notes) if long.survival else np.full(len(time), LOST)
         last = _last_intervals(people, time, until, by_row, clocks.censor_skipped, notes)
@@ -78,17 +96,9 @@ def _rows_that_give(people: People, name: Name, role: str) -> Indices:
     return rows
 
 
-def _each_persons_time(people: People, name: Name, role: str, visits: Column) -> Floats:
-    by_person = Table({name: people.values(name, _rows_that_give(people, name, role))})
-    return _on_the_clock_of(visits, read_clock(by_person, name, role)).values
-
-
-def _on_the_clock_of(visits: Column, other: Column) -> Column:
-    if other.clock != visits.clock:
-        raise DataError(
-            f"{visits.name!r} holds {visits.clock or 'numbers'}, but {other.name!r} holds {other.clock or 'numbers'}. "
-            "All times must be of one kind."
-        )
+def _on_the_clock_of(visits: Column, table: Table, name: Name, role: str) -> Column:
+    other = read_clock(table, name, role)
+    require_one_clock(visits, other)
     return other
 
 
