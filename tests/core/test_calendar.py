@@ -144,7 +144,7 @@ def test_a_code_in_place_of_a_date(code):
     ("columns", "horizon"),
     [
         ({"time": np.where(PEOPLE.status, VISIT, 365)}, 365),
-        ({"time": np.where(PEOPLE.status, 4 * PEOPLE.index + 1, 999)}, 999),
+        ({"time": np.where(PEOPLE.status, np.ceil(PEOPLE.status.cumsum() * 6.7), 999)}, 999),
         ({"start": START, "time": DATES["time"].where(PEOPLE.status == 1, pd.Timestamp("2024-12-31"))}, 365),
     ],
 )

@@ -62,7 +62,8 @@ class ColumnReader:
             content, values = plain_column(column)
             if content not in ("numbers", "labels", "categories"):
                 return None
-            column = pc.replace_substring_regex(as_text(pd.Series(values)), r"^(\d+)\.0$", r"\1")
+            column = as_text(pd.Series(values))
+        column = pc.replace_substring_regex(column, r"^\s*(-?\d+)[.,]0+\s*$", r"\1")  # whole numbers beside a gap
         cells = self._without_named(Cells.of(column))
         cells = cells.without(fits(cells.texts, MISSING_NUMBER))
         first = cells.texts[:100]
