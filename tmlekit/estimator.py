@@ -17,6 +17,7 @@ from tmlekit._base.findings import Finding
 from tmlekit._base.workers import working
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.outcome import OutcomeKind
+from tmlekit.data.replaced import without_weightless_gaps
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.splitting import has_nothing_to_learn, split
 from tmlekit.data.table import Table
@@ -113,7 +114,7 @@ class TMLE(Targeting):
     repeats: pydantic.PositiveInt = 1
     """How many splits into folds to average over."""
     imputer: Spec = "chained"
-    """Fills gaps in baseline covariates: "chained" imputes, and "indicator" takes the median with a marker."""
+    """Fills gaps in covariates: "chained" imputes, and "indicator" takes the median with a marker."""
     imputations: Auto | Annotated[int, pydantic.Field(ge=2, le=1000)] = "auto"
     """How many completed tables to pool; by default from 2 to 20, by how much is missing."""
     impute_treatment: bool = False
@@ -270,7 +271,8 @@ class TMLE(Targeting):
         Nuisance
             The models' held-out predictions.
         """
-        fitting, table = self._fitting, Table(data)
+        fitting = self._fitting
+        table = without_weightless_gaps(Table(data), analysis.roles, fitting.needs.extra_columns)
         # A learner that names a covariate expects its levels, and without folds every level can be learned.
         by_level = analysis.roles.covariates if self.folds == 1 else fitting.needs.covariates
         read = partial(read_sample, analysis=analysis, extra_columns=fitting.needs.extra_columns, by_level=by_level)
@@ -333,10 +335,8 @@ class TMLE(Targeting):
 
     def _check_learners(self, sample: Sample) -> None:
         for name in Supports.of(self._fitting.imputing.imputer).covariates:
-            if name not in (known := list(sample.roles.covariates)):
-                raise DataError(
-                    f"The imputer names {name!r}, which is no baseline covariate. {did_you_mean(name, known)}"
-                )
+            if name not in (known := sample.roles.all_covariates):
+                raise DataError(f"The imputer names {name!r}, which is no covariate. {did_you_mean(name, known)}")
         _check_covariates(self._fitting.needs, [*sample.roles.all_covariates, *sample.roles.treatments])
         learners, weighted = self._fitting.learners, sample.weights is not None
         check_support(learners.outcome, sample.outcome.kind, weighted)

@@ -111,6 +111,13 @@ def test_a_row_per_visit_and_a_threshold_rule(program, stay):
     assert printed["estimates"]["e"]["ci"] == pytest.approx(expected.ci)
 
 
+def test_a_rule_that_says_what_a_gap_means_sees_those_that_are_imputed(program):
+    data = confounded(300).assign(w=lambda table: table.w.mask(table.index % 3 == 0))
+    rule = HEAD + "e = {dynamic = {column = 'w', above = 99, then = 1, otherwise = 0, if_missing = %s}}"
+    treated, untreated = (program.json(data, ROLES, rule % meets)["estimates"]["e"] for meets in ("true", "false"))
+    assert treated["estimate"] - untreated["estimate"] == pytest.approx(1 / 3, abs=0.15)
+
+
 def test_a_rule_must_say_what_a_gap_means(program):
     data = t40().assign(z=lambda table: table.w.where(table.w == 1))
     rule = HEAD + "e = {dynamic = {column = 'z', above = 0, then = 1, otherwise = 0%s}}"

@@ -95,8 +95,6 @@ def test_a_masked_value_is_a_gap():
 REDUNDANT = {
     "constant": lambda d: d.assign(z=0.1),
     "constant text": lambda d: d.assign(z="all"),
-    "empty": lambda d: d.assign(z=np.nan),
-    "empty text": lambda d: d.assign(z=""),
     "duplicate": lambda d: d.assign(z=d.w),
     "collinear": lambda d: d.assign(z=3 * d.w - d.x + 7),
     "units": lambda d: d.assign(w=d.w * 1e-8, x=d.x * 1e12, z=1e12),
@@ -116,9 +114,9 @@ def test_redundant_columns_and_units_change_no_glm(case, binary, folds):
 
 @ESTIMATORS
 def test_awkward_covariates_together(make):
-    data = confounded(400).assign(c=1, copy=lambda d: d.w * 1e12, once=["rare"] + ["common"] * 399, empty=np.nan)
+    data = confounded(400).assign(c=1, copy=lambda d: d.w * 1e12, once=["rare"] + ["common"] * 399)
     data["x"] *= 1e-8
-    ate = make().fit(data, **ROLES | {"covariates": ["w", "x", "c", "copy", "once", "empty"]})["ate"]
+    ate = make().fit(data, **ROLES | {"covariates": ["w", "x", "c", "copy", "once"]})["ate"]
     assert abs(ate.estimate - 1) < 3 * ate.std_error < 0.6
 
 

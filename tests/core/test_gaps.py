@@ -114,7 +114,7 @@ def test_the_imputer_sees_outcomes_over_time():
     complete, result = GLM.fit(data, **roles), GLM.fit(blanked(data, 0.3, "x", "later"), **roles)
     assert result["ate"].estimate == pytest.approx(complete["ate"].estimate, abs=0.015)
     assert result.alternative["ate"].estimate > complete["ate"].estimate + 0.05
-    assert [name for name, _ in result.nuisance.sample.gaps] == ["later"]
+    assert [name for name, _ in result.nuisance.sample.imputed] == ["x", "later"]
 
 
 def test_draws_follow_the_cluster():
@@ -163,7 +163,7 @@ def test_every_kind_of_frame_and_column_gives_the_same_numbers():
         assert GLM.fit(table, **roles)["ate"].estimate == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("known", [np.nan, 1.0, "ticked"])
+@pytest.mark.parametrize("known", [1.0, "ticked"])
 def test_a_column_with_no_second_value_keeps_its_gaps(known):
     data = confounded(200)
     sample = GLM.fit(data.assign(z=pd.Series(known, data.index).where(data["x"] > 0)), **ROLES).nuisance.sample

@@ -73,7 +73,7 @@ class DynamicRule(Options):
     at_most: float | None = None
     one_of: tuple[Any, ...] | None = None
     if_missing: bool | None = None
-    """Whether a gap meets the conditions; by default a gap is an error."""
+    """Whether a gap meets the conditions; by default its imputed value decides, and a gap without one is an error."""
     stay: bool = False
     """Once the conditions are met, keep giving ``then``."""
 
@@ -248,7 +248,7 @@ class Questions:
             header = Header(list(self.data.columns), "the columns of the analysis")
             names = [self.data.columns[at] for pattern in patterns for at in header.match(pattern)]
             rule = rule.replace(one_of=[self._occurring(names, given) for given in rule.one_of])
-        return Dynamic(Named(label, rule))
+        return Dynamic(Named(label, rule), sees_gaps=rule.if_missing is not None)
 
     def _received(self, given: Any) -> Any:
         return self._occurring(self.treatments, given)

@@ -1,5 +1,6 @@
 """Encodes covariates as numbers, filling gaps and marking them."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import DataError, listing
 from tmlekit.data.features import Variable
+from tmlekit.data.roles import Roles
 from tmlekit.data.table import Column, Table
 
 MISSING_LEVEL = "(missing)"
@@ -27,6 +29,21 @@ def read_covariate(table: Table, name: Name, rows: Indices, is_site: bool = Fals
             "the limit is one level per two rows. Leave it out if it is an id, or merge its levels."
         )
     return column
+
+
+def refuse_blank_covariates(roles: Roles, blank: Collection[Name]) -> None:
+    """Raise if a covariate has no value at all. One that recurs, as cd4_2 and cd4_3 do, may be blank at some visits."""
+    recorded = {_without_digits(name) for step in roles.steps for name in step.time_varying if name not in blank}
+    for name in blank:
+        if name in roles.covariates or _without_digits(name) not in recorded:
+            raise DataError(
+                f"The covariate {name!r} is blank in every row that is used, so nothing can be adjusted for it. "
+                "Check that it was read as you meant, or leave it out."
+            )
+
+
+def _without_digits(name: Name) -> str:
+    return re.sub("[0-9]+", "", str(name))
 
 
 def encode_covariate(column: Column, taken: Collection[Name]) -> tuple[list[tuple[Variable, Floats]], int]:

@@ -10,7 +10,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.analysis import Analysis
-from tmlekit.data.covariates import encode_covariate, read_covariate
+from tmlekit.data.covariates import encode_covariate, read_covariate, refuse_blank_covariates
 from tmlekit.data.design import BASELINE, Design, Encoded, encode_matrix
 from tmlekit.data.event_times import EVENT, LOST, EventTimes, read_event_times
 from tmlekit.data.features import Variable
@@ -33,6 +33,16 @@ class Endpoint:
     """That moment, as the user counts time."""
     is_time_lost: bool = False
     """If so, it is not whether there was an event, but the share of the horizon that comes after one."""
+
+
+@dataclass(frozen=True)
+class GapsByDesign:
+    """The gaps of a covariate that lie in groups of rows in which it is never recorded."""
+
+    name: Name
+    count: int
+    by: tuple[Name, ...]
+    """The columns whose values define those groups."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +89,8 @@ class Sample:
     """Whether the steps share their models of treatment and loss."""
     site_codes: Indices | None = None
     """Each row's level of the finest of ``sites``. Only fitting needs it, so a saved result has none."""
+    by_design: tuple[GapsByDesign, ...] = ()
+    """Those of the ``gaps`` that no imputer is asked to fill."""
 
     @property
     def size(self) -> int:
@@ -89,6 +101,12 @@ class Sample:
     def fold_groups(self) -> Indices | None:
         """The groups of rows that must share a fold."""
         return None if self.splits_clusters else self.clusters
+
+    @property
+    def unexplained_gaps(self) -> list[tuple[Name, int]]:
+        """How many values of each covariate were filled and marked, though not blank by design."""
+        explained = {gaps.name: gaps.count for gaps in self.by_design}
+        return [(name, left) for name, count in self.gaps if (left := count - explained.get(name, 0))]
 
     @property
     def lost(self) -> int:
@@ -128,17 +146,20 @@ def read_sample(
     received = dict(zip(treated_at, codes, strict=True))
 
     encoded: list[Encoded] = []
-    gaps = []
+    gaps, blank, weights = [], [], _weights(table, roles.weights)
     for index, names in [(BASELINE, roles.covariates), *enumerate(step.time_varying for step in roles.steps)]:
         for name in names:
             column = read_covariate(table, name, at_risk[max(index, 0)], analysis.is_site(name))
             variables, filled = encode_covariate(column, table.names)
             encoded += [Encoded(variable, values, index) for variable, values in variables]
             gaps += [(name, filled)] if filled else []
+            if filled and np.isnan(column.values if weights is None else column.values[weights[column.rows] > 0]).all():
+                blank.append(name)
         if index in received:
             dtype = columns[index].dtype if columns[index].labels is None and treatment.levels else None
             variable = Variable(treated_at[index], treatment.levels, dtype, is_treatment=True)
             encoded.append(Encoded(variable, received[index], index))
+    refuse_blank_covariates(roles, blank)
     if roles.mediators:
         encoded = with_treatment_last(encoded, roles, treatment)
         received[1] = received[0][steps[0].continues]
@@ -150,7 +171,7 @@ def read_sample(
         treatment,
         tuple(steps),
         tuple(received.get(index) for index in range(len(steps))),
-        _weights(table, roles.weights),
+        weights,
         clusters,
         _group_codes(table, roles.fold, "fold"),
         tuple(gaps),
@@ -204,7 +225,8 @@ def _weights(table: Table, name: Name | None) -> Floats | None:
     column = table.column(name)
     if column.labels is not None:
         raise DataError(f"The weights {name!r} must be numbers, but hold text such as {column.labels[-1]!r}.")
-    column.refuse_gaps("weight")
+    if (gaps := column.gaps()) is not None:
+        column.refuse(gaps, "a gap", "Every row needs its weight. One outside the population of interest has 0.")
     column.refuse(column.values < 0, "a negative weight", "Weights must be zero or more.")
     if not column.values.any():
         raise DataError(f"The weights {name!r} are all zero.")

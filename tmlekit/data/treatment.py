@@ -64,7 +64,8 @@ def read_treatment(columns: list[Column], reference: Any, kind: TreatmentKind | 
     """The treatment, and each step's doses or positions in its levels."""
     if (gaps := columns[0].gaps()) is not None:
         remedy = "fill these in, remove the rows, or have them imputed with `impute_treatment`"
-        columns[0].refuse(gaps, "a gap", f"Every row needs its treatment: {remedy}.")
+        survey = "In a survey, keep rows outside the domain with a weight of 0: they need no values."
+        columns[0].refuse(gaps, "a gap", f"Every row needs its treatment: {remedy}. {survey}")
     for column in columns[1:]:
         if (gaps := column.gaps()) is not None:
             remedy = "If such a row was lost before this visit, say so with `attended`."

@@ -35,11 +35,17 @@ class Decision:
     """Shape (rows at risk,): the actual doses, or positions in the levels."""
     read_history: Callable[[], pd.DataFrame]
     """Gives ``history`` when it is first needed."""
+    read_recorded_history: Callable[[], pd.DataFrame] | None = None
+    """Gives it with the gaps that were imputed. None if the two cannot differ."""
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """What is known just before this treatment, with a row for each row at risk."""
         return self.read_history()
+
+    def as_recorded(self) -> "Decision":
+        """The same occasion, with a ``history`` in which nothing is imputed."""
+        return replace(self, read_history=self.read_recorded_history or self.read_history)
 
     def leave(self) -> Assignment:
         """Leave treatment as it was given."""

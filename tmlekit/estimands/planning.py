@@ -9,6 +9,7 @@ import numpy as np
 
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
 from tmlekit.data.analysis import Analysis
+from tmlekit.data.replaced import without_weightless_gaps
 from tmlekit.data.sample import Sample, read_sample
 from tmlekit.data.table import Table
 from tmlekit.estimands.assignment import Assignment
@@ -44,7 +45,7 @@ def plan_analysis(data: Any, analysis: Analysis) -> tuple[Sample, Plan]:
     tuple
         The ``Sample`` and the ``Plan``.
     """
-    table = Table(data)
+    table = without_weightless_gaps(Table(data), analysis.roles)
     sample = read_sample(table, analysis, ())[0]
     return sample, _plan(analysis.labelled_estimands, sample, table)
 
@@ -141,6 +142,7 @@ def _assign(policy: Policy, name: str, sample: Sample, table: Table, step: int) 
         sample.treatment,
         received,
         partial(table.frame, history, rows),
+        partial(table.recorded.frame, history, rows),
     )
     try:
         assignment = policy.assign(decision)

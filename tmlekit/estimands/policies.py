@@ -89,8 +89,12 @@ class Dynamic:
 
     rule: Rule
     """``rule(history, step)`` gives each row's level. The history ends just before the step's treatment."""
+    sees_gaps: bool = False
+    """Whether the history keeps its gaps, so that the rule can act on them. Otherwise it has the imputed values."""
 
     def assign(self, decision: Decision) -> Assignment:
+        if self.sees_gaps:
+            decision = decision.as_recorded()
         return decision.give(lambda history: self.rule(history, decision.number))
 
     def __str__(self) -> str:

@@ -27,10 +27,10 @@ def checked_draws(imputer: Imputer, task: ImputationTask) -> Sequence[Mapping[Na
             raise PluginError(f"{who} must fill the same columns each time, one or more of {listing(task.to_fill)}.")
         for name, values in draw.items():
             given, known = columns[name], ~columns[name].gaps
-            if values.shape != known.shape or not np.isfinite(values).all():
+            if values.shape != known.shape or not np.isfinite(values[given.wanted]).all():
                 raise PluginError(f"{who} must give a finite value of {name!r} for each of the {len(known)} rows.")
             if (values[known] != given.values[known]).any():
                 raise PluginError(f"{who} changed values of {name!r} that were not missing.")
-            if given.levels is not None and not np.isin(values, given.values[known]).all():
+            if given.levels is not None and not np.isin(values[given.wanted], given.values[known]).all():
                 raise PluginError(f"{who} drew a value of {name!r} that is not the position of one of its levels.")
     return draws

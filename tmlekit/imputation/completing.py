@@ -10,13 +10,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.arrays import Floats, Mask, Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.design import Design
+from tmlekit.data.replaced import Completed
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
+from tmlekit.imputation.by_design import NeverRecorded, by_design
 from tmlekit.imputation.checking import checked_draws
 from tmlekit.imputation.contract import ImputationColumn, ImputationTask, Imputer
 from tmlekit.imputation.task import as_imputation_column, imputation_task
@@ -25,44 +27,28 @@ from tmlekit.plugin.describing import name_of
 MANY_GAPS = 0.05  # of the rows: from here on, the estimate under the other assumption is given too
 STRAY_GAPS = 0.01
 MOST_IMPUTATIONS = 20
+MOST_OVER_TIME = 5  # each costs a fit of every step
 
 Reader = Callable[[Table], tuple[Sample, Design]]
 
 
-class Completed(Table):
-    """A table in which some columns are replaced."""
-
-    def __init__(self, table: Table, columns: Mapping[Name, Any]) -> None:
-        self.names, self.rows = table.names, table.rows
-        self._table, self._replaced = table, Table(columns)
-
-    @property
-    def recorded(self) -> Table:
-        """The table with its gaps."""
-        return self._table
-
-    def raw(self, name: Name, rows: Indices | None = None) -> Any:
-        """The replacement, if this column has one."""
-        return (self._replaced if name in self._replaced.names else self._table).raw(name, rows)
-
-
-def auto_imputations(gaps: Sequence[Mask]) -> int:
-    """Two for stray gaps, three for a few, and otherwise one for each 4% of the worst column, from five to twenty."""
+def auto_imputations(gaps: Sequence[Mask], most: int) -> int:
+    """Two for stray gaps, three for a few, and otherwise one for each 4% of the worst column, from five up."""
     incomplete = np.any(gaps, axis=0).mean()
     if incomplete < MANY_GAPS:
         return 2 if incomplete < STRAY_GAPS else 3
-    return min(max(ceil(25 * np.mean(gaps, axis=1).max()), 5), MOST_IMPUTATIONS)
+    return min(max(ceil(25 * np.mean(gaps, axis=1).max()), 5), most)
 
 
 def filled_column(table: Table, column: ImputationColumn, values: Floats) -> Any:
-    """A column with its gaps filled. If every draw is a value that some row has, it keeps its type and spelling."""
-    known = (~column.gaps).nonzero()[0]
+    """A column with ``values`` in its gaps. If each is a value that some row has, it keeps its type and spelling."""
+    known, drawn = (~column.gaps).nonzero()[0], column.gaps & ~np.isnan(values)
     found, first = np.unique(column.values[known], return_index=True)
-    positions = pd.Index(found).get_indexer(pd.Index(values[column.gaps]))
+    positions = pd.Index(found).get_indexer(pd.Index(values[drawn]))
     if (positions < 0).any():
         return values
     sources = table.rows.copy()
-    sources[column.gaps] = known[first[positions]]
+    sources[drawn] = known[first[positions]]
     return table.raw(column.name).take(sources)
 
 
@@ -119,23 +105,25 @@ class Imputing:
         lacks_treatment = self.fills_treatment and table.column(name).gaps() is not None
         readable = _with_stand_ins(table, name) if lacks_treatment else table
         marked = Version(readable, *read(readable))
-        if not lacks_treatment and not dict(marked.sample.gaps).keys() & set(analysis.roles.covariates):
+        if not lacks_treatment and not marked.sample.gaps:
             return Versions(marked, [marked], [])
-        task = imputation_task(table, analysis, marked.sample, marked.design, self.seed, workers)
+        task, groups = imputation_task(table, analysis, marked.sample, marked.design, self.seed, workers)
+        marked = replace(marked, sample=replace(marked.sample, by_design=by_design(groups, {})))
         if not task.to_fill:
             return Versions(marked, [marked], [])
-        gaps = {column.name: column.gaps for column in task.columns if column.name in task.to_fill}
-        task = replace(task, count=auto_imputations(list(gaps.values())) if self.count == "auto" else self.count)
+        gaps = {column.name: column.wanted for column in task.columns if column.name in task.to_fill}
+        most = MOST_IMPUTATIONS if gaps.keys() <= {*analysis.roles.covariates, name} else MOST_OVER_TIME
+        task = replace(task, count=auto_imputations(list(gaps.values()), most) if self.count == "auto" else self.count)
 
         def completed(draws: Sequence[Mapping[Name, Floats]], imputer: Imputer = self.imputer) -> list[Version]:
-            return [replace(_completed(table, task, draw, read), imputer=imputer) for draw in draws]
+            return [replace(_completed(table, task, groups, draw, read), imputer=imputer) for draw in draws]
 
         draws = checked_draws(self.imputer, task)
         if lacks_treatment and not (draws and name in draws[0]):
             raise OptionError(f"The imputer {name_of(self.imputer)} does not fill the gaps of the treatment {name!r}.")
         versions = completed(draws) or [marked]
         in_doubt = [gaps[filled] for filled in (draws[0] if draws else gaps) if filled != name]
-        recorded = _completed(table, task, {name: draws[0][name]}, read) if lacks_treatment else marked
+        recorded = _completed(table, task, groups, {name: draws[0][name]}, read) if lacks_treatment else marked
         if self.other is None or not in_doubt or np.any(in_doubt, axis=0).mean() < MANY_GAPS:
             other = []
         elif not draws:
@@ -147,7 +135,7 @@ class Imputing:
 
 def _with_stand_ins(table: Table, name: Name) -> Table:
     """The table with any treatment in its gaps, so that all else can be read and checked before imputing."""
-    column = as_imputation_column(table.column(name), "treatment")
+    column = as_imputation_column(table.column(name), "treatment", len(table.rows))
     if column.gaps.all():
         raise DataError(f"The treatment {name!r} is missing in every row.")
     values = column.values.copy()
@@ -155,9 +143,18 @@ def _with_stand_ins(table: Table, name: Name) -> Table:
     return Completed(table, {name: filled_column(table, column, values)})
 
 
-def _completed(table: Table, task: ImputationTask, draw: Mapping[Name, Floats], read: Reader) -> Version:
-    columns = [column for column in task.columns if column.name in draw]
-    completed = Completed(table, {column.name: filled_column(table, column, draw[column.name]) for column in columns})
+def _completed(
+    table: Table, task: ImputationTask, groups: list[NeverRecorded], draw: Mapping[Name, Floats], read: Reader
+) -> Version:
+    filled, imputed = {}, []
+    for column in (column for column in task.columns if column.name in draw):
+        drawn = column.wanted
+        for group in groups:
+            if group.name == column.name:
+                drawn = drawn & ~group.members(draw)
+        filled[column.name] = filled_column(table, column, np.where(drawn, draw[column.name], column.values))
+        if drawn.any():
+            imputed.append((column.name, int(drawn.sum())))
+    completed = Completed(table, filled)
     sample, design = read(completed)
-    imputed = tuple((column.name, int(column.gaps.sum())) for column in columns)
-    return Version(completed, replace(sample, imputed=imputed), design)
+    return Version(completed, replace(sample, imputed=tuple(imputed), by_design=by_design(groups, draw)), design)

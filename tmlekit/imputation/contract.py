@@ -19,14 +19,21 @@ class ImputationColumn:
     values: Floats
     """Shape (rows,): numbers, or positions in ``levels``, with NaN in gaps. Read it, never write to it."""
     role: Literal["covariate", "treatment", "outcome", "auxiliary"]
-    """A baseline covariate, the first treatment, the outcome, or anything else that is known of follow-up."""
+    """A covariate, the first treatment, the outcome, or anything else that is known of follow-up."""
     levels: tuple[Any, ...] | None = None
     """The labels, if it holds text."""
+    applies: Mask | None = None
+    """The rows that can have a value, if not all do. The others, such as those lost before it, hold NaN."""
 
     @property
     def gaps(self) -> Mask:
         """Where its values are missing."""
         return np.isnan(self.values)
+
+    @property
+    def wanted(self) -> Mask:
+        """The gaps in rows that can have a value. What is drawn for any other gap is ignored."""
+        return self.gaps if self.applies is None else self.gaps & self.applies
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,13 @@
 """Gathers all that is known of each row, for an imputer."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.arrays import Floats, Indices
-from tmlekit._base.errors import DataError
+from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.covariates import read_covariate
@@ -16,43 +15,84 @@ from tmlekit.data.design import BASELINE, Design
 from tmlekit.data.event_times import COMPETING, EVENT, LOST, EventTimes
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
+from tmlekit.imputation.by_design import NeverRecorded, never_recorded, refuse_gaps_by_arm
 from tmlekit.imputation.contract import ImputationColumn, ImputationTask
 
 
 def imputation_task(
     table: Table, analysis: Analysis, sample: Sample, design: Design, seed: int, workers: Workers
-) -> ImputationTask:
-    """The task of filling a table's baseline gaps once. ``sample`` and ``design`` are the table's, with gaps marked."""
-    covariates = [read_covariate(table, name, table.rows, analysis.is_site(name)) for name in sample.roles.covariates]
-    columns = [as_imputation_column(column, "covariate") for column in covariates]
-    treatment = table.column(sample.roles.treatments[0])
-    if treatment.labels is None and sample.treatment.levels is not None:
-        codes, found = pd.factorize(treatment.values)
-        treatment = replace(treatment, values=np.where(codes < 0, np.nan, codes), labels=tuple(found.tolist()))
-    columns.append(as_imputation_column(treatment, "treatment"))
-    # In a column that is blank or has one value, such as a tick box, the gaps are all that there is to adjust for.
-    columns = [_gaps_alone(column) if len(np.unique(column.values[~column.gaps])) < 2 else column for column in columns]
-    for column in columns:
-        if sample.weights is not None and not sample.weights[~column.gaps].any():
-            raise DataError(f"Column {column.name!r} is blank in every row that has a weight above 0. Leave it out.")
-    to_fill = tuple(column.name for column in columns if column.gaps.any())
-    columns += _follow_up_columns(sample, design)
-    return ImputationTask(tuple(columns), to_fill, 1, sample.weights, sample.clusters, seed, workers)
+) -> tuple[ImputationTask, list[NeverRecorded]]:
+    """The task of filling a table's gaps once, and the groups of rows whose gaps it leaves alone.
+
+    ``sample`` and ``design`` are the table's, with gaps marked.
+    """
+    roles, has_gaps = sample.roles, dict(sample.gaps)
+    has_weight = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
+
+    def covariate(name: Name, rows: Indices) -> ImputationColumn:
+        return as_imputation_column(read_covariate(table, name, rows, analysis.is_site(name)), "covariate", sample.size)
+
+    past = [_informative(covariate(name, table.rows)) for name in roles.covariates]
+    baseline, later, groups = list(past), [], []
+    for column in baseline:
+        groups += never_recorded(column, past, has_weight)
+    unchecked = list(baseline)
+    for step, follow_up in zip(roles.steps, sample.steps, strict=True):
+        read = [covariate(name, follow_up.rows) for name in step.time_varying]
+        past += map(_informative, read)
+        for column in read:
+            if column.name in has_gaps and _varies(column):
+                later.append(column)
+                unchecked.append(column)
+                groups += never_recorded(column, past, has_weight)
+        if step.treatment is not None:
+            past.append(_treatment(table.column(step.treatment, follow_up.rows), sample))
+            refuse_gaps_by_arm(unchecked, past[-1], groups, has_weight)
+            unchecked = []
+
+    first_treatment = next(column for column in past if column.role == "treatment")
+    columns, markers = [], []
+    for column in (*baseline, first_treatment, *later):
+        if left_alone := [group.rows for group in groups if group.name == column.name]:
+            # That a value is blank says much about the column which decides whether it is recorded.
+            markers.append(ImputationColumn(None, column.wanted.astype(float), "auxiliary"))
+            column = replace(column, applies=~column.gaps | (column.wanted & ~np.any(left_alone, axis=0)))
+        columns.append(column)
+    to_fill = tuple(column.name for column in columns if column.wanted.any())
+    columns += [*markers, *_follow_up_columns(sample, design, [column.name for column in later])]
+    # Clusters that were made from a column with gaps would set the rows with a gap apart from every donor.
+    clusters = None if roles.cluster is None and has_gaps.keys() & set(sample.sites) else sample.clusters
+    return ImputationTask(tuple(columns), to_fill, 1, sample.weights, clusters, seed, workers), groups
 
 
-def as_imputation_column(column: Column, role: Literal["covariate", "treatment"]) -> ImputationColumn:
-    """A read-only view of a whole column."""
-    values = column.values.view()
+def as_imputation_column(column: Column, role: Literal["covariate", "treatment"], size: int) -> ImputationColumn:
+    """A read-only column with a place for every row of the table. It applies to the rows that were read."""
+    values, applies = column.values.view(), None
+    if len(column.rows) < size:
+        values, applies = _spread(values, column.rows, size, np.nan), np.isin(np.arange(size), column.rows)
     values.flags.writeable = False
-    return ImputationColumn(column.name, values, role, column.labels)
+    return ImputationColumn(column.name, values, role, column.labels, applies)
 
 
-def _gaps_alone(column: ImputationColumn) -> ImputationColumn:
-    return replace(column, values=column.gaps.astype(float), levels=None)
+def _treatment(column: Column, sample: Sample) -> ImputationColumn:
+    if column.labels is None and sample.treatment.levels is not None:
+        codes, found = pd.factorize(column.values)
+        column = replace(column, values=np.where(codes < 0, np.nan, codes), labels=tuple(found.tolist()))
+    return as_imputation_column(column, "treatment", sample.size)
 
 
-def _follow_up_columns(sample: Sample, design: Design) -> Iterator[ImputationColumn]:
-    """The outcome, who was lost, and everything that was measured after the first treatment.
+def _varies(column: ImputationColumn) -> bool:
+    known = column.values[~column.gaps]
+    return bool((known != known[:1]).any())
+
+
+def _informative(column: ImputationColumn) -> ImputationColumn:
+    """In a column that has one value, such as a tick box, the gaps are all that there is to adjust for."""
+    return column if _varies(column) else replace(column, values=column.gaps.astype(float), levels=None)
+
+
+def _follow_up_columns(sample: Sample, design: Design, to_fill: Collection[Name]) -> Iterator[ImputationColumn]:
+    """The outcome, who was lost, and all that was measured after the baseline, but for the covariates ``to_fill``.
 
     Without the outcome, imputed values would have no bearing on it, and their rows would stay confounded.
     """
@@ -78,11 +118,20 @@ def _follow_up_columns(sample: Sample, design: Design) -> Iterator[ImputationCol
         at_risk = np.bincount(np.concatenate([step.rows for step in sample.steps]))
         yield ImputationColumn(None, at_risk.astype(float), "auxiliary")
         yield ImputationColumn(None, _spread(last.continues.astype(float), last.rows, size, 0), "auxiliary")
+    for step in sample.steps[:-1] if to_fill else ():
+        # A visit's covariates bear most on what ends follow-up right after it.
+        for ended in (step.outcome, ~step.observed):
+            if ended.any():
+                yield ImputationColumn(None, _spread(ended.astype(float), step.rows, size, 0), "auxiliary")
 
-    start = 0
+    start, elsewhere = 0, {sample.roles.treatments[0], *to_fill}
     for variable, measured_at in zip(design.variables, design.measured_at, strict=True):
         block, start = design.matrix[:, start : start + variable.width], start + variable.width
-        if measured_at != BASELINE and variable.name != sample.roles.treatments[0] and variable.summary_of is None:
+        if (
+            measured_at != BASELINE
+            and variable.summary_of is None
+            and not elsewhere & {variable.name, variable.gaps_of}
+        ):
             rows = design.at_risk[measured_at]
             for values in block[rows].T:
                 yield ImputationColumn(None, _spread(values, rows, size, values.mean()), "auxiliary")

@@ -16,6 +16,11 @@ MOST_ESTIMATES = 4
 def gap_notes(result: Record) -> Iterator[str]:
     """A few sentences for each kind of gap that the table had."""
     sample, count = result.nuisance.sample, result.nuisance.imputations
+    if sample.weights is not None and (weightless := np.count_nonzero(sample.weights == 0)):
+        yield (
+            f"{weightless:,} rows have a weight of 0, and count only in the design. Any that lack values hold those of "
+            "other rows, which enter counts of rows but no estimate."
+        )
     if sample.lost and sample.times is None:
         yield (
             f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the "
@@ -32,11 +37,17 @@ def gap_notes(result: Record) -> Iterator[str]:
     if (missing := result.inference.missing_information) is not None and np.isfinite(missing).any():
         most = "at most " if len(missing) > 1 else ""
         yield f"The fraction of missing information is {most}{np.nanmax(missing):.0%}."
-    if sample.gaps:
+    for gaps in sample.by_design[:MOST_GAPS]:
+        yield (
+            f"Nothing was imputed for {gaps.count:,} gaps in {gaps.name}, since it is never recorded at some values of "
+            f"{in_words(gaps.by)}. They are marked, on the assumption that it does not apply there, or played no part "
+            "in the choice of treatment."
+        )
+    if sample.unexplained_gaps:
         yield (
             "Gaps in covariates were filled (by the median, or a level of their own) and marked by an indicator: "
-            f"{_counts(sample.gaps)}. This assumes that a missing value confounds only through the fact that it is "
-            "missing, as when what was not measured was not acted on. If gaps are random, it is biased."
+            f"{_counts(sample.unexplained_gaps)}. This assumes that a missing value confounds only through the fact "
+            "that it is missing, as when what was not measured was not acted on. If gaps are random, it is biased."
         )
     if result.alternative is not None:
         labels = [label for label in result if label in result.alternative.estimates]
@@ -76,7 +87,7 @@ def disagreements(result: Record) -> Iterator[TmlekitWarning]:
                     moved.append(f"{label} is {number(both[1])} in place of {number(both[0])}")
     if moved:
         imputed = result.nuisance.sample.imputed or other.nuisance.sample.imputed
-        names = [name for name, _ in imputed if name in result.nuisance.sample.roles.covariates]
+        names = [name for name, _ in imputed if name in result.nuisance.sample.roles.all_covariates]
         yield TmlekitWarning(
             f"The answer depends on why values of {in_words(names)} are missing, which the data cannot tell. "
             f"{_other_assumption(result)}, {in_words(moved[:MOST_ESTIMATES])}: more than a standard error apart. "

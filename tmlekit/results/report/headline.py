@@ -113,8 +113,8 @@ def _missing(wording: Wording) -> Verdict:
     if information is not None and np.isfinite(information).any():
         parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")
         is_poor |= float(np.nanmax(information)) > MUCH_MISSING
-    if sample.gaps:
-        most = max(count for _, count in sample.gaps) / sample.size
+    if sample.unexplained_gaps:
+        most = max(count for _, count in sample.unexplained_gaps) / sample.size
         parts.append(
             f"Gaps in up to {most:.1%} of a covariate were filled and marked, which is biased if they are random."
         )

@@ -15,7 +15,7 @@ from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.roles import Roles, StepRoles
-from tmlekit.data.sample import Endpoint, Sample
+from tmlekit.data.sample import Endpoint, GapsByDesign, Sample
 from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import Treatment
 from tmlekit.engine.clever import lay_tracks
@@ -83,6 +83,7 @@ SAMPLE = entry(
     sites=NAMES,
     carrying=PLAIN,
     imputed=many(NAMES),
+    by_design=many(entry(GapsByDesign, name=NAME, count=PLAIN, by=NAMES)),
     splits_clusters=PLAIN,
     pooled=PLAIN,
 )

@@ -56,10 +56,13 @@ def _product(first: tk.Floats, second: tk.Floats) -> tk.Floats:
     return clipped
 
 
-def main_terms(terms: Terms, index: int, targets: tk.Floats, weights: tk.Floats, roles: list[str]) -> Equation:
-    """The main terms of every other column or, if the rows are too few, of those most related to the targets."""
+def main_terms(terms: Terms, hidden: list[int], targets: tk.Floats, weights: tk.Floats, roles: list[str]) -> Equation:
+    """The main terms of every column not ``hidden`` or, if rows are too few, of those most related to the targets."""
     role = np.array([*roles, "intercept"])[terms.owner]
-    offered = (terms.is_main & (terms.owner != index)).nonzero()[0]
+    offered = (terms.is_main & ~np.isin(terms.owner, hidden)).nonzero()[0]
+    # A term that varies only outside the known rows would take a part of the intercept, and move every prediction.
+    values = terms.matrix[offered]
+    offered = offered[(np.ptp(values[:, weights > 0], axis=1) > 0) | (np.ptp(values, axis=1) == 0)]
     relation = np.abs((targets * weights) @ terms.matrix[offered].T).max(axis=0)
     relation[np.isin(role[offered], ("intercept", "treatment", "outcome"))] = np.inf
     room = max(min(MOST_MAIN_TERMS, np.count_nonzero(weights) // ROWS_PER_TERM), int(np.isinf(relation).sum()))

@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
+from tmlekit_plugins.imputers.chained.blocks import later_partners
 from tmlekit_plugins.imputers.chained.model import Model
 from tmlekit_plugins.imputers.chained.terms import MOST_LEVELS, Encoded, Terms, group_means
 
@@ -59,12 +60,22 @@ class Chained(tk.Options):
             # Main terms give the first draws, on which the search for curves and products then runs.
             choose(search=False).run(start, weights, sweeps, shared)
         chain = choose(search=True)
+        # Each imputation first draws a block afresh: its first column without the rest, the next given that, and so on.
+        partners = later_partners(chain.models, start)
+        opening = {
+            index: Model.choose(columns, index, start, weights, groupings, True, hidden)
+            if hidden
+            else chain.models[index]
+            for index, hidden in partners.items()
+        }
 
         def impute_once(rng: np.random.Generator) -> dict[tk.Name, tk.Floats]:
             units = np.arange(size) if task.clusters is None else task.clusters
             bootstrap = rng.exponential(size=units.max() + 1)[units]
-            filled = {}
-            for index, donors in chain.run(start.copy(), weights * bootstrap, sweeps, rng).items():
+            filled, terms = {}, start.copy()
+            if any(partners.values()):
+                _Chain(opening, self.donors).run(terms, weights * bootstrap, 1, rng)
+            for index, donors in chain.run(terms, weights * bootstrap, sweeps, rng).items():
                 encoded, column = columns[index], columns[index].column
                 if column.name in wanted:
                     filled[column.name] = column.values.copy()

@@ -1,13 +1,15 @@
 """Draws one column's gaps: predictive mean matching on the predicted mean and the predicted spread."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 import tmlekit as tk
+from tmlekit_plugins.imputers.chained.arms import Arms
 from tmlekit_plugins.imputers.chained.equation import Equation, main_terms, regress, residuals_of, with_products
-from tmlekit_plugins.imputers.chained.terms import Encoded, Terms, group_means
+from tmlekit_plugins.imputers.chained.terms import MOST_LEVELS, Encoded, Terms, group_means, standardised
 
 MOST_SCORES = 3
 SPREAD_WEIGHT = 2.0  # a change in the mean distance moves the tails about twice as far
@@ -20,11 +22,12 @@ class Model:
     """What is chosen once for a column, and shared by all imputations. Coefficients are refitted at every draw."""
 
     column: Encoded
-    targets: tk.Floats  # (targets, rows), 0 in gaps: the number on its most predictable scale, or level indicators
+    targets: tk.Floats  # (targets, rows), 0 in gaps: the number on its most predictable scale, or what describes levels
     mean: Equation
     spread: Equation | None  # of the absolute residual, if that can be predicted
     neighbours: tk.Floats  # (terms, rows) the targets' means among the others of each row's cluster or site
     leaders: tk.Indices | None  # (gaps,) if the column describes whole clusters, the row whose value each gap shares
+    arms: Arms | None  # if the column is the treatment
 
     @classmethod
     def choose(
@@ -35,14 +38,20 @@ class Model:
         weights: tk.Floats,
         groupings: list[tk.Indices],
         search: bool,
+        hidden: Sequence[int] = (),
     ) -> Self:
-        """A model of main terms or, with ``search``, one with the curves and products that the data call for."""
+        """A model of main terms or, with ``search``, one with the curves and products that the data call for.
+
+        The columns that are ``hidden`` are no predictors.
+        """
         column, roles = columns[index], [str(other.column.role) for other in columns]
         known, is_number = ~column.column.gaps, column.curves.size > 0
         weights = weights * known
         own = (terms.owner == index).nonzero()[0]
         targets = terms.matrix[own[: 2 if is_number else None]] * known
-        mean = main_terms(terms, index, targets, weights, roles)
+        if len(column.column.levels or ()) > MOST_LEVELS:
+            targets = _level_means(column, columns, terms)
+        mean = main_terms(terms, [index, *hidden], targets, weights, roles)
         if is_number:
             # A skewed number is often better predicted by way of its normal score.
             errors = residuals_of(mean.design(terms.matrix), targets, weights) ** 2 @ weights
@@ -58,14 +67,16 @@ class Model:
         leaders = _leaders(column, groupings[0]) if groupings else None
         groupings = groupings if leaders is None else []
         neighbours = [group_means(target, groups, known) for groups in groupings for target in targets]
-        return cls(column, targets, mean, spread, np.reshape(neighbours, (-1, len(weights))), leaders)
+        arms = Arms.of(column.column, mean, terms, roles)
+        return cls(column, targets, mean, spread, np.reshape(neighbours, (-1, len(weights))), leaders, arms)
 
     def draw(self, terms: Terms, weights: tk.Floats, donors: int, rng: np.random.Generator) -> tk.Indices:
         """A donor for each gap, as a position among the known rows. ``weights`` are those of a bootstrap sample."""
         column = self.column
-        weights = weights.copy()
-        weights[column.gaps] = 0
+        weights = np.where(column.column.gaps, 0, weights)
         design = np.vstack([self.mean.design(terms.matrix), self.neighbours])
+        if self.arms is not None:
+            design = np.vstack([design, self.arms.chances(terms, weights)])
         predicted = regress(design, self.targets, weights) @ design
         scores = predicted if len(predicted) <= MOST_SCORES else _leading_components(predicted)
         if self.spread is not None:
@@ -93,6 +104,20 @@ class Model:
         ties = ranked.searchsorted(given, "right") - ranked.searchsorted(given, "left")
         nearest = order[((ranked[1:] + ranked[:-1]) / 2).searchsorted(given + shortfall)]
         return np.where(ties > max(HEAP * len(ranked), 1), chosen, nearest)
+
+
+def _level_means(column: Encoded, columns: list[Encoded], terms: Terms) -> tk.Floats:
+    """Targets for a column with many levels, such as a site: each level's mean treatment and outcome.
+
+    A level confounds through these, and no regression could tell so many levels apart.
+    """
+    owners = [index for index, other in enumerate(columns) if other.column.role in ("treatment", "outcome")]
+    described = terms.matrix[terms.is_main & np.isin(terms.owner, owners)][:, column.known]
+    levels = column.column.values[column.known].astype(np.intp)
+    means = np.array([np.bincount(levels, values)[levels] for values in described]) / np.bincount(levels)[levels]
+    targets = np.zeros((len(described), terms.matrix.shape[1]))
+    targets[:, column.known] = standardised(means.T).T
+    return targets
 
 
 def _leaders(column: Encoded, groups: tk.Indices) -> tk.Indices | None:

@@ -35,7 +35,7 @@ class Encoded:
 
     column: tk.ImputationColumn
     known: tk.Indices  # the rows that have a value
-    gaps: tk.Indices
+    gaps: tk.Indices  # the rows that want one. Any other row stays at the column's mean
     main: tk.Floats  # (known rows, terms): the standardised number, or an indicator for each level
     curves: tk.Floats  # (known rows, terms): the number's normal score, rank and distance from its median
 
@@ -55,7 +55,7 @@ class Encoded:
                 main = standardised(main.clip(-FARTHEST, FARTHEST))
                 ranks = (counts.cumsum() - counts / 2)[position] / len(values)
                 curves = standardised(np.column_stack([ndtri(ranks), ranks, np.abs(main - np.median(main))]))
-        return cls(column, known, column.gaps.nonzero()[0], main, curves)
+        return cls(column, known, column.wanted.nonzero()[0], main, curves)
 
 
 @dataclass(frozen=True, eq=False)
