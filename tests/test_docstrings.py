@@ -30,7 +30,7 @@ PUBLIC |= {"diagnostics": type(RESULT.diagnostics), "sensitivity": type(RESULT.s
 PUBLIC |= {
     f"{entry.kind} {entry.name}": entry.factory
     for entry in tk.get_registry().search("tmlekit")[0]
-    if entry.kind not in ("command", "scenario")
+    if entry.kind not in ("command", "scenario", "matrix_part")
 }
 # A contract describes these once, for all that keep it.
 IN_A_CONTRACT = {"plan", "assign", "fit", "fit_folds", "predict", "estimate", "forward", "inverse", "check", "impute"}

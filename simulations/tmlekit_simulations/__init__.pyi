@@ -1,3 +1,4 @@
+from . import matrix as matrix
 from .baselines import AIPW as AIPW
 from .baselines import IPW as IPW
 from .baselines import GComputation as GComputation

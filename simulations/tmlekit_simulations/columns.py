@@ -14,6 +14,8 @@ SCHEMA = pa.schema(
     | {"error": pa.string(), "warning": pa.string(), "seconds": pa.float64()}
     | {"machine_error": pa.bool_(), "attempt": pa.int64()}
 )
+# An extra column, in the rows whose truth depends on the replicate. It takes the place of the scenario's.
+OWN_TRUTH = "replicate_truth"
 # What a store adds to each row, before the scenario's parameters.
 CONTEXT = (
     "configuration",

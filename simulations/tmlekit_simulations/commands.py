@@ -79,6 +79,31 @@ def check(scenarios: tuple[Any, ...], estimator: tk.TMLE, **given: Any) -> None:
     raise click.exceptions.Exit(EXIT_CODES[verdict])
 
 
+@click.command("matrix")
+@click.option("--question", "questions", multiple=True, help="Only this question. It can be given again.")
+@click.option("--complication", "complications", multiple=True, help="Only the cells with this complication.")
+@click.option("--pairs/--no-pairs", default=True, show_default=True, help="Try each pair of complications too.")
+@click.option("--size", type=int, help="The rows of the table that judges each estimate.  [default: 8000]")
+@click.option("--replicates", type=int, help="The small tables that judge each interval, or 0.  [default: 200]")
+@click.option("--quick", is_flag=True, help="Fit GLMs in place of the default learners.")
+@click.option("--seed", type=int)
+@click.option("--page", type=click.Path(dir_okay=False, path_type=Path), help="Write the verdicts as a Markdown page.")
+@store_option
+@jobs_option
+def matrix(page: Path | None, **given: Any) -> None:
+    """Try every question on every kind of table, and judge it by the truth.
+
+    The exit code is 1 if any cell is wrong or crashes. `tmlekit plugins` lists the questions and complications.
+    """
+    tk.check_outputs({"--page": page}, folders={"--store": given["store"]})
+    found = sim.matrix.run(**{name: value for name, value in given.items() if value is not None})
+    if page:
+        with tk.replacing(page) as file:
+            file.write(found.page().encode())
+    click.echo(found)
+    raise click.exceptions.Exit(0 if found else 1)
+
+
 def shard(text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
         raise ValueError(f"{text!r} must be two whole numbers, such as 3/10 for the third of ten parts.")

@@ -15,8 +15,16 @@ def tmlekit_scenarios() -> tk.Factories:
 
 
 @tk.hookimpl
+def tmlekit_matrix_parts() -> tk.Factories:
+    from tmlekit_simulations.matrix.complications import COMPLICATIONS
+    from tmlekit_simulations.matrix.questions import QUESTIONS
+
+    return QUESTIONS | COMPLICATIONS
+
+
+@tk.hookimpl
 def tmlekit_commands() -> tk.Factories:
     from tmlekit_simulations import commands
 
-    names = ("check", "power", "rehearse", "simulate", "summarise")
+    names = ("check", "matrix", "power", "rehearse", "simulate", "summarise")
     return {name: partial(getattr, commands, name) for name in names}

@@ -20,7 +20,7 @@ import threadpoolctl
 from scipy.special import ndtr, ndtri
 
 import tmlekit as tk
-from tmlekit_simulations.columns import NUMBERS, RESERVED, SCHEMA, extra_column
+from tmlekit_simulations.columns import NUMBERS, OWN_TRUTH, RESERVED, SCHEMA, extra_column
 from tmlekit_simulations.estimators import Bound, Called, Fits, Solved
 from tmlekit_simulations.scenario import Scenario, as_frame
 
@@ -41,6 +41,7 @@ class Answer(NamedTuple):
 
     numbers: list[Numbers]  # by estimand
     extras: Extras
+    truth: Mapping[str, float]  # of the estimands whose truth depends on the replicate
 
 
 class Attempt(NamedTuple):
@@ -96,9 +97,9 @@ class Job:
                     else:
                         if (fits := bound.fits) not in fitted:
                             fitted[fits] = drawn.then(caught, fits.estimator.fit_nuisance, fits.analysis)
-                        attempt = fitted[fits].then(caught, self._solve, bound)
+                        attempt = fitted[fits].then(caught, self._solve, bound, drawn.value)
                     rows[name] += self._rows(replicate, attempt)
-                    extras[name] += [attempt.value.extras if attempt.value else {}] * len(self.scenario.labels)
+                    extras[name] += [_extras_of(attempt.value, label) for label in self.scenario.labels]
         return {name: self._table(rows[name], extras[name]) for name in rows}
 
     def _table(self, rows: list[tuple[Any, ...]], extras: list[Extras]) -> pa.Table:
@@ -112,16 +113,26 @@ class Job:
     def _generator(self, size: int, replicate: int, stream: int) -> np.random.Generator:
         return self.scenario.generator(self.seed, size, replicate, stream)
 
-    def _solve(self, nuisance: tk.Nuisance, bound: Solved) -> Answer:
-        found = self._read(bound.estimator.target(nuisance))
+    def _solve(self, nuisance: tk.Nuisance, bound: Solved, table: Any) -> Answer:
+        result = bound.estimator.target(nuisance)
+        found = self._read(result)
         if not bound.intervals:
             found = [(numbers[0], nan, nan, nan, nan, *numbers[5:]) for numbers in found]
-        return Answer(found, {})
+        return Answer(found, {}, self._own_truth(table, result))
 
     def _call(self, table: Any, bound: Called, size: int, replicate: int) -> Answer:
         rng = {"rng": self._generator(size, replicate, 1)} if bound.takes_rng else {}
         answer = bound.function(as_frame(table), **{**deepcopy(bound.arguments), **rng})
-        return Answer(self._read(answer), self._extras(answer) if isinstance(answer, Mapping) else {})
+        extras = self._extras(answer) if isinstance(answer, Mapping) else {}
+        return Answer(self._read(answer), extras, self._own_truth(table, answer))
+
+    def _own_truth(self, table: Any, answer: Any) -> Mapping[str, float]:
+        if self.scenario.truth_of is None:
+            return {}
+        truth = {label: float(value) for label, value in self.scenario.truth_of(as_frame(table), answer).items()}
+        if not all(map(isfinite, truth.values())):
+            raise tk.OptionError(f"The scenario's `truth_of` must give finite numbers, but gave {truth}.")
+        return truth
 
     def _extras(self, answer: Mapping[Any, Any]) -> Extras:
         """Each single number or text that is not the estimate of an estimand."""
@@ -150,6 +161,12 @@ class Job:
                 error = f"The estimate is {estimate}."
             rows.append((label, replicate, *numbers, error, warning, attempt.seconds, attempt.machine_error, 1))
         return rows
+
+
+def _extras_of(answer: Answer | None, label: str) -> Extras:
+    if answer is None:
+        return {}
+    return answer.extras | {OWN_TRUTH: answer.truth[label]} if label in answer.truth else answer.extras
 
 
 def _fields(estimate: Any) -> Numbers:

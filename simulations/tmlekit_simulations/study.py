@@ -132,23 +132,14 @@ class Study(tk.Options):
         Runs
             The rows, with any that other shards have stored.
         """
-        if not isinstance(n_jobs, int) or n_jobs == 0 or n_jobs < -1:
-            raise tk.OptionError(f"n_jobs={n_jobs!r} must be a positive whole number, or -1 for every core.")
         shard = WHOLE if shard is None else self._checked_shard(shard)
         if until is not None:
             check_targets(until)
             if shard != WHOLE:
                 raise tk.OptionError("A shard cannot see how precise the whole study is. Drop `until` or `shard`.")
-        opened, fingerprinter = None if store is None else Store(Path(store).expanduser()), Fingerprinter()
-        cells = self._cells(fingerprinter)
-        if opened is not None and fingerprinter.opaque:
-            raise tk.OptionError(
-                f"A scenario or an estimator refers to a {fingerprinter.opaque[0]} object, whose changes cannot be "
-                "seen, so stored rows could go stale. Make it inside the function, or use no store."
-            )
-        runner = Runner(n_jobs, client, opened, fingerprinter.user_modules, progress)
+        runner, cells = _prepared([self], n_jobs, store, client, progress)
         if until is None:
-            self._advance(runner, dict.fromkeys(cells, 0), shard, retry_failures)
+            _advance(runner, dict.fromkeys(cells, 0), shard, retry_failures)
         else:
             self._run_until(until, runner, cells, retry_failures)
         return self._runs([part for cell in cells for part in _parts(cell, shard[1])])
@@ -222,33 +213,13 @@ class Study(tk.Options):
             raise tk.OptionError(f"{self.replicates:,} replicates cannot be split into {shard[1]:,} shards.")
         return int(shard[0]), int(shard[1])
 
-    def _advance(self, runner: Runner, starts: Mapping[Cell, int], shard: tuple[int, int], retry: bool) -> None:
-        """Run each cell from a first replicate up to its ``replicates``."""
-        shelves = [shelf for cell in starts for shelf in cell.shelves.values()]
-        if runner.store:
-            runner.store.refresh(shelves)
-        for cell, first in starts.items():
-            cell.plan(shard, retry, first)
-        if not (due := [cell for cell in starts if cell.due.any()]):
-            return
-        for cell in {cell.job: cell for cell in reversed(due)}.values():
-            _require_repeatable_draws(cell.job.scenario, cell.size, self.seed)
-        if runner.store:
-            tk.check_outputs({}, folders={"store": runner.store.folder})
-            planned = {shelf.configuration.id: cell.replicates for cell in starts for shelf in cell.shelves.values()}
-            runner.store.note_plan(Plan(planned, shard[1]))
-        runner.complete(due)
-        if runner.store:
-            runner.store.refresh(shelves)  # other shards may have finished meanwhile
-            runner.store.note_columns(shelves)
-
     def _run_until(self, targets: Mapping[str, float], runner: Runner, cells: Sequence[Cell], retry: bool) -> None:
         """Each stage looks only at the replicates before it, so where it stops does not depend on the store."""
         for cell in cells:
             cell.replicates = min(FIRST_REPLICATES, self.replicates)
         starts = dict.fromkeys(cells, 0)
         while starts:
-            self._advance(runner, starts, WHOLE, retry)
+            _advance(runner, starts, WHOLE, retry)
             unfinished = {}
             for cell in starts:
                 count = needed(performance(frame(_parts(cell))), targets, cell.replicates)
@@ -277,7 +248,8 @@ class Study(tk.Options):
         described = {name: description(given) | versions for name, given in self.estimators.items()}
         for job in self._jobs():
             scenario, facts = job.scenario, _facts(job.scenario, self.seed)
-            draws = fingerprinter.of(facts, scenario.stream, scenario.sample, scenario.analysis)[:24]
+            own_truth = [scenario.truth_of] if scenario.truth_of else []
+            draws = fingerprinter.of(facts, scenario.stream, scenario.sample, scenario.analysis, *own_truth)[:24]
             prints = {
                 name: fingerprinter.of_estimator(draws, name, job.estimators[name].identity) for name in described
             }
@@ -299,6 +271,49 @@ class Study(tk.Options):
             where = f"{estimator!r} failed in every replicate of {scenario!r} at size {size}"
             warnings.warn(f"{where}. {error}", tk.TmlekitWarning, stacklevel=3)
         return runs
+
+
+def run_together(studies: Sequence[Study], *, n_jobs: int, store: str | Path | None, progress: bool) -> Runs:
+    """Several studies, whose scenarios have different names, on one pool of workers."""
+    runner, cells = _prepared(studies, n_jobs, store, None, progress)
+    _advance(runner, dict.fromkeys(cells, 0), WHOLE, retry=False)
+    return Runs([part for cell in cells for part in _parts(cell)])
+
+
+def _prepared(
+    studies: Sequence[Study], n_jobs: int, store: str | Path | None, client: Any, progress: bool
+) -> tuple[Runner, list[Cell]]:
+    if not isinstance(n_jobs, int) or n_jobs == 0 or n_jobs < -1:
+        raise tk.OptionError(f"n_jobs={n_jobs!r} must be a positive whole number, or -1 for every core.")
+    opened, fingerprinter = None if store is None else Store(Path(store).expanduser()), Fingerprinter()
+    cells = [cell for study in studies for cell in study._cells(fingerprinter)]
+    if opened is not None and fingerprinter.opaque:
+        raise tk.OptionError(
+            f"A scenario or an estimator refers to a {fingerprinter.opaque[0]} object, whose changes cannot be "
+            "seen, so stored rows could go stale. Make it inside the function, or use no store."
+        )
+    return Runner(n_jobs, client, opened, fingerprinter.user_modules, progress), cells
+
+
+def _advance(runner: Runner, starts: Mapping[Cell, int], shard: tuple[int, int], retry: bool) -> None:
+    """Run each cell from a first replicate up to its ``replicates``."""
+    shelves = [shelf for cell in starts for shelf in cell.shelves.values()]
+    if runner.store:
+        runner.store.refresh(shelves)
+    for cell, first in starts.items():
+        cell.plan(shard, retry, first)
+    if not (due := [cell for cell in starts if cell.due.any()]):
+        return
+    for cell in {cell.job: cell for cell in reversed(due)}.values():
+        _require_repeatable_draws(cell.job.scenario, cell.size, cell.job.seed)
+    if runner.store:
+        tk.check_outputs({}, folders={"store": runner.store.folder})
+        planned = {shelf.configuration.id: cell.replicates for cell in starts for shelf in cell.shelves.values()}
+        runner.store.note_plan(Plan(planned, shard[1]))
+    runner.complete(due)
+    if runner.store:
+        runner.store.refresh(shelves)  # other shards may have finished meanwhile
+        runner.store.note_columns(shelves)
 
 
 def _facts(scenario: Scenario, seed: int) -> dict[str, Any]:

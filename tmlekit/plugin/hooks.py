@@ -60,6 +60,11 @@ def tmlekit_scenarios() -> Factories | None:
 
 
 @hookspec
+def tmlekit_matrix_parts() -> Factories | None:
+    """Factories of a question or a complication, for the matrix of combinations."""
+
+
+@hookspec
 def tmlekit_commands() -> Factories | None:
     """Factories of a ``click.Command``, which joins the ``tmlekit`` program."""
 

@@ -23,6 +23,7 @@ Kind = Literal[
     "variance",
     "check",
     "scenario",
+    "matrix_part",
     "command",
 ]
 
@@ -36,6 +37,7 @@ HOOKS: dict[Kind, str] = {
     "variance": "tmlekit_variance_estimators",
     "check": "tmlekit_checks",
     "scenario": "tmlekit_scenarios",
+    "matrix_part": "tmlekit_matrix_parts",
     "command": "tmlekit_commands",
 }
 BUILT_IN = "tmlekit"

@@ -22,7 +22,7 @@ from tmlekit.testing import (
     variances,
     weights,
 )
-from tmlekit.testing.case import Case, Check, ConformanceError, Subject
+from tmlekit.testing.case import Case, Check, ConformanceError, Subject, can_be_sent_to_a_worker
 from tmlekit.testing.estimands import check_influence
 
 __all__ = ["Case", "ConformanceError", "cases", "cases_of", "check", "check_influence"]
@@ -37,6 +37,7 @@ CHECKS: dict[Kind, Sequence[Check]] = {
     "variance": variances.CHECKS,
     "check": table_checks.CHECKS,
     "scenario": scenarios.CHECKS,
+    "matrix_part": (can_be_sent_to_a_worker,),
     "command": commands.CHECKS,
 }
 
