@@ -81,6 +81,8 @@ nav:
           - simulation.md
           - stores.md
           - double-robustness.md
+          - worlds.md
+          - combinations.md
   - Reference:
       - Options:
           - estimators.md

@@ -10,6 +10,7 @@ from typing import Any
 import tmlekit as tk
 from tmlekit_simulations.baselines import BASELINES, OnSameFits, Unadjusted
 from tmlekit_simulations.cell_means import CellMeans
+from tmlekit_simulations.own_regressions import SeeingOnly
 from tmlekit_simulations.scenario import Scenario, Specification
 
 MODEL_ARGUMENTS = ("outcome_covariates", "propensity_covariates")
@@ -193,7 +194,9 @@ def _restricted(estimator: tk.TMLE, outcome: list[Any], propensity: list[Any]) -
     def on(learner: Any, columns: list[Any]) -> dict[str, Any] | None:
         return None if learner is None else {"name": "subset", "learner": learner, "covariates": columns}
 
+    is_default = estimator.method == "tmle"  # which reads only the learners' predictions
     return estimator.replace(
+        method="tmle" if is_default else SeeingOnly(estimator.components.method, outcome, propensity),
         outcome_learner=on(estimator.outcome_learner, outcome),
         propensity_learner=on(estimator.propensity_learner, propensity),
         observation_learner=on(estimator.observation_learner, propensity),

@@ -17,7 +17,7 @@ from packaging.version import Version
 import tmlekit as tk
 from tmlekit_simulations.columns import SCHEMA, joined
 from tmlekit_simulations.configuration import Configuration
-from tmlekit_simulations.measures import standing_rows
+from tmlekit_simulations.measures import standing_rows, with_own_truths
 from tmlekit_simulations.store import Plan, Shelf, Store
 
 TAKEN_ON_TRUST = (
@@ -85,7 +85,7 @@ def frame(parts: Sequence[Gathered]) -> pd.DataFrame:
     rows = rows.rename(columns={name: f"{name}_output" for name in rows if name in context})
     leading = ["scenario", "size", "estimator", "estimand", "replicate", "truth", "log_scale"]
     recorded = [name for name in SCHEMA.names if name in rows]
-    table = pd.concat([context, rows], axis=1)
+    table = with_own_truths(pd.concat([context, rows], axis=1))
     return table[list(dict.fromkeys([*leading, *recorded, *table]))]
 
 

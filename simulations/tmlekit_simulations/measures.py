@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import tmlekit as tk
-from tmlekit_simulations.columns import KEYS, MEASURES
+from tmlekit_simulations.columns import KEYS, MEASURES, OWN_TRUTH
 
 Measure = tuple[float, float]  # a value and its Monte Carlo error
 
@@ -78,17 +78,26 @@ def performance(replicates: pd.DataFrame) -> pd.DataFrame:
         raise tk.DataError(
             "The rows have no `truth`. If tmlekit 0.2.0 stored them, call `load` on the study that wrote them."
         )
-    keys = KEYS
+    keys, replicates = KEYS, with_own_truths(replicates)
     if "configuration" in replicates:
         keys = [*KEYS, "configuration"]
         replicates = standing_rows(replicates, keys).sort_values([*keys, "replicate"])
         replicates = replicates.assign(log_scale=replicates["log_scale"].eq(True))
     estimates, groups = Estimates.of(replicates), group_rows(replicates, keys)
     firsts = replicates.iloc[[rows[0] for rows in groups]].reset_index(drop=True)
+    if OWN_TRUTH in replicates:
+        firsts["truth"] = [replicates["truth"].iloc[rows].mean() for rows in groups]
     with np.errstate(all="ignore"):
         measured = pd.DataFrame([_summary(estimates.take(rows)) for rows in groups])
     table = pd.concat([firsts[[*keys, "truth", "log_scale"]], measured], axis=1)
     return with_error_of_truth(table, firsts["truth_mcse"]) if "truth_mcse" in firsts else table
+
+
+def with_own_truths(rows: pd.DataFrame) -> pd.DataFrame:
+    """A replicate that has a truth of its own is judged by it."""
+    if OWN_TRUTH not in rows:
+        return rows
+    return rows.assign(truth=rows[OWN_TRUTH].fillna(rows["truth"]))
 
 
 def with_error_of_truth(table: pd.DataFrame, errors: Any) -> pd.DataFrame:

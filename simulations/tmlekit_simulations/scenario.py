@@ -35,6 +35,9 @@ class Scenario(tk.Options):
     """``sample(n, rng)`` gives a data frame or a dict of arrays, and takes all its randomness from ``rng``."""
     truth: dict[str, float] = pydantic.Field(min_length=1)
     """The true value under each label that a result would have."""
+    truth_of: Callable[[pd.DataFrame, Any], Mapping[str, float]] | None = None
+    """For a truth that differs by replicate, as a learned rule's value does: ``truth_of(table, answer)`` gives it by
+    label, from the drawn table and what the estimator returned. It takes the place of ``truth`` in that replicate."""
     roles: dict[str, Any]
     """The arguments of ``TMLE.fit``. Without ``estimands``, the labels of ``truth`` name them."""
     models: dict[Model, dict[Specification, tuple[Any, ...]]] | None = None
@@ -58,6 +61,7 @@ class Scenario(tk.Options):
             name: str,
             sample: Callable[[int, np.random.Generator], Any],
             truth: Mapping[str, float],
+            truth_of: Callable[[pd.DataFrame, Any], Mapping[str, float]] | None = None,
             roles: Mapping[str, Any],
             models: Mapping[str, Mapping[str, Sequence[Any]]] | None = None,
             saturated: bool = False,

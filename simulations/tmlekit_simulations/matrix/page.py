@@ -8,7 +8,7 @@ import tmlekit as tk
 from tmlekit_simulations.findings import without_numbers
 from tmlekit_simulations.matrix.judging import CONFIRMING, FAIR_EXCESS, SUSPICIOUS
 
-MARKS = {"right": "✓", "refused": "refused", "wrong": "**wrong**", "error": "**error**"}
+MARKS = {"right": "✓", "refused": "refused", "wrong": "✗ wrong", "error": "✗ error"}
 
 OPENING = """# What works with what
 
@@ -17,7 +17,8 @@ written by `tmlekit matrix --store STORE --page docs/combinations.md`, and [Simu
 tables. They have no curves, so that the page tests how features combine; [Intervals](intervals.md) tests the learners.
 
 A tick means that the cell is right, and a blank that the combination does not arise. A cell is wrong if it is more
-than {suspicious:g} standard errors from what it should be, and a second seed is more than {confirming:g} the same way."""
+than {suspicious:g} standard errors from what it should be, and a second seed is then more than {confirming:g} in the
+same direction."""
 
 
 def page(table: pd.DataFrame) -> str:
@@ -45,8 +46,8 @@ def _blocks(table: pd.DataFrame) -> Iterator[str]:
         first = intervals.iloc[0]
         yield (
             f"Each cell is {first['replicates']:,} tables of {first['size']:,} rows, fitted with {first['learners']}. "
-            f"Once any bias is taken out, 95% of the intervals must cover, with at most {FAIR_EXCESS:g} times the width "
-            f"that this needs. Intervals that are meant to be cautious may be wider. {_counted(intervals)}"
+            f"Once any bias is taken out, 95% of the intervals must cover, with at most {FAIR_EXCESS:g} times the "
+            f"width that this needs. Intervals that are meant to be cautious may be wider. {_counted(intervals)}"
         )
         yield _by_question(intervals, order)
 
@@ -64,7 +65,7 @@ def _blocks(table: pd.DataFrame) -> Iterator[str]:
 
     if len(proofs):
         yield "## What ignoring a complication does"
-        yield "A tick would mean little if the complication were harmless, so each is also analysed as if it were not there."
+        yield "A tick would mean little if the complication were harmless, so each is also ignored once."
         shown = {
             "Cell": proofs["trial"].map(_named),
             "Verdict": proofs["verdict"],

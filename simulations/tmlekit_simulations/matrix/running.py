@@ -181,6 +181,11 @@ def run(
     if not (chosen := cells(questions, complications, pairs=pairs)):
         raise tk.OptionError("None of these questions can have any of these complications.")
     trials = list(_trials(chosen, size, replicates, QUICK if quick else {}))
+    return judged(trials, seed=seed, n_jobs=n_jobs, store=store, progress=progress)
+
+
+def judged(trials: Sequence[Trial], *, seed: int, n_jobs: int, store: str | Path | None, progress: bool) -> Matrix:
+    """Run each trial, and with a second seed those that look wrong."""
 
     def rows_of(trials: Sequence[Trial], seeds: int) -> dict[Any, pd.DataFrame]:
         studies = [trial.study(seed, seeds) for trial in trials]
@@ -217,7 +222,7 @@ def _described(trial: Trial, rows: pd.DataFrame) -> dict[str, Any]:
         "complications": trial.cell.complications,
         "judged": trial.judged,
         "ignored": trial.ignoring is not None,
-        "learners": "GLMs" if trial.options else "the default learners",
+        "learners": "GLMs" if trial.options == QUICK else "the default learners",
         "size": trial.size,
         "replicates": trial.replicates,
         "seconds": rows["seconds"].iloc[0] * rows["replicate"].nunique(),
