@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -31,7 +32,7 @@ def _directive(words: list[str]) -> Iterator[str]:
         return
     for name in words:
         prefix, _, attribute = name.partition(".")
-        value = VIEWS.get(name) or getattr(PACKAGES[prefix], attribute)
+        value = VIEWS.get(name) or attrgetter(attribute)(PACKAGES[prefix])
         yield from _entry(name, value, "###")
         if inspect.isclass(value):
             yield from _members(name.removeprefix("tk.").removeprefix("sim."), value)

@@ -87,7 +87,7 @@ def one_treatment(*, event: bool = False) -> World:
     event
         Whether the outcome is 0 or 1, and not a measurement.
     """
-    equations = BASELINE | {
+    equations: dict[str, Equation] = BASELINE | {
         "a": Choice(lambda past: past["_tendency"]),
         "_index": lambda past, n, rng: past["_prognosis"] + STRENGTH[past["a"]] * past["_effect"],
         "y": EVENT if event else measurement,
