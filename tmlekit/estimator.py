@@ -295,7 +295,7 @@ class TMLE(Targeting):
         check_design(self, first.sample, plans[0])
         self._check_learners(first.sample)
         check_size(first.sample, plans[0], len(versions) * self.repeats)
-        count = self._folds_for(first.sample, plans[0])
+        count = self._folds_for(first.sample, plans[0], analysis)
         splits = [
             (imputation, split(version.sample, count, self.seed, repeat, imputation, len(versions)))
             for imputation, version in enumerate(versions)
@@ -316,11 +316,12 @@ class TMLE(Targeting):
             descriptions["imputer"] = description_of(first.imputer)
         return Nuisance(tuple(fits), fitting.settings, plugins, descriptions), plans[0]
 
-    def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
-        """Without covariates nothing is cross-fitted, unless that is asked for or a rule must be valued on new rows."""
+    def _folds_for(self, sample: Sample, plan: Plan, analysis: Analysis) -> Auto | int:
+        """Without covariates nothing is cross-fitted, unless that is asked for or the models must face new rows."""
         is_asked_for = self.folds != "auto" or self.repeats > 1 or sample.given_folds is not None
         learns_rule = any(by_step[0].pending is not None for by_step in plan.assignments)
-        return 1 if has_nothing_to_learn(sample) and not is_asked_for and not learns_rule else self.folds
+        learns_effects = any(isinstance(estimand, EveryArm) for estimand in analysis.labelled_estimands.values())
+        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or learns_rule or learns_effects) else self.folds
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.

@@ -122,6 +122,10 @@ def test_folds_that_are_asked_for_are_used_without_covariates():
     assert glms(folds=3).fit(confounded(90), **ARMS).nuisance.fits[0].predictions.folds.max() == 2
 
 
+def test_effects_by_row_are_held_out_even_without_covariates():
+    assert np.ptp(glms(folds="auto").fit_effects(confounded(90), **ARMS, learner="glm").held_out) > 0.01
+
+
 @pytest.mark.parametrize("estimand", ["ate", "rr"])
 def test_a_subgroup_of_three_rows_is_left_out_of_the_test_by_name(estimand):
     data = confounded(403, binary=True).assign(group=["p", "q"] * 200 + ["tiny"] * 3)

@@ -24,5 +24,5 @@ def _can_be_tested(inference: Inference, position: int) -> bool:
     targeted = inference.repeats[0]
     if np.isnan(inference.covariance[position, position]):
         return False
-    tracks = [targeted.tracks[index] for index in np.flatnonzero(targeted.gradient[position])]
+    tracks = [targeted.tracks[index] for index in np.flatnonzero(targeted.gradient[position]).tolist()]
     return all(np.count_nonzero(track.last_followers[1]) >= FEWEST_ROWS for track in tracks)

@@ -5,8 +5,8 @@ from tmlekit.data.sample import Sample
 from tmlekit.estimands.plan import Plan
 
 MANY_MEANS = 200  # with fewer, memory is in proportion to the table that the user already holds
-MOST_VALUES = 60_000_000
-BYTES_PER_VALUE = 50
+MOST_VALUES = 50_000_000
+BYTES_PER_VALUE = 55
 
 
 def check_size(sample: Sample, plan: Plan, fits: int) -> None:
