@@ -51,8 +51,7 @@ class AtRisk:
     covariates: Floats  # (rows, encoded baseline columns)
 
     def total(self, values: Floats | Mask) -> Floats:
-        totals: Floats = np.bincount(self.codes, values)[self.codes]
-        return totals
+        return np.asarray(np.bincount(self.codes, values)[self.codes], dtype=float)
 
     def mean(self, values: Floats | Mask) -> Floats:
         totals = self.total(self.weights)
@@ -62,7 +61,9 @@ class AtRisk:
         """A site without any such row gets the mean of all sites."""
         weights = self.weights * among
         totals, overall = self.total(weights), weights @ values / (weights.sum() or 1)
-        return np.divide(self.total(weights * values), totals, out=np.full(len(totals), overall), where=totals > 0)
+        means = np.full(len(totals), overall)
+        np.divide(self.total(weights * values), totals, out=means, where=totals > 0)
+        return means
 
     def log_odds(self, share: Floats, among: Mask) -> Floats:
         """Of a share of some rows, with half a row added to each side."""
