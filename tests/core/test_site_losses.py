@@ -70,6 +70,30 @@ def test_a_time_to_an_event_with_loss_by_site(rows_per_site, control_slope, esti
     assert_near(result["treated"], treated, 1.5 * largest_error)
 
 
+def test_loss_by_site_in_small_sites_is_refused_as_a_time_and_right_in_steps():
+    data, u, x, coin = in_sites(8)
+    a, rng, rate = coin(0.4 * x), np.random.default_rng(1), 0.15 * np.exp(0.9 * u + 0.3 * x)
+    event, loss = np.ceil(rng.exponential(np.exp(0.7 * a) / rate)), np.floor(rng.exponential(np.exp(-u * a) / 0.15))
+    steps = {f"y{end}": np.where(np.minimum(event, end) <= loss, event <= end, np.nan) for end in (1, 2, 3, 4)}
+    data = data.assign(a=a, time=np.minimum(event, loss), status=(event <= loss).astype(int), **steps)
+    with pytest.raises(tk.DataError, match=r"'site' that lose more rows.*under 20.*in a few steps"):
+        GLM.fit(data, **ROLES | {"outcome": tk.TimeToEvent("time", "status", [4])})
+    truth = np.mean(np.exp(-4 * rate) - np.exp(-4 * rate * np.exp(-0.7)))
+    assert_near(GLM.fit(data, **ROLES | {"outcome": list(steps)}, horizons=[4])["ate"], truth, 0.014)
+
+
+def test_small_sites_that_lose_rows_at_random_show_no_rate_of_loss():
+    data, u, _, coin = in_sites(5, n=2000)
+    event, loss = np.random.default_rng(1).exponential(size=(2, len(u))) * [np.exp(-u), np.ones(len(u))]
+    data = data.assign(a=coin(u), time=np.minimum(event, loss), status=(event <= loss).astype(int))
+    design = GLM.fit(data, **ROLES | {"outcome": tk.TimeToEvent("time", "status", [1])}).nuisance.fits[0].design
+    assert [variable.name for variable in design.variables if variable.summary_of] == [
+        "site: mean of a[1]",
+        "site: log odds of a[1]",
+        "site: case mix for a[1]",
+    ]
+
+
 @pytest.mark.parametrize("estimator", [GLM, tk.TMLE()])
 def test_an_incremental_effect_in_sites_of_ten(estimator):
     data, u, x, coin = in_sites(10)

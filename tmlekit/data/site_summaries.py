@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy.special import logit
 
-from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
+from tmlekit._base.errors import DataError
 from tmlekit.data.design import Encoded
 from tmlekit.data.event_times import EVENT, LOST, EventTimes
 from tmlekit.data.features import Variable
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.roles import Roles
+
+FEWEST_ROWS = 20  # of a site, to show its own rate of loss
+AMPLE_ROWS = 40  # of a site, so that one row's outcome hardly moves its rate of loss
+CLEAR_EVIDENCE = 2.5  # standard errors
 
 Summaries = Iterator[tuple[str, Floats]]
 
@@ -46,6 +51,7 @@ class Rows(Protocol):
 class AtRisk:
     """The rows at risk at one step. Each method gives every row the value of its site."""
 
+    site: Name
     codes: Indices
     weights: Floats
     covariates: Floats  # (rows, encoded baseline columns)
@@ -81,11 +87,13 @@ class AtRisk:
         return self.mean(covariates @ (slopes / scale[:, 0]))
 
 
-def summaries(sample: Rows, step: int, codes: Indices, covariates: Floats, encoded: Sequence[Encoded]) -> Summaries:
+def summaries(
+    sample: Rows, step: int, site: Name, codes: Indices, covariates: Floats, encoded: Sequence[Encoded]
+) -> Summaries:
     """One step's summaries of each row's site, with their labels, for the rows at risk."""
     rows, observed = sample.steps[step].rows, sample.steps[step].observed
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
-    at_risk = AtRisk(codes[rows], weights, covariates[rows])
+    at_risk = AtRisk(site, codes[rows], weights, covariates[rows])
     # A step without a treatment of its own is under the latest one.
     treatment, given, given_at = [item for item in encoded if item.variable.is_treatment and item.step <= step][-1]
     received = given[np.searchsorted(sample.steps[given_at].rows, rows)]
@@ -123,17 +131,42 @@ def _of_observation(at_risk: AtRisk, treatment: Variable, received: Floats, obse
 def _of_loss(at_risk: AtRisk, treatment: Variable, received: Floats, times: EventTimes, horizon: float) -> Summaries:
     """Each arm's losses before the last horizon, over those that its time at risk would bring at a typical site.
 
-    Events are not summarised: a flexible learner would read a row's own outcome from its site's.
+    An event ends the time at risk, so in a small site this rate gives away some of a row's own outcome. There it is
+    shown only if it is needed: if the sites that lose more rows also differ in their events.
     """
-    is_lost = times.ended_by(horizon, LOST)
+    arms = dict(_arms(treatment, received))
+    is_lost, has_event = times.ended_by(horizon, LOST), times.ended_by(horizon, EVENT)
     if not is_lost.any():
         return
-    exit, ending = np.minimum(times.exit, horizon), np.where(is_lost, LOST, EVENT)
-    for arm, among in _arms(treatment, received):
-        entry = None if times.entry is None else np.minimum(times.entry, horizon)[among]
-        expected = np.zeros(len(exit))
-        expected[among] = replace(times, exit=exit[among], ending=ending[among], entry=entry).accrued_hazard(LOST)
-        yield f"log rate of loss{arm}", np.log((at_risk.total(is_lost & among) + 1) / (at_risk.total(expected) + 1))
+    losses, events = (_expected(times, ended, horizon, arms.values()) for ended in (is_lost, has_event))
+    size = np.median(at_risk.total(np.ones(len(is_lost))))
+    if size < AMPLE_ROWS:
+        evidence = [_covariation(at_risk.codes, (is_lost - losses) * arm, has_event - events) for arm in arms.values()]
+        if np.abs(evidence).max() < CLEAR_EVIDENCE:
+            return
+        if size < FEWEST_ROWS:
+            raise DataError(
+                f"The levels of {at_risk.site!r} that lose more rows to follow-up also differ in their events, and "
+                f"most rows are in levels of under {FEWEST_ROWS}, too few to show a rate of loss. Give the outcome in "
+                "a few steps, as a list of columns, or merge the small sites into larger units."
+            )
+    for label, arm in arms.items():
+        yield f"log rate of loss{label}", np.log((at_risk.total(is_lost & arm) + 1) / (at_risk.total(losses * arm) + 1))
+
+
+def _expected(times: EventTimes, ended: Mask, horizon: float, arms: Iterable[Mask]) -> Floats:
+    """How many such endings each row's time at risk before the horizon would bring, at its arm's hazard."""
+    exit, ending, expected = np.minimum(times.exit, horizon), np.where(ended, EVENT, LOST), np.zeros(len(ended))
+    for arm in arms:
+        entry = None if times.entry is None else np.minimum(times.entry, horizon)[arm]
+        expected[arm] = replace(times, exit=exit[arm], ending=ending[arm], entry=entry).accrued_hazard(EVENT)
+    return expected
+
+
+def _covariation(codes: Indices, one: Floats, other: Floats) -> float:
+    """The sum of products of two residuals, over pairs of different rows of a site, in standard errors."""
+    by_site = np.bincount(codes, one) * np.bincount(codes, other) - np.bincount(codes, one * other)
+    return float(by_site.sum() / (np.linalg.norm(by_site) or 1))
 
 
 def _arms(treatment: Variable, received: Floats) -> Iterator[tuple[str, Mask]]:

@@ -195,7 +195,7 @@ def summarise(encoded: list[Encoded], sites: list[Site], sample: Rows) -> list[E
     for site in sites:
         added += _own_effects(site)
         for step in range(len(sample.steps)):
-            for label, values in summaries(sample, step, site.codes, covariates, kept):
+            for label, values in summaries(sample, step, site.variable.name, site.codes, covariates, kept):
                 name = f"{site.variable.name}: {label}" + (f", step {step + 1}" if step else "")
                 if np.ptp(values) > 1e-9 * np.abs(values).max():
                     added.append(Encoded(Variable(name, summary_of=site.variable.name), values, step or BASELINE))
