@@ -148,7 +148,7 @@ def test_a_confounder_of_the_second_treatment_is_imputed(rng):
         result = fit(data, tk.TMLE(), **VISITS)
     assert_effect_of_one(result, within=0.25)
     assert result["ate"].estimate == pytest.approx(fit(complete, tk.TMLE(), **VISITS)["ate"].estimate, abs=0.08)
-    assert result.nuisance.imputations == 5 and result.alternative["ate"].estimate > result["ate"].estimate + 0.15
+    assert result.nuisance.imputations == 4 and result.alternative["ate"].estimate > result["ate"].estimate + 0.15
     marked = fit(data, GLM.replace(imputer={"name": "chained", "indicator": ["l2"]}), **VISITS)
     assert marked["ate"] == fit(data, **VISITS).alternative["ate"]
 

@@ -27,13 +27,13 @@ from tmlekit.plugin.describing import name_of
 MANY_GAPS = 0.05  # of the rows: from here on, the estimate under the other assumption is given too
 STRAY_GAPS = 0.01
 MOST_IMPUTATIONS = 20
-MOST_OVER_TIME = 5  # each costs a fit of every step
+MOST_OVER_TIME = 4  # each costs a fit of every step
 
 Reader = Callable[[Table], tuple[Sample, Design]]
 
 
 def auto_imputations(gaps: Sequence[Mask], most: int) -> int:
-    """Two for stray gaps, three for a few, and otherwise one for each 4% of the worst column, from five up."""
+    """Two for stray gaps, three for a few, and otherwise the larger of five and one per 4% of the worst column."""
     incomplete = np.any(gaps, axis=0).mean()
     if incomplete < MANY_GAPS:
         return 2 if incomplete < STRAY_GAPS else 3

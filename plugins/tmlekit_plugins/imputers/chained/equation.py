@@ -19,9 +19,12 @@ TINY = 1e-12
 
 def regress(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
     """Weighted least squares, with a design of shape (terms, rows) and targets of shape (targets, rows)."""
-    weighted = design * weights
-    gram = weighted @ design.T + RIDGE * np.eye(len(design))
-    return np.asarray(np.linalg.solve(gram, weighted @ targets.T).T, dtype=float)
+    rows = weights.nonzero()[0]
+    roots = np.sqrt(weights[rows])
+    weighted = design.take(rows, axis=1)
+    weighted *= roots
+    gram = weighted @ weighted.T + RIDGE * np.eye(len(design))
+    return np.asarray(np.linalg.solve(gram, weighted @ (targets[:, rows] * roots).T).T, dtype=float)
 
 
 def residuals_of(design: tk.Floats, targets: tk.Floats, weights: tk.Floats) -> tk.Floats:
