@@ -120,7 +120,7 @@ def test_the_default_variance_of_a_spline_is_the_jackknife_s(cluster):
 
 
 def test_gaps_are_imputed_with_the_same_knots_or_counted():
-    data = people().assign(age=lambda d: (d.age + d.x).mask(d.x > 1))
+    data = people().assign(age=lambda d: (d.age + d.x).mask((d.x > 0.5) & (d.index % 2 == 0)))
     result = project(data, "bs(age, df=4)", estimator=glms(imputations=2))
     first, second = (fit.plan.populations[0].basis[data.age.notna()] for fit in result.nuisance.fits)
     np.testing.assert_array_equal(first, second)

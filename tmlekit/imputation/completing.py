@@ -16,6 +16,7 @@ from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import Analysis
 from tmlekit.data.design import Design
 from tmlekit.data.replaced import Completed
+from tmlekit.data.roles import Roles
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
 from tmlekit.imputation.by_design import NeverRecorded, by_design
@@ -27,17 +28,24 @@ from tmlekit.plugin.describing import name_of
 MANY_GAPS = 0.05  # of the rows: from here on, the estimate under the other assumption is given too
 STRAY_GAPS = 0.01
 MOST_IMPUTATIONS = 20
-MOST_OVER_TIME = 4  # each costs a fit of every step
+MANY_VISITS = 10
 
 Reader = Callable[[Table], tuple[Sample, Design]]
 
 
-def auto_imputations(gaps: Sequence[Mask], most: int) -> int:
-    """Two for stray gaps, three for a few, and otherwise the larger of five and one per 4% of the worst column."""
-    incomplete = np.any(gaps, axis=0).mean()
+def auto_imputations(gaps: Mapping[Name, Mask], roles: Roles) -> int:
+    """Two for stray gaps, three for a few, and otherwise one for each 4% of the worst column, from five to twenty.
+
+    Over time there are fewer, since each costs a fit of every step, and its draws cost more with each visit.
+    """
+    masks = list(gaps.values())
+    incomplete = np.any(masks, axis=0).mean()
     if incomplete < MANY_GAPS:
         return 2 if incomplete < STRAY_GAPS else 3
-    return min(max(ceil(25 * np.mean(gaps, axis=1).max()), 5), most)
+    visits = [step for step in roles.steps if step.time_varying]
+    if any(name in gaps for step in visits for name in step.time_varying):
+        return 3 if len(visits) > MANY_VISITS else 4
+    return min(max(ceil(25 * np.mean(masks, axis=1).max()), 5), MOST_IMPUTATIONS)
 
 
 def filled_column(table: Table, column: ImputationColumn, values: Floats) -> Any:
@@ -112,8 +120,7 @@ class Imputing:
         if not task.to_fill:
             return Versions(marked, [marked], [])
         gaps = {column.name: column.wanted for column in task.columns if column.name in task.to_fill}
-        most = MOST_IMPUTATIONS if gaps.keys() <= {*analysis.roles.covariates, name} else MOST_OVER_TIME
-        task = replace(task, count=auto_imputations(list(gaps.values()), most) if self.count == "auto" else self.count)
+        task = replace(task, count=auto_imputations(gaps, analysis.roles) if self.count == "auto" else self.count)
 
         def completed(draws: Sequence[Mapping[Name, Floats]], imputer: Imputer = self.imputer) -> list[Version]:
             return [replace(_completed(table, task, groups, draw, read), imputer=imputer) for draw in draws]
