@@ -1,8 +1,17 @@
 """Dates of follow-up on the command line."""
 
+import json
+import shlex
+
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
+from click.testing import CliRunner
+
+import tmlekit as tk
+from tables import RHC, needs_rhc
+from tmlekit.cli import main
 
 # In each arm, a quarter of those left die on each of three monthly anniversaries.
 MONTH = np.tile(np.repeat([1, 2, 3, 3], [16, 12, 9, 27]), 2)
@@ -52,3 +61,20 @@ def test_the_end_of_the_last_step(program):
     table = VISITS[VISITS.groupby("id").y.cumsum() == VISITS.y]
     curve = program.json(table, f"{BY_VISIT} --survival --end 24")["curves"]["ate"]
     assert [point["horizon"] for point in curve] == [1, 12, 24]
+
+
+def test_stata_dates_in_any_display_format(program):
+    days = {name: (dates - pd.Timestamp("1960-01-01")).dt.days for name, dates in DATES.items()}
+    pyreadstat.write_dta(TABLE.assign(**days), "t.dta", variable_format=dict.fromkeys(days, "%tdDD/NN/CCYY"))
+    run = CliRunner().invoke(main, shlex.split(f"estimate t.dta {FLAGS} --format json --save saved.tmle"))
+    assert json.loads(run.stdout)["means"]["mean[1]"]["estimate"] == pytest.approx(0.578125, abs=1e-6)
+    assert tk.load("saved.tmle").nuisance.sample.roles.time_to_event.or_else == ("seen",)
+
+
+@needs_rhc
+def test_the_raw_rhc_table_as_a_time_to_an_event(program):
+    table = pd.read_csv(RHC / "rhc_raw.csv.gz")
+    follow_up = "--outcome dthdte --or-else lstctdte --status death --origin sadmdte --horizons 30"
+    means = program.json(table, f"{follow_up} --treatment swang1 --reference 'No RHC' --covariates ''")["means"]
+    for arm, risk in table.dth30.eq("Yes").groupby(table.swang1).mean().items():
+        assert means[f"mean[{arm}]"]["estimate"] == pytest.approx(risk, abs=0.002)

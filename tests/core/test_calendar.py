@@ -45,6 +45,11 @@ def test_dates_that_name_only_the_month(write, start):
     assert_allclose(risks({"start": write(start), "time": write(later(start, months=1))}, unit="months"), RISKS, 1e-5)
 
 
+def test_durations_have_no_calendar_so_events_just_past_a_horizon_are_warned_of():
+    with pytest.warns(tk.TmlekitWarning, match="events fall just after the horizon"):
+        risks({"time": later(START, years=1) - START}, [1, 2], unit="years")
+
+
 def test_everybody_is_censored_on_their_first_anniversary():
     start = pd.Series(pd.date_range("2021-01-01", periods=256))
     time = (start + pd.DateOffset(years=1)).mask(VISIT == 1, start + pd.Timedelta(days=100))

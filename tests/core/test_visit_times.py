@@ -82,7 +82,7 @@ def test_a_last_visit_that_holds_only_the_outcome():
     treated = rng.integers(2, size=(400, 3))
     long = pd.DataFrame({"id": np.repeat(range(400), 4), "month": np.tile(MONTHS, 400), "y": np.nan})
     long.loc[long.month < 24, "a"], long.loc[long.month < 24, "cd4"] = treated.ravel(), rng.normal(size=1200)
-    long.loc[long.month == 24, "y"] = treated @ [1, 2, 4]
+    long.loc[long.month == 24, "y"] = treated @ [1, 2, 4] + rng.normal(0, 0.1, 400)
     long = long[(long.id % 10 > 0) | (long.month < 24)]
     assert fit(long, ["ate"], survival=False, time_varying="cd4")["ate"].estimate == pytest.approx(7, abs=0.1)
 

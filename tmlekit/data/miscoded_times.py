@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from tmlekit._base.arrays import Floats, Indices
 from tmlekit._base.errors import DataError
-from tmlekit.data.calendar import DAYS_IN
 from tmlekit.data.table import DAY, EPOCH, Column
 from tmlekit.files.dates import in_format
 
@@ -15,6 +14,7 @@ DIGIT_FORMATS = ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m", "%y%m%d", "%d%m%y", "%m%d
 LEAST_IN_DIGITS = 100_000
 LEAST_COUNT_OF_DAYS = 5_000  # above any age, year, or count of weeks since 1960
 EXCEL_SERIALS = (30_000, 60_000)  # 1982 to 2064, and above today's counts of days since 1960
+LONGER_UNIT = re.compile("we|wk|mo|quarter|ye|yr", re.IGNORECASE)
 VALUES_TRIED = 200
 USUAL_CODE = re.compile(r"99+[78]?(\.9+)?|888+|777+")
 NEIGHBOURS = 10
@@ -34,7 +34,7 @@ def refuse_dates_as_numbers(starts: Column, times: Column, unit: str | None) -> 
             f"`date_format={form!r}`, or convert them to dates."
         )
     is_serial = EXCEL_SERIALS[0] <= typical <= EXCEL_SERIALS[1]
-    is_longer_unit = unit in DAYS_IN and unit != "days"
+    is_longer_unit = unit is not None and LONGER_UNIT.match(unit) is not None
     if (is_serial and unit is None) or (is_longer_unit and typical >= LEAST_COUNT_OF_DAYS):
         source = "excel" if is_serial else "sas"
         raise DataError(

@@ -1,5 +1,6 @@
 """Reads why follow-up ended: an event, a competing event or a loss."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -92,7 +93,7 @@ class Statuses(Options):
 
 
 def _plain(status: Any) -> str:
-    return str(status).strip().casefold()
+    return unicodedata.normalize("NFC", str(status)).strip().casefold()
 
 
 def _key(status: Any, is_yes_no: bool) -> Any:

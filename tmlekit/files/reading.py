@@ -30,6 +30,7 @@ ONLY_FOR: dict[str, tuple[Reader, ...]] = {
     "header_row": (read_workbook, read_delimited),
     "skip_rows": (read_workbook, read_delimited),
     "delimiter": (read_delimited,),
+    "encoding": (read_delimited, read_statistical),
     "catalog": (read_statistical,),
 }
 

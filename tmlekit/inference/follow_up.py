@@ -7,7 +7,7 @@ import numpy as np
 from tmlekit._base.arrays import Mask
 from tmlekit._base.disclosure import Private
 from tmlekit._base.findings import POSITIVITY, Finding
-from tmlekit.data.event_times import LOST, EventTimes
+from tmlekit.data.event_times import EVENT, LOST, EventTimes
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
 from tmlekit.inference.positivity import NOTABLE_SHARE, share_of_rows
@@ -15,6 +15,8 @@ from tmlekit.inference.positivity import NOTABLE_SHARE, share_of_rows
 FOLLOW_UP = "follow-up"
 FEW_AT_RISK = 10
 NOTABLE_DELAY = 0.05  # as a share of the last horizon
+JUST_AFTER = 1.02  # times a horizon
+HEAP_EVENTS, HEAP_SHARE = 10, 0.15  # of the events around a horizon; evenly spread, 2% would fall just after it
 
 
 def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Finding]:
@@ -23,6 +25,7 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findin
     if times is None:
         return
     horizon = sample.endpoints[-1].horizon
+    yield from _heaps_after(times, sorted({endpoint.horizon for endpoint in sample.endpoints}))
     for label, track in tracks.items():
         stage = track.stages[0]
         chance = fit.predictions.under_observation[track.key.policy]
@@ -56,6 +59,20 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findin
             "they cannot stand for all those like them who were never seen. Choose a later origin, or leave out the "
             "latest entries.",
         )
+
+
+def _heaps_after(times: EventTimes, horizons: list[float]) -> Iterator[Finding]:
+    """Events that are seen at a visit, or on an anniversary, may miss their horizon by an hour or a day."""
+    events = np.sort(times.exit[times.ending == EVENT])
+    for horizon in horizons:
+        early, by, just_after, late = np.searchsorted(events, horizon * np.array([0.5, 1, JUST_AFTER, 1.5]), "right")
+        if just_after - by >= max(HEAP_EVENTS, HEAP_SHARE * (late - early)):
+            yield Finding(
+                FOLLOW_UP,
+                f"Many events fall just after the horizon at {times.named(horizon)}, and are not counted by it. If "
+                "they belong to it, give local dates with an `origin`, or make the horizon a little later.",
+            )
+            return
 
 
 def _late_starts(times: EventTimes, following: Mask, horizon: float, label: str) -> Iterator[Finding]:
