@@ -183,6 +183,11 @@ def test_no_status_competes_by_omission(status, options, listed):
         risks({"time": VISIT, "status": status}, **options)
 
 
+def test_a_column_is_not_taken_for_a_competing_status():
+    with pytest.raises(tk.DataError, match="`competing` lists statuses, but 'status' is never 'died'"):
+        risks({"time": VISIT, "died": 0}, competing="died")
+
+
 def test_a_status_is_a_loss_or_competes_as_it_is_named():
     columns, options = {"time": VISIT, "status": WORDS}, {"horizons": [3], "event": "dead"}
     assert_allclose(risks(columns, **options, censored=["alive", "lost to follow-up"]), [21 / 48], 1e-5)

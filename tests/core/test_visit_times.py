@@ -114,6 +114,7 @@ def as_serials(long):
     [
         (as_serials, {"origin": "start", "unit": "years"}, "'start' and 'month' .* are days and not years"),
         (as_serials, {}, "counts of days"),
+        (lambda long: long, {"competing": 2}, "neither a column nor a status"),
         (lambda long: long.assign(left=long.left.where(long.y, pd.Timestamp("2099-12-31"))), {}, "has 2099-12-31"),
         (lambda long: long.assign(left=long.left.dt.tz_localize("Europe/Oslo")), {}, "one time zone"),
         (

@@ -42,7 +42,7 @@ def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
 
 def widened(data: pd.DataFrame, arguments: dict[str, Any]) -> Wide:
     """``widen``, with statuses as they were typed. Its report goes to stderr."""
-    statuses = statuses_in(arguments, data[arguments["outcome"]])
+    statuses: dict[str, Any] = statuses_in(arguments, data[arguments["outcome"]])
     if str(arguments.get("competing")) in data.columns:
         del statuses["competing"]
     with errors_in_file_rows(data.index.tolist()):

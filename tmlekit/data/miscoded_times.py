@@ -58,10 +58,10 @@ def refuse_stand_ins(exits: Column) -> None:
     if exits.clock == "dates":
         today = (np.datetime64("today") - EPOCH) / DAY
         suspects = 1 + np.flatnonzero((values[1:] > today) & (np.diff(values) > FAR_AHEAD))
-        found = [at for at in suspects if _stands_apart(values, at)]
+        found = [at for at in suspects.tolist() if _stands_apart(values, at)]
     else:
         suspects = np.flatnonzero(counts >= FEW_ROWS)
-        found = [at for at in suspects if _is_code(values, counts, at)]
+        found = [at for at in suspects.tolist() if _is_code(values, counts, at)]
     if found:
         value = values[found[0]]
         shown = EPOCH + np.timedelta64(int(value), "D") if exits.clock == "dates" else f"{value:.15g}"

@@ -67,6 +67,13 @@ class Statuses(Options):
                     f"The status {column.name!r} is never {status!r}, so there is no such event. It holds "
                     f"{listing(found, most=MOST_STATUSES)}: say which is the `event`, and which is `censored`."
                 )
+        # A rare status may be absent from a table, but a word among codes is more likely a column's name.
+        are_codes = not any(isinstance(key, str) for key in keys)
+        for status in self.competing:
+            if are_codes and isinstance(_key(status, is_yes_no), str):
+                raise DataError(
+                    f"`competing` lists statuses, but {column.name!r} is never {status!r}. It holds {listing(found)}."
+                )
         by_ending = {LOST: self.censored, COMPETING: self.competing, EVENT: self.event}
         named = {_key(status, is_yes_no): ending for ending, given in by_ending.items() for status in given}
         unnamed = [status for status, key in zip(found, keys, strict=True) if key not in named]

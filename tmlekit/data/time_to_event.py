@@ -83,7 +83,7 @@ class TimeToEvent(Options):
                     f"`{option}` of tk.TimeToEvent is the name of one column, not a {type(value).__name__}."
                 )
         _ = self.statuses
-        if not all(pd.api.types.is_scalar(name) for name in self.or_else):
+        if not all(pd.api.types.is_scalar(name) and not pd.isna(name) for name in self.or_else):
             raise OptionError("`or_else` of tk.TimeToEvent is the name of a column, or a list of names.")
         if len(set(self.columns)) < len(self.columns):
             raise OptionError("The time, status and entry of tk.TimeToEvent must be different columns.")

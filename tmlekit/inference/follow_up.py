@@ -7,7 +7,7 @@ import numpy as np
 from tmlekit._base.arrays import Mask
 from tmlekit._base.disclosure import Private
 from tmlekit._base.findings import POSITIVITY, Finding
-from tmlekit.data.event_times import EVENT, LOST, EventTimes
+from tmlekit.data.event_times import EVENT, LOST, EventTimes, without_rounding_errors
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
 from tmlekit.inference.positivity import NOTABLE_SHARE, share_of_rows
@@ -65,7 +65,8 @@ def _heaps_after(times: EventTimes, horizons: list[float]) -> Iterator[Finding]:
     """Events that are seen at a visit, or on an anniversary, may miss their horizon by an hour or a day."""
     events = np.sort(times.exit[times.ending == EVENT])
     for horizon in horizons:
-        early, by, just_after, late = np.searchsorted(events, horizon * np.array([0.5, 1, JUST_AFTER, 1.5]), "right")
+        marks = without_rounding_errors(horizon * np.array([0.5, 1, JUST_AFTER, 1.5]))
+        early, by, just_after, late = np.searchsorted(events, marks, "right")
         if just_after - by >= max(HEAP_EVENTS, HEAP_SHARE * (late - early)):
             yield Finding(
                 FOLLOW_UP,

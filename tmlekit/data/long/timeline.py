@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import listing
+from tmlekit._base.errors import DataError, listing
 from tmlekit.data.calendar import elapsed, onto, read_clock, require_one_clock, unit_of
 from tmlekit.data.followup import indicator
 from tmlekit.data.long.people import ABSENT, LongRoles, People
@@ -110,6 +110,11 @@ def _endings(people: People, long: LongRoles, clocks: Clocks, notes: list[str]) 
         return table.rows if clocks.end is None else _rows_that_give(people, name, "status")
 
     endings, competing = Statuses(**clocks.statuses).read(_at(table.column(long.outcome), rows_of(long.outcome)))
+    if clocks.statuses.get("competing") and not competing:
+        raise DataError(
+            f"`competing` is {clocks.statuses['competing']!r}, which is neither a column nor a status in "
+            f"{long.outcome!r}. Correct it, or leave it out."
+        )
     if competing:
         notes.append(f"A status of {listing(competing)} in {long.outcome!r} competes with the event.")
     if long.competing is not None:
