@@ -71,7 +71,7 @@ def test_examples_show_their_output_and_can_be_copied(address, page):
 @pytest.mark.parametrize(("prefix", "package"), [("tk", tk), ("sim", sim), ("testing", testing)])
 def test_every_public_name_is_in_the_reference(prefix, package):
     listed = set(re.findall(rf"\b{prefix}\.(\w+)", "".join(path.read_text("utf-8") for path in DOCS.glob("api*.md"))))
-    assert set(package.__all__) - listed <= {"testing", "matrix"}
+    assert set(package.__all__) - listed <= {"testing"}
 
 
 def test_the_examples_pass_mypy_and_a_misspelt_argument_does_not(tmp_path):

@@ -1,5 +1,6 @@
 """Every question against every kind of table, judged by the truth."""
 
+import tmlekit as tk
 from tmlekit_simulations.matrix.combining import Cell, cell, cells
 from tmlekit_simulations.matrix.layouts import dose, mediated, one_treatment, survival_in_steps, time_to_event, visits
 from tmlekit_simulations.matrix.parts import Complication, Question
@@ -25,3 +26,6 @@ __all__ = [
     "time_to_event",
     "visits",
 ]
+
+for _class in (Cell, Complication, Matrix, People, Question, World):
+    tk.documented(_class)

@@ -46,7 +46,7 @@ def _for_each_unit(past: Columns, n: int, rng: np.random.Generator) -> Any:
 
 def _leaving(past: Any, treatment: str) -> Any:
     """Treated rows go missing for stronger reasons, so a model that pools the arms is wrong."""
-    return past["_absence"] * (0.3 + (past[treatment] > 0))
+    return past["_absence"] * (0.5 + (past[treatment] > 0))
 
 
 def _with_follow_up(world: World, **options: Any) -> World:
@@ -66,7 +66,7 @@ def gaps_in_blocks() -> Complication:
             reading=spread_evenly, repeat=lambda past, n, rng: past["reading"] + 0.2 * rng.standard_normal(n)
         )
         world = world.adding(
-            _prognosis=lambda past: 0.6 * past["reading"], _tendency=lambda past: 0.6 * past["reading"]
+            _prognosis=lambda past: 0.8 * past["reading"], _tendency=lambda past: 0.7 * past["reading"]
         )
         return _with_gaps(world, ["reading", "repeat"], _at_random)
 
