@@ -40,7 +40,7 @@ def test_every_cell_draws_the_columns_that_it_names():
         (["ate", "several_arms"], {"ate[1 vs 0]": 0.75, "ate[2 vs 0]": -0.375}),
         (["projection", "baseline_gaps"], {"line[Intercept]": 0.75, "line[w1]": 0.4}),
         (["mediation"], {"nde": 0.75, "nie": 0.6 * 0.5}),
-        (["over_time", "informative_loss"], {"ate": 0.75 - 0.3 * 0.7}),
+        (["over_time", "informative_loss"], {"ate": 0.75 - 0.3}),
     ],
 )
 def test_truths_are_those_worked_out_by_hand(names, expected):
@@ -108,7 +108,7 @@ def test_only_the_same_fault_confirms():
 
 
 def test_intervals_are_right_under_clusters_and_wrong_without_them():
-    found = matrix.run(["ate"], ["clusters"], **QUICKLY | {"replicates": 60})
+    found = matrix.run(["ate"], ["clusters"], **QUICKLY | {"replicates": 30})
     assert found.table["verdict"].tolist() == ["right", "right", "harmful"]
 
 

@@ -93,7 +93,7 @@ def gaps_over_time() -> Complication:
     def apply(world: World) -> World | None:
         markers = [columns for columns in world.roles.get("time_varying", ()) if columns]
         for columns in markers:
-            world = _with_gaps(world, columns, _at_random)
+            world = _with_gaps(world, columns, lambda table: 0.4 + _at_random(table))
         return world if markers else None
 
     return Complication(apply, _filled_with_means, shown_by="over_time")
@@ -112,7 +112,10 @@ def missing_outcomes() -> Complication:
         if "y" not in world.equations:
             return None
         # Drawn as an equation, since it depends on values that another complication may blank.
-        world = world.with_equations(_is_missing=coin(lambda past: -1.2 + _leaving(past, world.treatments[0])))
+        first = world.treatments[0]
+        world = world.with_equations(
+            _is_missing=coin(lambda past: -1.2 + _leaving(past, first) + 0.3 * past.get("l2", 0))
+        )
         return world.recording(lambda table, rng: table.assign(y=table["y"].mask(table["_is_missing"] == 1)))
 
     return Complication(apply, _complete_rows)
@@ -123,9 +126,12 @@ def informative_loss() -> Complication:
         return np.minimum(END_OF_STUDY, rng.standard_exponential(n) / np.exp(-2.2 + _leaving(past, "a")))
 
     def staying(step: int, past: Columns) -> Any:
-        return 2 - _leaving(past, f"a{step}") - 0.3 * past.get(f"l{step}", 0)
+        return 1.8 - _leaving(past, f"a{step}") - 0.3 * past.get(f"l{step}", 0)
 
     def apply(world: World) -> World | None:
+        world = world.with_baseline(frailty=spread_evenly).adding(
+            _absence=lambda past: 0.4 * past["frailty"], _effect=lambda past: 0.5 * past["frailty"]
+        )
         if "_lost_at" in world.equations:
             return world.with_equations(_lost_at=lost_at)
         if "time_varying" not in world.roles:
@@ -136,7 +142,7 @@ def informative_loss() -> Complication:
         seen = {name: coin(partial(staying, step)) for step, name in enumerate(observed, start=1) if name}
         return world.with_equations(before=None, **seen).with_roles(observed=observed)
 
-    return Complication(apply, _complete_rows, shown_by="over_time")
+    return Complication(apply, _complete_rows, shown_by="dynamic_over_time")
 
 
 def delayed_entry() -> Complication:
@@ -224,10 +230,10 @@ def several_arms() -> Complication:
 
 
 def rare_outcome() -> Complication:
-    """About one row in fifty has the event, and few are treated. A measurement becomes an event."""
+    """The event is rare, and commonest where treatment is rarest. A measurement becomes an event."""
 
     def apply(world: World) -> World:
-        world = world.adding(_commonness=lambda past: -3.5, _tendency=lambda past: -1.0)
+        world = world.adding(_commonness=lambda past: -4 - 1.4 * past["w1"], _tendency=lambda past: -1.3)
         return world.with_equations(y=EVENT) if "y" in world.equations else world
 
     return Complication(apply, lambda world: world.with_options(variance="influence"), harms_intervals=True)

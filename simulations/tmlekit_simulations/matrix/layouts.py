@@ -116,7 +116,7 @@ def visits() -> World:
 
     def index(past: Columns, n: int, rng: np.random.Generator) -> Any:
         received = (STRENGTH[past["a1"]] + STRENGTH[past["a2"]]) / 2
-        return past["_prognosis"] + 0.7 * past["l2"] + received * past["_effect"]
+        return past["_prognosis"] + past["l2"] + received * past["_effect"]
 
     equations = BASELINE | _visit(1) | _visit(2) | {"_index": index, "y": measurement}
     return _over_time(equations, 2).with_roles(outcome="y")
@@ -158,7 +158,7 @@ def _visit(step: int) -> dict[str, Equation]:
     marker, before = f"l{step}", f"a{step - 1}"
     return {
         marker: lambda past, n, rng: 0.3 * past["w1"] - 0.3 * STRENGTH[past[before]] + spread_evenly(past, n, rng),
-        f"a{step}": Choice(lambda past: 0.3 * past["_tendency"] + 0.6 * past[marker] + 1.5 * (past[before] == 1) - 0.7),
+        f"a{step}": Choice(lambda past: 0.3 * past["_tendency"] + 0.8 * past[marker] + 1.5 * (past[before] == 1) - 0.7),
     }
 
 

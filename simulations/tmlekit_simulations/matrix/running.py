@@ -19,6 +19,7 @@ from tmlekit_simulations.study import Study, run_together
 
 SIZE, SMALL_SIZE, REPLICATES = 8_000, 1_000, 200
 FEWEST_REPLICATES = 20
+MORE_FOR_A_PROOF = 3  # times the replicates, so that a coverage of 90% is not missed
 QUICK: dict[str, Any] = {"outcome_learner": "glm", "propensity_learner": "glm", "folds": 5}
 FAILURES = ("wrong", "error", "harmless")
 
@@ -209,7 +210,7 @@ def _trials(chosen: Sequence[Cell], size: int, replicates: int, options: Mapping
         if replicates and (all(each.is_design for each in own) or (cell.asked.in_pairs and len(own) == 1)):
             yield interval
         if len(own) == 1 and own[0].shown_by == cell.question:
-            proof = interval if own[0].harms_intervals else estimate
+            proof = replace(interval, replicates=MORE_FOR_A_PROOF * replicates) if own[0].harms_intervals else estimate
             if proof.replicates:
                 yield replace(proof, ignoring=replace(cell, world=own[0].ignore(cell.world)))
 
