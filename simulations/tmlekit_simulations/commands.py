@@ -83,7 +83,7 @@ def check(scenarios: tuple[Any, ...], estimator: tk.TMLE, **given: Any) -> None:
 @click.option("--question", "questions", multiple=True, help="Only this question. It can be given again.")
 @click.option("--complication", "complications", multiple=True, help="Only the cells with this complication.")
 @click.option("--pairs/--no-pairs", default=True, show_default=True, help="Try each pair of complications too.")
-@click.option("--size", type=int, help="The rows of the table that judges each estimate.  [default: 8000]")
+@click.option("--size", type=int, help="The rows of the table that judges each estimate.  [default: 24000]")
 @click.option("--replicates", type=int, help="The small tables that judge each interval, or 0.  [default: 200]")
 @click.option("--quick", is_flag=True, help="Fit GLMs in place of the default learners.")
 @click.option("--seed", type=int)

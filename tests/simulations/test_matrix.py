@@ -44,7 +44,7 @@ def test_every_cell_draws_the_columns_that_it_names():
     ],
 )
 def test_truths_are_those_worked_out_by_hand(names, expected):
-    assert matrix.cell(*names).truth == pytest.approx(expected, abs=0.004)
+    assert matrix.cell(*names).truth(200_000) == pytest.approx(expected, abs=0.004)
 
 
 def test_a_seed_gives_one_table():

@@ -15,7 +15,7 @@ import tmlekit as tk
 from tmlekit_simulations.matrix.parts import Complication, Question, installed
 from tmlekit_simulations.matrix.world import People, World
 
-POPULATION = 240_000  # 30 times the rows of a default table, so the truth's own error is small beside the estimate's
+POPULATION, FEW = 500_000, 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +46,21 @@ class Cell:
         return {"checks": False, **roles}
 
     @cached_property
-    def truth(self) -> dict[str, float]:
-        """The true value under each label that is judged."""
+    def labels(self) -> list[str]:
+        """The labels of the result that are judged."""
+        return list(self.truth(FEW))
+
+    def truth(self, people: int = POPULATION) -> dict[str, float]:
+        """Find the true value under each label, by intervening on many people.
+
+        Parameters
+        ----------
+        people
+            How many.
+        """
         population = replace(self.world, equations={**self.world.equations, **self.world.in_population})
-        return {label: float(value) for label, value in self.asked.truth(People(population, POPULATION)).items()}
+        with np.errstate(all="ignore"):  # a few people may have no event
+            return {label: float(value) for label, value in self.asked.truth(People(population, people)).items()}
 
     def table(self, size: int, seed: int = 0) -> pd.DataFrame:
         """Draw a table.
@@ -85,7 +96,7 @@ class Cell:
             From ``fit``.
         """
         found = self.asked.read(fitted)
-        return {label: (found[label].estimate, found[label].ci[0], found[label].ci[1]) for label in self.truth}
+        return {label: (found[label].estimate, found[label].ci[0], found[label].ci[1]) for label in self.labels}
 
 
 def cell(question: str, *complications: str) -> Cell:

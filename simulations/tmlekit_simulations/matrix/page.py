@@ -21,16 +21,15 @@ than {suspicious:g} standard errors from what it should be, and a second seed is
 same direction."""
 
 
-def page(table: pd.DataFrame) -> str:
-    return "\n\n".join(_blocks(table)) + "\n"
+def page(table: pd.DataFrame, order: list[str]) -> str:
+    return "\n\n".join(_blocks(table, order)) + "\n"
 
 
-def _blocks(table: pd.DataFrame) -> Iterator[str]:
+def _blocks(table: pd.DataFrame, order: list[str]) -> Iterator[str]:
     yield OPENING.format(suspicious=SUSPICIOUS, confirming=CONFIRMING)
     proofs, cells = table[table["ignored"]], table[~table["ignored"]]
     estimates, intervals = cells[cells["judged"] == "estimate"], cells[cells["judged"] == "interval"]
     is_pair = estimates["complications"].map(len) == 2
-    order = list(dict.fromkeys(name for names in sorted(cells["complications"], key=len) for name in names))
 
     yield "## Estimates"
     first = estimates.iloc[0]

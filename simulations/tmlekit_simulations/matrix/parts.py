@@ -34,6 +34,8 @@ class Question:
     """The complications that make no sense for it."""
     in_pairs: bool = False
     """Whether each pair of complications is tried on it. One question of each layout is enough."""
+    has_intervals: bool = True
+    """Whether the intervals that ``read`` gives are its own, and so can be judged."""
     is_cautious: bool = False
     """Whether its intervals are meant to be wider than they need be."""
     fit: Callable[[tk.TMLE, pd.DataFrame, Mapping[str, Any]], Any] = _fit

@@ -287,7 +287,7 @@ QUESTIONS: dict[str, Callable[[], Question]] = {
 } | {
     "by_aipw": partial(_by_method, "aipw"),
     "by_ipw": partial(_by_method, "ipw", is_cautious=True),
-    "by_g_computation": partial(_by_method, "g_computation", read=_with_intervals_of_tmle, is_cautious=True),
+    "by_g_computation": partial(_by_method, "g_computation", read=_with_intervals_of_tmle, has_intervals=False),
     "by_dr_tmle": partial(_by_method, "dr_tmle"),
     "by_collaborative": partial(_by_method, "collaborative"),
 }

@@ -17,7 +17,8 @@ from tmlekit_simulations.matrix.parts import installed
 from tmlekit_simulations.scenario import Scenario
 from tmlekit_simulations.study import Study, run_together
 
-SIZE, SMALL_SIZE, REPLICATES = 8_000, 1_000, 200
+SIZE, SMALL_SIZE, REPLICATES = 24_000, 1_000, 200
+PEOPLE_PER_ROW = 25  # so a truth's own error adds 2% or less to the standard error
 FEWEST_REPLICATES = 20
 MORE_FOR_A_PROOF = 3  # times the replicates, so that a coverage of 90% is not missed
 QUICK: dict[str, Any] = {"outcome_learner": "glm", "propensity_learner": "glm", "folds": 5}
@@ -83,7 +84,8 @@ class Trial:
 
     def study(self, seed: int, seeds: int) -> Study:
         analyst = Analyst(self.ignoring or self.cell, self.options)
-        truth = analyst.cell.truth
+        values = self.cell.truth(PEOPLE_PER_ROW * self.size)
+        truth = {label: values[label] for label in analyst.cell.labels}
         # The analyst has the real roles. These only tell the study which labels to record.
         roles = {"outcome": "y", "treatment": "a", "covariates": [], "estimands": dict.fromkeys(truth, "ate")}
         scenario = OnOwnScale(
@@ -129,7 +131,7 @@ class Matrix:
 
     def page(self) -> str:
         """A Markdown page of what works with what, and of what is refused."""
-        return page(self.table)
+        return page(self.table, order=list(installed()[1]))
 
     def __bool__(self) -> bool:
         return self.failures.empty
@@ -207,7 +209,8 @@ def _trials(chosen: Sequence[Cell], size: int, replicates: int, options: Mapping
         interval = Trial(cell, "interval", SMALL_SIZE, replicates, QUICK)
         own = [known[name] for name in cell.complications]
         yield estimate
-        if replicates and (all(each.is_design for each in own) or (cell.asked.in_pairs and len(own) == 1)):
+        is_wanted = all(each.is_design for each in own) or (cell.asked.in_pairs and len(own) == 1)
+        if replicates and cell.asked.has_intervals and is_wanted:
             yield interval
         if len(own) == 1 and own[0].shown_by == cell.question:
             proof = replace(interval, replicates=MORE_FOR_A_PROOF * replicates) if own[0].harms_intervals else estimate
