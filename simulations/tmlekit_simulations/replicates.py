@@ -61,9 +61,15 @@ class Attempt(NamedTuple):
             value = stage(self.value, *arguments)
         except Exception as failure:
             error, machine_error = f"{type(failure).__name__}: {failure}", _blames_machine(failure)
-        raised = tuple(f"{warning.category.__name__}: {warning.message}" for warning in caught)
+        raised = tuple(f"{warning.category.__name__}: {_shared(warning.message)}" for warning in caught)
         caught.clear()
         return Attempt(value, error, self.warnings + raised, self.seconds + process_time() - start, machine_error)
+
+
+def _shared(warning: Warning | str) -> str:
+    """A drawn table may hold real covariates, and a store is passed around."""
+    finding = getattr(warning, "finding", None)
+    return finding.text if isinstance(finding, tk.Finding) else str(warning)
 
 
 def _blames_machine(failure: BaseException) -> bool:

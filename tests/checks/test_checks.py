@@ -310,7 +310,8 @@ def test_a_study_checks_its_tables_only_if_asked(asked, warned):
     data = with_cell(people(200), "z", 9999999)
     scenario = sim.Scenario(name="wild", sample=lambda n, rng: data, truth={"ate": 1}, roles=ROLES | asked, sizes=[200])
     runs = sim.Study(scenarios=[scenario], estimators={"glm": glms()}, replicates=1).run(n_jobs=1)
-    assert ("9999999" in str(runs.replicates["warning"][0])) == warned
+    assert ("Column 'z' holds a value far beyond" in str(runs.replicates["warning"][0])) == warned
+    assert "9999999" not in str(runs.replicates["warning"][0])
 
 
 @given(st.integers(0, 1000), st.floats(1e-6, 1e6), st.floats(-1e3, 1e3))

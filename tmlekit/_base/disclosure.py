@@ -64,7 +64,7 @@ class Private:
 
     @classmethod
     def share(cls, share: float, count: int, of: int | None = None) -> Private:
-        """A share in percent, which is "fewer than 5" to others if it is a few people's.
+        """Such as "0.5% of rows", which is "fewer than 5 rows" to others if it is.
 
         Parameters
         ----------
@@ -73,8 +73,8 @@ class Private:
         count, of
             As in ``count``: the people in it, and in the whole.
         """
-        counted = cls.count(count, of)
-        return cls(f"{share:.1%}", f"{share:.1%}" if counted.instead == counted.words else counted.instead)
+        counted, words = cls.count(count, of), f"{share:.1%} of rows"
+        return cls(words, words if counted.instead == counted.words else f"{counted.instead} rows")
 
     def shown(self, include_rows: bool) -> str:
         """The words for one reader.

@@ -53,6 +53,8 @@ class Finding:
             They are joined. Each ``tk.Private`` reads differently in the two texts.
         """
         text, detail = ("".join(shown(part, include_rows) for part in parts) for include_rows in (False, True))
+        if parts and isinstance(parts[0], Private):
+            text = text[:1].upper() + text[1:]
         return cls(topic, text, None if detail == text else detail, severity)
 
     @classmethod

@@ -19,6 +19,7 @@ FORMATS = click.Choice(["text", "json", "csv", "latex", "markdown"])
 @click.option("--simultaneous", is_flag=True, help="Give intervals that cover all estimands at once.")
 @click.option("--report", type=WRITABLE, help="Also write an HTML report with the diagnostics.")
 @click.option("--outcome-unit", metavar="NAME", help="What the report calls the outcome's unit, such as mmol/L.")
+@click.option("--include-rows", is_flag=True, help="Let the report and JSON show cells, rows and small counts.")
 @click.option("--save", type=WRITABLE, help="Also save the result, for tk.load. It holds row-level data.")
 @click.option("--effects", type=WRITABLE, help="Also write each row's conditional effect, as CSV.")
 def command(
@@ -27,6 +28,7 @@ def command(
     simultaneous: bool,
     report: Path | None,
     outcome_unit: str | None,
+    include_rows: bool,
     save: Path | None,
     effects: Path | None,
 ) -> None:
@@ -46,6 +48,8 @@ def command(
             raise click.BadParameter(f"There is no folder {str(path.parent)!r}.", param_hint=flag)
     if report is not None and report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("The report is a web page, so its name must end in .html.", param_hint="--report")
+    if include_rows and report is None and output != "json":
+        raise click.BadParameter("It is for --report or --format json.", param_hint="--include-rows")
 
     from tmlekit.cli.output import render, write_effects
     from tmlekit.cli.run import run
@@ -59,10 +63,10 @@ def command(
         for path, write in (
             (save, finished.result.save),
             (effects, partial(write_effects, finished)),
-            (report, partial((finished.effects or finished.result).report, **wording)),
+            (report, partial((finished.effects or finished.result).report, include_rows=include_rows, **wording)),
         ):
             if path is not None:
                 write(path)
                 click.echo(f"Wrote {path}", err=True)
     finally:
-        click.echo(render(finished, output, simultaneous), nl=False)
+        click.echo(render(finished, output, simultaneous, include_rows), nl=False)

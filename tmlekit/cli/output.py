@@ -10,24 +10,26 @@ from typing import Any, cast
 import pandas as pd
 
 from tmlekit._base.atomic import FilePath, replacing
+from tmlekit._base.disclosure import is_few
 from tmlekit._base.errors import DataError
-from tmlekit._base.findings import texts
+from tmlekit._base.findings import Finding, shown, texts
 from tmlekit.cli.events import coding_of
 from tmlekit.cli.run import Finished
 from tmlekit.effects import Effects
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
 from tmlekit.results.provenance import versions
+from tmlekit.results.sections import Section, SectionTable
 from tmlekit.results.summary import WIDTH, cells, summary
-from tmlekit.results.variation import effects_summary
+from tmlekit.results.variation import effects_summary, shown_rules
 
 JSON_VERSION = 1
 
 
-def render(finished: Finished, output: str, simultaneous: bool) -> str:
+def render(finished: Finished, output: str, simultaneous: bool, include_rows: bool = False) -> str:
     result = finished.result
     if output == "json":
-        return json.dumps(_strict(_document(finished, simultaneous)), indent=2, allow_nan=False) + "\n"
+        return json.dumps(_strict(_document(finished, simultaneous, include_rows)), indent=2, allow_nan=False) + "\n"
     if output == "text":
         more = "" if finished.effects is None else f"\n{effects_summary(finished.effects)}\n"
         return _text(result, simultaneous) + more
@@ -76,7 +78,7 @@ def _text(result: Result, simultaneous: bool) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
+def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dict[str, Any]:
     result = finished.result
     sample = result.nuisance.sample
     levels = sample.treatment.levels
@@ -100,16 +102,21 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
-        "rules": {name: table.to_dict("records") for name, table in result.rules.items()},
+        "rules": {name: table.to_dict("records") for name, table in shown_rules(result, include_rows).items()},
         "conditional_effects": finished.effects and _checks_of(finished.effects),
-        "warnings": texts(result.findings, "warning", include_rows=False),
+        "warnings": texts(result.findings, "warning", include_rows),
+        "findings": [
+            {"topic": each.topic, "severity": each.severity, "text": each.shown(include_rows)}
+            for each in result.findings
+        ],
+        "sections": [_section(section, include_rows) for section in result.sections],
         "data": {
             "file": finished.file.name,
             "fingerprint": result.fingerprint,
             "rows": sample.size,
-            "unobserved": sample.lost,
+            "unobserved": _count(sample.lost, include_rows),
             **coding_of(sample),
-            "covariate_gaps": dict([*sample.imputed, *sample.gaps]),
+            "covariate_gaps": {name: _count(count, include_rows) for name, count in (*sample.imputed, *sample.gaps)},
             "imputed": [name for name, _ in sample.imputed],
             "imputations": result.nuisance.imputations,
             "reference": levels[0] if levels and sample.treatment.has_reference else None,
@@ -117,6 +124,26 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "analysis": finished.analysis,
         "settings": result.settings,
         "versions": {**versions(result.nuisance), **result.plugins},
+    }
+
+
+def _count(count: int, include_rows: bool) -> int | None:
+    return None if is_few(count) and not include_rows else count
+
+
+def _section(section: Section, include_rows: bool) -> dict[str, Any]:
+    """Its words and tables, without its figures."""
+    paragraphs = [block for block in section.blocks if isinstance(block, str | Finding)]
+    tables = [block for block in section.blocks if isinstance(block, SectionTable)]
+    return {
+        "title": section.title,
+        "headline": [shown(text, include_rows) for text in section.headline],
+        "paragraphs": [shown(text, include_rows) for text in paragraphs],
+        "tables": [
+            {"caption": table.caption, "rows": table.to_frame(include_rows).to_dict("records")}
+            for table in tables
+            if include_rows or not table.is_private
+        ],
     }
 
 

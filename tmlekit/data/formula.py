@@ -11,6 +11,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.data.features import Features, Variable
+from tmlekit.data.formula_code import check_code
 
 TOKEN = re.compile(
     r"""
@@ -54,25 +55,14 @@ class FormulaTerms:
 
     @staticmethod
     def check(formula: str) -> None:
-        """Raise unless a formula is one sum of terms, with its intercept. It needs no table.
+        """Raise unless a formula is one sum of terms, with its intercept, of listed functions. It needs no table.
 
         Parameters
         ----------
         formula
             The text.
         """
-        from formulaic import Formula, SimpleFormula
-        from formulaic.errors import FormulaicError
-
-        try:
-            parsed = Formula(_with_aliases(formula, [*FormulaTerms.columns_in(formula), "."]))
-        except (FormulaicError, SyntaxError) as error:
-            raise OptionError(
-                f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]} "
-                "Put `backticks` around a name with spaces or symbols."
-            ) from error
-        if not isinstance(parsed, SimpleFormula):
-            raise OptionError(f"The formula {formula!r} must be one sum of terms, with at most a name before the ~.")
+        parsed = _parsed(formula, _with_aliases(formula, [*FormulaTerms.columns_in(formula), "."]))
         if "1" not in map(str, parsed):
             raise OptionError(f"The formula {formula!r} removes the intercept, which is always fitted. Leave it in.")
 
@@ -106,7 +96,9 @@ class FormulaTerms:
                 f"The formula {formula!r} leaves out the mediator {mediators[0].name!r}, so no effect could pass "
                 "through it. Give two learners to `by_step`: the first without the mediators, the second with them."
             )
-        draft = FormulaTerms(formula, ModelSpec.from_spec(aliased, output="numpy", na_action="ignore"), used)
+        draft = FormulaTerms(
+            formula, ModelSpec.from_spec(_parsed(formula, aliased), output="numpy", na_action="ignore"), used
+        )
         whole = draft._evaluate(features)
         terms = replace(draft, spec=whole.model_spec)
         ends = np.array([0, len(features) - 1])
@@ -157,6 +149,26 @@ class FormulaTerms:
 
     def _unaliased(self, text: str) -> str:
         return re.sub(r"\b_v\d+\b", lambda alias: str(self.used[alias[0]].name), text)
+
+
+def _parsed(formula: str, aliased: str) -> Any:
+    """formulaic's terms. Nothing is evaluated that has not passed through here."""
+    from formulaic import Formula, SimpleFormula
+    from formulaic.errors import FormulaicError
+
+    try:
+        parsed = Formula(aliased)
+        if not isinstance(parsed, SimpleFormula):
+            raise OptionError(f"The formula {formula!r} must be one sum of terms, with at most a name before the ~.")
+        for factor in (factor for term in parsed for factor in term.factors):
+            if factor.eval_method is factor.EvalMethod.PYTHON:
+                check_code(factor.expr, formula)
+    except (FormulaicError, SyntaxError) as error:
+        raise OptionError(
+            f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]} "
+            "Put `backticks` around a name with spaces or symbols."
+        ) from error
+    return parsed
 
 
 def _right_side(formula: str) -> str:

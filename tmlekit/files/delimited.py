@@ -20,7 +20,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tmlekit._base.arrays import Indices
-from tmlekit._base.errors import DataError, OptionError, TmlekitWarning
+from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.findings import Finding
 from tmlekit.files.contract import MOST_BYTES, Choose, FileOptions, RawTable
 from tmlekit.files.grid import SAMPLE_ROWS, data_rows, find_header
 from tmlekit.files.names import Header
@@ -97,7 +98,7 @@ def _has_row_names(columns: list[Any], header: Header, start: bytes, delimiter: 
         is_plausible = delimiter != "," or is_counted or fields[0].startswith('"')
         if is_plausible and not is_blank.any() and not re.search(r"(?i:\b|_)(?i:id)$|[a-z]I[Dd]$", header.names[0]):
             message = f"Each row of {header.place} has one more field than names. Read the first as the row's name."
-            warnings.warn(message, TmlekitWarning, stacklevel=2)
+            warnings.warn(Finding("file", message).warning(), stacklevel=2)
             return True
     raise DataError(
         f"The rows of {header.place} have {len(columns)} fields, but there are {len(header.names)} names, and nothing "

@@ -4,7 +4,9 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from tmlekit._base.errors import DataError, TmlekitWarning, listing
+from tmlekit._base.disclosure import Private
+from tmlekit._base.errors import DataError, listing
+from tmlekit._base.findings import Finding
 from tmlekit.files.names import folded
 
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")
@@ -38,5 +40,6 @@ def merge_spellings(name: str, labels: Sequence[str], counts: Sequence[int]) -> 
         usual |= {label: commonest for label in spellings if label != commonest}
     if usual:
         merged = ", ".join(f"{label!r} as {spelling!r}" for label, spelling in list(usual.items())[:5])
-        warnings.warn(f"In column {name!r}, read {merged}{', ...' * (len(usual) > 5)}.", TmlekitWarning, stacklevel=2)
+        spelt = Private(merged + (", ..." if len(usual) > 5 else ""), "several spellings of a level as one")
+        warnings.warn(Finding.of("file", f"In column {name!r}, read ", spelt, ".").warning(), stacklevel=2)
     return [usual.get(label, label) for label in labels]

@@ -50,7 +50,10 @@ def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel, share
             found.append(Finding.of("gaps", Private.count(count), text))
     for fit in nuisance.fits:
         for name, report in fit.predictions.reports.items():
-            found += [Finding("models", f"In the {name} model: {text}") for text in report.warnings]
+            for text in report.warnings:
+                # What follows the first sentence is often a library's own error, which may quote the table.
+                first, stop, rest = text.partition(". ")
+                found.append(Finding.of("models", f"In the {name} model: {first}", Private(stop + rest, stop.strip())))
     return list(dict.fromkeys(found))
 
 

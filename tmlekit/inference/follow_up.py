@@ -38,7 +38,7 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findin
                 POSITIVITY,
                 f"Positivity is in doubt for {label}: ",
                 share_of_rows(share, np.count_nonzero(stage.weight_so_far)),
-                f" of rows have a chance below {stage.threshold:.2g} of "
+                f" have a chance below {stage.threshold:.2g} of "
                 f"following the policy and being under observation at {times.named(horizon)}. For them the estimate "
                 "rests on the model of the event alone, and the interval may be too narrow. Try an earlier horizon.",
             )
@@ -55,7 +55,7 @@ def follow_up_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findin
         yield Finding.of(
             POSITIVITY,
             share_of_rows(selection.share_bounded, sample.size),
-            " of rows had almost no chance of being event-free at their entry, so "
+            " had almost no chance of being event-free at their entry, so "
             "they cannot stand for all those like them who were never seen. Choose a later origin, or leave out the "
             "latest entries.",
         )

@@ -1,6 +1,7 @@
 """Signs that some rows had almost no chance of following a policy."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findi
 
 def share_of_rows(share: float, rows: int) -> Private:
     """A share of so many rows, where a row may count in part."""
-    return Private.share(share, max(round(share * rows), share > 0))
+    return Private.share(share, ceil(round(share * rows, 6)))
 
 
 def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
@@ -43,7 +44,7 @@ def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
         when = f" through step {fit.sample.roles.number(step)}" if len(stages) > 1 else ""
         yield (
             share_of_rows(shares[step], np.count_nonzero(stages[step].weight_so_far)),
-            f" of rows have a chance below {stages[step].threshold:.2g} of following the policy and "
+            f" have a chance below {stages[step].threshold:.2g} of following the policy and "
             f"being observed{when}. For them the estimate rests on the outcome model alone, and the interval may be "
             f"too narrow.{_ways_out(fit)}",
         )
@@ -63,7 +64,7 @@ def _unseen_doses(natural: Floats, given: Floats) -> Iterator[Doubt]:
     if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
         yield (
             share_of_rows(float(share), len(given)),
-            " of rows are given a dose outside the range observed",
+            " are given a dose outside the range observed",
             Private(f" ({natural.min():.4g} to {natural.max():.4g})"),
             ". Bound the shift, or make it smaller.",
         )

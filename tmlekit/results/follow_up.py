@@ -5,34 +5,43 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from tmlekit._base.disclosure import Private, withheld_lines
 from tmlekit._base.errors import OptionError
-from tmlekit._base.formats import in_words
+from tmlekit._base.findings import Finding
 from tmlekit.data.event_times import COMPETING, EVENT, LOST
 from tmlekit.data.sample import Sample
 from tmlekit.inference.cautions import last_tracks
 from tmlekit.results.record import Record
 
 
-def follow_up_notes(sample: Sample) -> Iterator[str]:
+def follow_up_notes(sample: Sample) -> Iterator[str | Finding]:
     """How a time to an event was read, what happened by the last horizon, and what is assumed of it."""
     times, outcome = sample.times, sample.roles.time_to_event
     if times is None or outcome is None:
         return
     horizon = sample.endpoints[-1].horizon
-    events, competing, lost = (int(times.ended_by(horizon, ending).sum()) for ending in (EVENT, COMPETING, LOST))
-    counts = [f"{events:,} rows had the event ({outcome.status} = {' or '.join(map(str, outcome.event))})"]
+    counts = np.array([[times.ended_by(horizon, ending).sum()] for ending in (EVENT, COMPETING, LOST)])
+    events, competing, lost = (
+        Private(f"{count:,}", "some" if is_withheld else f"{count:,}")
+        for count, is_withheld in zip(counts[:, 0], withheld_lines(counts), strict=True)
+    )
+    parts: list[str | Private] = [f"By {times.named(horizon)}, ", events]
+    parts.append(f" rows had the event ({outcome.status} = {' or '.join(map(str, outcome.event))})")
     if times.competing:
-        counts.append(f"{competing:,} had a competing event ({' or '.join(map(str, times.competing))})")
-    yield f"By {times.named(horizon)}, {in_words([*counts, f'{lost:,} were censored'])}."
+        parts += [", ", competing, f" had a competing event ({' or '.join(map(str, times.competing))})"]
+    yield Finding.of("follow-up", *parts, " and ", lost, " were censored.", severity="note")
     if times.competing:
         yield "Risks are cumulative incidences, and time after a competing event counts as free of the event."
-    if lost:
+    if sample.lost:
         yield "Censoring is assumed to depend only on the treatment and covariates."
     if times.entry is not None:
-        yield (
-            f"{np.count_nonzero(times.entry):,} rows entered late, which is assumed to depend only on the treatment "
+        yield Finding.of(
+            "follow-up",
+            Private.count(np.count_nonzero(times.entry), of=sample.size),
+            " rows entered late, which is assumed to depend only on the treatment "
             "and covariates. Rows are weighted to stand also for those who had an event before they could enter, "
-            "which needs the covariates to be those of time zero."
+            "which needs the covariates to be those of time zero.",
+            severity="note",
         )
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tmlekit._base.disclosure import Private
+from tmlekit._base.findings import Finding
 from tmlekit._base.formats import in_words
 from tmlekit.estimands.plan import MeanKey, Plan
 from tmlekit.results.record import Record
 
 
-def mediation_notes(result: Record) -> Iterator[str]:
+def mediation_notes(result: Record) -> Iterator[str | Finding]:
     """How the effects were split, and what that assumes. Nothing, unless there are mediators."""
     sample, plan = result.nuisance.sample, result.inference.plan
     if not (names := sample.roles.mediators):
@@ -23,9 +25,12 @@ def mediation_notes(result: Record) -> Iterator[str]:
             "values overlap between the arms. Randomising the treatment secures only the first two."
         )
     if lost := int((~sample.steps[0].observed).sum()):
-        yield (
-            f"{lost:,} rows lack both a mediator and the outcome. They are taken as lost at random, given the "
-            "treatment and the covariates."
+        yield Finding.of(
+            "gaps",
+            Private.count(lost),
+            " rows lack both a mediator and the outcome. They are taken as lost at random, given the treatment and the "
+            "covariates.",
+            severity="note",
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.findings import Finding, shown, texts
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
@@ -100,7 +101,11 @@ def _section(section: Section) -> Iterator[str]:
 
 
 def notes(result: Record) -> Iterator[str]:
-    """What was run, and what was assumed about gaps."""
+    """For the analyst: what was run, and what was assumed about gaps."""
+    return (shown(note, include_rows=True) for note in _notes(result))
+
+
+def _notes(result: Record) -> Iterator[str | Finding]:
     settings = result.settings
     yield from subgroup_notes(result)
     yield from (projection_note(result, label) for label in result.inference.plan.projections)
@@ -129,15 +134,22 @@ def notes(result: Record) -> Iterator[str]:
     yield from texts(result.findings, "note", include_rows=True)
 
 
-def size_note(result: Record) -> str:
+def effective_rows(size: float, rows: int) -> Private:
+    words = f"{size:,.0f} of {rows:,} rows"
+    return Private(words, f"{Private.count(rows).instead} rows" if is_few(rows) else words)
+
+
+def size_note(result: Record) -> Finding:
     """How many equally weighted rows each mean is worth, and the degrees of freedom if they are few."""
     weights = {label: track.follower_weights(-1) for label, track in last_tracks(result.inference).items()}
     sizes = sorted((effective_size(own), int(np.count_nonzero(own)), label) for label, own in weights.items())
-    listed = [f"{size:,.0f} of {rows:,} rows for {label}" for size, rows, label in sizes[:MOST_SIZES]]
-    note = f"Effective size{', at its smallest' if len(sizes) > MOST_SIZES else ''}: {'; '.join(listed)}."
+    parts: list[str | Private] = []
+    for size, rows, label in sizes[:MOST_SIZES]:
+        parts += ["; " if parts else ": ", effective_rows(size, rows), f" for {label}"]
+    parts = [f"Effective size{', at its smallest' if len(sizes) > MOST_SIZES else ''}", *parts, "."]
     if (fewest := result.inference.degrees_of_freedom.min()) < NOTABLE_FREEDOM:
-        note += f" The intervals have as few as {fewest:.3g} degrees of freedom."
-    return note
+        parts.append(f" The intervals have as few as {fewest:.3g} degrees of freedom.")
+    return Finding.of("effective size", *parts, severity="note")
 
 
 def projection_note(result: Record, label: str) -> str:

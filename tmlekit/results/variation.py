@@ -11,6 +11,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.axes import GREY, axis, color
+from tmlekit._base.disclosure import withheld_lines
 from tmlekit._base.errors import DataError
 from tmlekit._base.formats import number
 from tmlekit.results.calibration import Calibration
@@ -34,6 +35,15 @@ class ConditionalEffects(Protocol):
     def learners(self) -> pd.DataFrame: ...
     def calibration(self) -> Calibration: ...
     def by_quantile(self) -> pd.DataFrame: ...
+
+
+def shown_rules(result: Record, include_rows: bool) -> dict[str, pd.DataFrame]:
+    """The learned rules, without the leaves that would reveal a few people."""
+    size = result.nuisance.sample.size
+    return {
+        name: table if include_rows else table[~withheld_lines(np.ceil((size * table[["share of rows"]]).round(6)))]
+        for name, table in result.rules.items()
+    }
 
 
 def effects_summary(effects: ConditionalEffects) -> str:

@@ -92,16 +92,16 @@ def _finding(task: tk.CheckTask, arm: Arm, region: Region) -> tk.Finding | None:
     weights = task.weights[rows]
     share = weights[members[key] & inside].sum() / weights[members[key]].sum()
     where = " and ".join(_describe(task, side, inside, arm.eligible, rows) for side in region.sides)
-    who = "rows" if arm.step == 0 else f"rows that follow the policy up to step {sample.roles.number(arm.step)}"
+    who = "" if arm.step == 0 else f" that follow the policy up to step {sample.roles.number(arm.step)}"
     if sample.roles.mediators:
-        who = "rows"
+        who = ""
     what = "follows the policy" if arm.level is None else f"received the treatment {arm.level}"
     names = tk.in_words([side.column.name for side in region.sides])
     return tk.Finding.of(
         "positivity",
         f"Positivity is in doubt for {plan.mean_label(key)}: ",
         tk.Private.share(share, np.count_nonzero(members[key] & inside), of=np.count_nonzero(members[key])),
-        f" of {who} ",
+        f"{who} ",
         tk.Private(f"have {where}", f"lie in one region of {names}"),
         ", and none of the ",
         tk.Private.count(np.count_nonzero(inside), of=np.count_nonzero(arm.eligible)),

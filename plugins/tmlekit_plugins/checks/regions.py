@@ -22,7 +22,7 @@ QUANTILES = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 PAIRED_COLUMNS, PAIRED_LEVELS, PAIRED_ROWS, PAIRS_TRIED = 12, 8, 2_000, 3
 GLANCED_ROWS = 30_000  # in a larger table, a covariate is searched only if this many of its rows look suspect
 SIDE_PENALTY = log(30)  # each further side makes every edge's test stricter, since so many more regions are searched
-BRANCHES_TRIED = 3
+FORKS = 2  # the tree has four branches
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,17 +119,15 @@ class Search:
     def _leaf(self, columns: Sequence[tk.Column], among: tk.Mask) -> Iterator[Region]:
         """A region of any number of covariates: an empty leaf of a tree, each of whose sides is a real edge."""
         values = tree.promising(columns, among, self.present)
-        for _ in range(min(BRANCHES_TRIED, len(values) - 1)):
-            sides = self._widened(tree.empty_leaf(values, among, self.present), among)
-            edges = [side.column for side in sides if side.log_chance < self.log_threshold]
+        for leaf in tree.empty_leaves(values, among, self.present, FORKS):
+            sides = self._widened(leaf, among)
+            edges = {side.column: values[side.column] for side in sides if side.log_chance < self.log_threshold}
             if 1 < len(edges) < len(sides):  # some splits only cut off stray rows, so grow it again without them
-                sides = self._widened(tree.empty_leaf({c: values[c] for c in edges}, among, self.present), among)
+                sides = self._widened(next(tree.empty_leaves(edges, among, self.present, 0), {}), among)
             threshold = self.log_threshold - SIDE_PENALTY * (len(sides) - 1)
             if len(sides) > 1 and all(side.log_chance < threshold for side in sides):
                 yield Region(tuple(sides))
                 return
-            # A strong confounder draws the branch into its own thin tail, so the next is grown without it.
-            del values[next(iter(values))]
 
     def _widened(self, leaf: dict[tk.Column, tk.Mask], among: tk.Mask) -> list[Side]:
         """Each side moved out to its edge among the rows inside the others, or dropped if they are empty alone."""

@@ -1,6 +1,6 @@
-"""One branch of a classification tree: at each split it takes the side where fewer rows are present."""
+"""A classification tree that is grown only towards leaves in which no row is present."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import tmlekit as tk
 
 MOST_SPLITS = 12  # a covariate may be cut more than once, as its edge is closed in on
 SMALLEST_LEAF = 30
-SPLIT_ROWS = 2_000  # a split is chosen on about this many of a node's rows
+SPLIT_ROWS = 2_000  # a split is chosen on this many of a node's rows
 MOST_COLUMNS = 12
 
 
@@ -21,9 +21,19 @@ class Split:
     low: float = -np.inf
     high: float = np.inf
 
+    @property
+    def opposite(self) -> "Split":
+        if self.low == -np.inf:
+            return Split(self.gain, low=np.nextafter(self.high, np.inf))
+        return Split(self.gain, high=np.nextafter(self.low, -np.inf))
 
-def promising(columns: Sequence[tk.Column], among: tk.Mask, present: tk.Mask) -> dict[tk.Column, tk.Floats]:
-    """The covariates with the best first splits, best first, each with the values by which it is split."""
+
+Values = dict[tk.Column, tk.Floats]  # by which each covariate is split
+Path = list[tuple[tk.Column, Split]]
+
+
+def promising(columns: Sequence[tk.Column], among: tk.Mask, present: tk.Mask) -> Values:
+    """The covariates with the best first splits."""
     rows = _some(np.flatnonzero(among))
     values = {column: _ordered_values(column, rows, present) for column in columns}
     splits = _best_splits(np.array([own[rows] for own in values.values()]), present[rows])
@@ -31,29 +41,36 @@ def promising(columns: Sequence[tk.Column], among: tk.Mask, present: tk.Mask) ->
     return {columns[index]: values[columns[index]] for index in order}
 
 
-def empty_leaf(values: dict[tk.Column, tk.Floats], among: tk.Mask, present: tk.Mask) -> dict[tk.Column, tk.Mask]:
-    """The rows on the chosen side of each covariate that was split on. Nothing, unless the branch ends empty."""
-    rows, columns = np.flatnonzero(among), list(values)
-    path: list[tuple[tk.Column, Split]] = []
-    while present[rows].any():
+def empty_leaves(values: Values, among: tk.Mask, present: tk.Mask, forks: int) -> Iterator[dict[tk.Column, tk.Mask]]:
+    """For each branch that ends empty, the rows on its side of each covariate that was split on.
+
+    The first ``forks`` splits are followed both ways, since a strong confounder draws a branch into its own thin tail.
+    """
+
+    def grown(rows: tk.Indices, path: Path) -> Iterator[Path]:
+        if not present[rows].any():
+            yield path
+            return
         tried = _some(rows)
         # Once few are left, a sample would miss them, so they all join it.
         if np.count_nonzero(present[tried]) < SMALLEST_LEAF:
             tried = np.union1d(tried, rows[present[rows]])
         splits = _best_splits(np.array([own[tried] for own in values.values()]), present[tried])
-        column, split = max(zip(columns, splits, strict=True), key=lambda pair: pair[1].gain)
-        if split.gain == 0 or len(path) == MOST_SPLITS:
-            return {}
-        path.append((column, split))
-        rows = rows[_inside(values[column][rows], split)]
-    sides: dict[tk.Column, tk.Mask] = {}
-    for column, split in path:
-        sides[column] = sides.get(column, among) & _inside(values[column], split)
-    return sides
+        column, best = max(zip(values, splits, strict=True), key=lambda pair: pair[1].gain)
+        if best.gain > 0 and len(path) < MOST_SPLITS:
+            for split in (best, best.opposite) if len(path) < forks else (best,):
+                yield from grown(rows[_inside(values[column][rows], split)], [*path, (column, split)])
+
+    for path in grown(np.flatnonzero(among), []):
+        sides: dict[tk.Column, tk.Mask] = {}
+        for column, split in path:
+            sides[column] = sides.get(column, among) & _inside(values[column], split)
+        yield sides
 
 
 def _some(rows: tk.Indices) -> tk.Indices:
-    return rows[:: 1 + len(rows) // SPLIT_ROWS]
+    """At random, since every so-many-th row of a table that is sorted in blocks could all be alike."""
+    return rows if len(rows) <= SPLIT_ROWS else np.random.default_rng(0).choice(rows, SPLIT_ROWS, replace=False)
 
 
 def _inside(values: tk.Floats, split: Split) -> tk.Mask:

@@ -122,7 +122,8 @@ def _scenario(modeller: Modeller, name: str, is_blind: bool, effect: float | Non
     if is_blind:
         first = next(iter(estimands.values()))
         none = 1.0 if first in ("rr", "or") else 0.0
-        world = world.with_effect(first, none if effect is None else float(effect), float(np.nanmean(real.outcome)))
+        mean = float(np.average(real.outcome[real.observed], weights=real.weights[real.observed]))
+        world = world.with_effect(first, none if effect is None else float(effect), mean)
     truth = world.truth()
     for estimand in set(estimands.values()) - truth.keys():
         raise tk.OptionError(f"{estimand!r} needs a positive mean in each arm, and for odds a mean below 1.")

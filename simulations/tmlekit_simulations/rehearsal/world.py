@@ -100,15 +100,18 @@ class World:
     def with_effect(self, estimand: str, effect: float, mean: float) -> World:
         """The same world with one effect for all rows, on the predictor's scale, so that the estimand has this value.
 
-        For a binary outcome, the overall risk stays at ``mean``, so that the control arm's gives nothing away.
+        The overall mean stays at ``mean``, on the outcome's own scale or as a risk, so that the control arm's gives
+        nothing away.
         """
+        shares = expit([-self.log_odds, self.log_odds]) * self.weights / self.weights.sum()
 
         def shifted(shift: float) -> World:
             predictors = self.predictors[0] + np.array([[0], [shift]])
             if self.noise is None:
-                chances, steeper = expit([-self.log_odds, self.log_odds]), steepening(self.cluster_effects.outcome)
-                total = mean * len(self.frame)
-                predictors += brentq(lambda by: np.sum(chances * expit((predictors + by) / steeper)) - total, -99, 99)
+                steeper = steepening(self.cluster_effects.outcome)
+                predictors += brentq(lambda by: np.sum(shares * expit((predictors + by) / steeper)) - mean, -99, 99)
+            else:
+                predictors += mean - np.sum(shares * predictors)
             return replace(self, predictors=predictors)
 
         def excess(shift: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.disclosure import FEWEST_PEOPLE
 from tmlekit._base.errors import DataError
 from tmlekit.data.design import BASELINE, Design
 from tmlekit.results.diagnostics.steps import when
@@ -16,7 +17,9 @@ from tmlekit.results.diagnostics.weights import Visit, visits
 from tmlekit.results.provenance import bounds_used
 from tmlekit.results.record import Record
 
-BEFORE = ["covariate", "binary", "rows", "first", "second", "first_sd", "second_sd", "smd_before"]
+# A count is of the rows with a level; for a number, of those that differ from a common value.
+PEOPLE = ["first_measured", "second_measured", "first_count", "second_count"]
+BEFORE = ["covariate", "binary", "rows", *PEOPLE, "first", "second", "first_sd", "second_sd", "smd_before"]
 AFTER = ["first_weighted", "second_weighted", "smd_after"]
 
 Weighting = tuple[Mask, Floats]  # a group's rows, and their weights
@@ -130,7 +133,25 @@ def _compare(design: Design, comparison: Comparison) -> Iterator[tuple[object, .
             smd = np.where(gaps == 0, 0.0, gaps / np.sqrt(variances.mean()))
         rows = min(fewest, ones) if binary and ones else fewest
         means += origin
-        yield name, binary, rows, *means[:2], *np.sqrt(variances), smd[0], *means[2:], *smd[1:]
+        groups = [values[own > 0] for own in weights[:2]]
+        counts = [np.count_nonzero(own != (0 if binary else _common_value(own))) for own in groups]
+        yield (
+            name,
+            binary,
+            rows,
+            *map(len, groups),
+            *counts,
+            *means[:2],
+            *np.sqrt(variances),
+            smd[0],
+            *means[2:],
+            *smd[1:],
+        )
+
+
+def _common_value(values: Floats) -> float:
+    """The value that all but a few rows share, if there is one: it is then the median of the first rows."""
+    return float(np.median(values[: 2 * FEWEST_PEOPLE - 1])) if len(values) else 0.0
 
 
 def _totals(weights: Floats) -> tuple[Floats, Floats, int]:

@@ -18,6 +18,7 @@ from tmlekit._base.axes import (
     reference_line,
     row_axis,
 )
+from tmlekit._base.disclosure import FEWEST_PEOPLE, is_few
 from tmlekit._base.errors import OptionError
 from tmlekit.estimands.formulas import Formula
 from tmlekit.results.comparisons import locate, policy_color
@@ -76,7 +77,12 @@ def stability(result: Record, table: pd.DataFrame, ax: Axes | None, label: str) 
 
 
 def curves(
-    result: Record, ax: Axes | None, labels: Labels, simultaneous: bool, names: Mapping[Any, str] | None = None
+    result: Record,
+    ax: Axes | None,
+    labels: Labels,
+    simultaneous: bool,
+    names: Mapping[Any, str] | None = None,
+    include_rows: bool = True,
 ) -> Axes:
     plan, is_survival = result.inference.plan, result.nuisance.sample.roles.survival
     risks = [q.label for q in plan.quantities if q.formula.operation == "mean"] if is_survival else [*plan.curves][:1]
@@ -118,7 +124,7 @@ def curves(
         ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", integer=name is None and times is None)
     if name is None:
-        _numbers_at_risk(result, ax, labels)
+        _numbers_at_risk(result, ax, labels, include_rows)
         if times is None and result.nuisance.sample.roles.grid is None:
             columns = [step.outcome for step in result.nuisance.sample.roles.steps if not step.interim]
             steps = [int(tick) for tick in ax.get_xticks()]
@@ -127,7 +133,7 @@ def curves(
     return legend(ax)
 
 
-def _numbers_at_risk(result: Record, ax: Axes, labels: list[str]) -> None:
+def _numbers_at_risk(result: Record, ax: Axes, labels: list[str], include_rows: bool) -> None:
     """Under each tick, how many follow each policy that the curves are made of."""
     from matplotlib.ticker import MaxNLocator
 
@@ -157,7 +163,7 @@ def _numbers_at_risk(result: Record, ax: Axes, labels: list[str]) -> None:
         shade = policy_color(result, policies[str(mean)])
         write(name, None, line, color=shade)
         for time, count in zip(table.columns.to_numpy(), counts, strict=True):
-            write(f"{count:,}", time, line, color=shade)
+            write(f"<{FEWEST_PEOPLE}" if is_few(count) and not include_rows else f"{count:,}", time, line, color=shade)
 
 
 def _beside_first(result: Record, label: str) -> list[str]:

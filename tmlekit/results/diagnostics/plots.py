@@ -156,7 +156,7 @@ def learners(table: pd.DataFrame, ax: Axes | None, most: int = 24) -> Axes:
     return legend(ax)
 
 
-def predictions(result: Record, repeat: int, ax: Axes | None) -> Axes:
+def predictions(result: Record, repeat: int, ax: Axes | None, with_bounds: bool = True) -> Axes:
     targeted, sample = result.inference.repeats[repeat], result.nuisance.sample
     pairs = sorted(zip(targeted.tracks, targeted.means, strict=True), key=lambda pair: pair[0].key.endpoint)
     latest = {result.inference.plan.mean_label(track.key): (track, mean) for track, mean in pairs}
@@ -169,8 +169,9 @@ def predictions(result: Record, repeat: int, ax: Axes | None) -> Axes:
         _spread(ax, track.initial[0][given], row - 0.17, GREY, None if row else "Initial (grey), and targeted")
         if mean.roots:
             _spread(ax, mean.predictions[0][given], row + 0.17, policy_color(result, track.key.policy), None)
-    reference_line(ax, sample.outcome.bounds[0], "Bounds")
-    reference_line(ax, sample.outcome.bounds[1])
+    if with_bounds:
+        reference_line(ax, sample.outcome.bounds[0], "Bounds")
+        reference_line(ax, sample.outcome.bounds[1])
     return legend(ax)
 
 

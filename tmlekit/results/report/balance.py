@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tmlekit._base.disclosure import FEWEST_PEOPLE
 from tmlekit.results.diagnostics import Diagnostics, plots
 from tmlekit.results.diagnostics.balance import comparisons
 from tmlekit.results.diagnostics.steps import when
 from tmlekit.results.html.page import html_paragraph, html_section
-from tmlekit.results.report.layout import MOST_FIGURES, characteristics, figure_row, large_enough
+from tmlekit.results.report.layout import MOST_FIGURES, characteristics, figure_row
+from tmlekit.results.report.small_cells import column_of, withheld
 from tmlekit.results.report.wording import Wording
 
 MOST_TERMS = 25  # in a Love plot
@@ -29,6 +31,20 @@ class Balance:
 
     @cached_property
     def table(self) -> pd.DataFrame:
+        """The lines that this report may show."""
+        lines = self._every_line
+        return lines[~lines["withheld"]]
+
+    @cached_property
+    def judged(self) -> pd.DataFrame:
+        """The lines of the verdict. A level that is common in one arm alone counts, under its column's name."""
+        lines, columns = self._every_line, self.wording.record.nuisance.sample.roles.all_covariates
+        lines = lines[~lines["withheld"] | (lines["rows"] >= FEWEST_PEOPLE)]
+        names = lines["covariate"][lines["withheld"]].map(lambda term: column_of(term, columns))
+        return lines.assign(covariate=lines["covariate"].mask(lines["withheld"], names))
+
+    @cached_property
+    def _every_line(self) -> pd.DataFrame:
         """With each group's size. A saved result holds the table under the policies' own names."""
         record, shown = self.wording.record, self.wording.shown
         table, keys = Diagnostics(record).balance, ["comparison", *when(record, 0)]
@@ -43,25 +59,34 @@ class Balance:
             for own, new in zip(comparisons(record, 0), comparisons(shown, 0), strict=True)
         ]
         if table.empty:
-            return table
+            return table.assign(withheld=False)
         named = pd.DataFrame(
             groups, columns=[*keys, "label", "first_group", "second_group", "first_rows", "second_rows"]
         )
         table = table.drop(columns=["first_group", "second_group"]).merge(named, on=keys)
-        return large_enough(table.assign(comparison=table.pop("label")), self.wording.include_rows)
+        table = table.assign(comparison=table.pop("label"))
+        if self.wording.include_rows:
+            return table.assign(withheld=False)
+        return table.assign(withheld=withheld(table, "comparison", record.nuisance.sample.roles.all_covariates))
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether there is any, shown or not."""
+        return not self._every_line.empty
 
     @property
     def worst(self) -> pd.Series[Any] | None:
         """The line with the largest difference after weighting."""
-        sizes = self.table["smd_after"].abs()
-        return None if sizes.isna().all() else self.table.iloc[int(sizes.argmax())]
+        sizes = self.judged["smd_after"].abs()
+        return None if sizes.isna().all() else self.judged.iloc[int(sizes.argmax())]
 
 
 def section(balance: Balance) -> Iterator[str]:
     """An overview by comparison and step, Love plots, and the baseline tables."""
     wording, table = balance.wording, balance.table
     if table.empty:
-        yield html_paragraph(plots.NO_BALANCE)
+        too_few = f"Every line of the table of balance would reveal fewer than {FEWEST_PEOPLE} people."
+        yield html_paragraph(too_few if balance.has_lines else plots.NO_BALANCE)
         return
     keys = [name for name in ("comparison", "step", "interim") if name in table]
     parts = [part for _, part in table.groupby(keys, sort=False)]

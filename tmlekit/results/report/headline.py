@@ -6,6 +6,7 @@ from math import isnan
 import numpy as np
 from markupsafe import Markup
 
+from tmlekit._base.disclosure import Private
 from tmlekit._base.errors import TmlekitError
 from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, shown
 from tmlekit._base.formats import in_words, number
@@ -20,7 +21,7 @@ from tmlekit.results.report import prose
 from tmlekit.results.report.balance import Balance
 from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
-from tmlekit.results.summary import projection_note, subgroup_notes
+from tmlekit.results.summary import effective_rows, projection_note, subgroup_notes
 
 MOST_FINDINGS = 8  # the others are one click away
 MUCH_MISSING = 0.3  # of the information, or of the outcomes
@@ -78,8 +79,10 @@ def _overlap(wording: Wording) -> Verdict:
     )
     lacking = "See the warnings below." if is_warned else "No row lacks overlap."
     if worst["lacking_overlap"]:
-        lacking = f"Up to {worst['share_lacking']:.1%} of rows lack overlap, for {worst['mean']}."
-    size = f"The smallest effective size is {smallest['effective_size']:,.0f} of {smallest['following']:,} rows."
+        share = Private.share(worst["share_lacking"], worst["lacking_overlap"]).shown(wording.include_rows)
+        lacking = f"At worst, for {worst['mean']}, {share} lack overlap."
+    rows = effective_rows(smallest["effective_size"], smallest["following"])
+    size = f"The smallest effective size is {rows.shown(wording.include_rows)}."
     return f"{lacking} {size}", is_warned or worst["share_lacking"] >= NOTABLE_SHARE
 
 
@@ -88,17 +91,19 @@ def _balance(wording: Wording, balance: Balance) -> Verdict:
         worst = balance.worst
     except TmlekitError:
         return "It cannot be shown under this bound, since a saved result holds no covariates.", False
+    if worst is None and balance.has_lines and balance.judged.empty:
+        return "The groups are too small for it to be shown.", False
     if worst is None:
         return "There are no covariates to balance, or nobody is reweighted.", False
     size, when = abs(worst["smd_after"]), ""
     if len(wording.record.nuisance.sample.steps) > 1:
         when = f" at {wording.step(worst['step'])}"
-    elif balance.table["comparison"].nunique() > 1:
+    elif balance.judged["comparison"].nunique() > 1:
         when = f" in {worst['comparison']}"
-    above = np.count_nonzero(balance.table["smd_after"].abs() > NOTABLE_SMD)
+    above = np.count_nonzero(balance.judged["smd_after"].abs() > NOTABLE_SMD)
     return (
         f"After weighting, the largest standardised difference is {size:.2f}, for {worst['covariate']}{when}; "
-        f"{above:,} of {len(balance.table):,} are above {NOTABLE_SMD}.",
+        f"{above:,} of {len(balance.judged):,} are above {NOTABLE_SMD}.",
         size > NOTABLE_SMD,
     )
 
@@ -109,16 +114,16 @@ def _missing(wording: Wording) -> Verdict:
     lost = sample.lost if sample.times is None else int(sample.times.ended_by(sample.endpoints[-1].horizon, LOST).sum())
     parts, is_poor = [], lost > MUCH_MISSING * sample.size
     if lost:
-        parts.append(f"{lost / sample.size:.1%} of rows have no outcome or were lost to follow-up.")
+        share = Private.share(lost / sample.size, lost).shown(wording.include_rows)
+        parts.append(f"{share.capitalize()} have no outcome or were lost to follow-up.")
     if information is not None and np.isfinite(information).any():
         parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")
         is_poor |= float(np.nanmax(information)) > MUCH_MISSING
     if sample.unexplained_gaps:
-        most = max(count for _, count in sample.unexplained_gaps) / sample.size
-        parts.append(
-            f"Gaps in up to {most:.1%} of a covariate were filled and marked, which is biased if they are random."
-        )
-        is_poor |= most > MUCH_MISSING
+        most = max(count for _, count in sample.unexplained_gaps)
+        share = Private.share(most / sample.size, most).shown(wording.include_rows)
+        parts.append(f"Gaps were filled and marked, in {share} at worst. That is biased if they are random.")
+        is_poor |= most > MUCH_MISSING * sample.size
     if any(disagreements(record)):
         parts.append("The answer depends on why they are missing.")
         is_poor = True

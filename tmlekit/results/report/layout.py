@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from tmlekit._base.disclosure import FEWEST_PEOPLE
 from tmlekit._base.errors import TmlekitError
 from tmlekit._base.formats import number
 from tmlekit.results.html.page import html_figure, html_paragraph, html_row, html_table
 
 MOST_FIGURES = 4  # of one kind
 MOST_ROWS = 150  # of one table
-FEWEST_ROWS = 5  # a mean of fewer comes close to showing single rows
 HEADINGS = {
     "smd": "SMD",
     "auc": "AUC",
@@ -67,10 +67,6 @@ def percent(shares: pd.Series[float]) -> pd.Series[str]:
     return shares.map("{:.1%}".format, na_action="ignore")
 
 
-def large_enough(table: pd.DataFrame, include_rows: bool) -> pd.DataFrame:
-    return table if include_rows else table[table["rows"] >= FEWEST_ROWS]
-
-
 def summaries(means: pd.Series[float], sds: pd.Series[float] | None, binary: pd.Series[bool]) -> list[str]:
     spreads = [""] * len(means) if sds is None else [f" ({number(sd, 3)})" for sd in sds]
     return [
@@ -82,7 +78,8 @@ def summaries(means: pd.Series[float], sds: pd.Series[float] | None, binary: pd.
 def characteristics(part: pd.DataFrame, include_rows: bool) -> str:
     """The table of baseline characteristics, cut to the least balanced terms if it is long."""
     caption = "Mean (SD) or share in each group, among measured values."
-    caption += f" Terms that rest on fewer than {FEWEST_ROWS} rows are left out." * (not include_rows)
+    if not include_rows:
+        caption += f" Lines that would reveal fewer than {FEWEST_PEOPLE} people in a group are left out."
     if len(part) > MOST_ROWS:
         caption += f" The {MOST_ROWS} least balanced of {len(part):,} terms are shown."
         part = part.loc[part[["smd_before", "smd_after"]].abs().max(axis=1).nlargest(MOST_ROWS).index]

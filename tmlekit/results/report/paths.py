@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tmlekit._base.findings import shown
 from tmlekit.results import working_models
 from tmlekit.results.diagnostics import estimates
 from tmlekit.results.html.page import html_paragraph, html_section
@@ -11,18 +12,18 @@ from tmlekit.results.record import Record
 from tmlekit.results.report.layout import MOST_ROWS, figure_row, worded_table
 
 
-def sections(result: Record) -> dict[str, Iterator[str]]:
+def sections(result: Record, include_rows: bool) -> dict[str, Iterator[str]]:
     """Those that the result has."""
     found = {}
     if any(steps[-1].crosses_worlds for steps in result.inference.plan.assignments):
-        found["Mediation"] = _mediation(result)
+        found["Mediation"] = _mediation(result, include_rows)
     if result.inference.plan.working_models:
         found["Marginal structural models"] = _working_models(result)
     return found
 
 
-def _mediation(result: Record) -> Iterator[str]:
-    yield from map(html_paragraph, mediation_notes(result))
+def _mediation(result: Record, include_rows: bool) -> Iterator[str]:
+    yield from (html_paragraph(shown(note, include_rows)) for note in mediation_notes(result))
     plan = result.inference.plan
     means = [
         quantity.label

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from math import floor, inf, isfinite, isnan, log10
+from math import ceil, floor, inf, isfinite, isnan, log10
 from typing import Any
 
 import numpy as np
 
-from tmlekit._base.findings import shown
+from tmlekit._base.disclosure import is_few
+from tmlekit._base.findings import Finding, shown
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
+from tmlekit.inference.positivity import share_of_rows
 from tmlekit.results import working_models
 from tmlekit.results.comparisons import compared_means, locate
 from tmlekit.results.follow_up import follow_up_notes
@@ -122,11 +124,11 @@ def assumptions(result: Record) -> str:
 
 def methods(result: Record, include_rows: bool = False) -> str:
     added = (sentence for section in result.sections for sentence in section.methods)
-    sentences = [*_design(result), *added, *_models(result), *_targeting(result), *_inference(result)]
+    sentences = [*_design(result), *added, *_models(result), *_targeting(result, include_rows), *_inference(result)]
     return " ".join(shown(sentence, include_rows) for sentence in sentences)
 
 
-def _design(result: Record) -> Iterator[str]:
+def _design(result: Record) -> Iterator[str | Finding]:
     sample = result.nuisance.sample
     roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
     over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
@@ -219,23 +221,28 @@ def _models(result: Record) -> Iterator[str]:
         yield f"Estimates were averaged over {repeats} splits, and the spread between them was added to the variance."
 
 
-def _targeting(result: Record) -> Iterator[str]:
+def _targeting(result: Record, include_rows: bool) -> Iterator[str]:
     settings, (low, high) = result.settings, result.nuisance.sample.outcome.bounds
     is_targeted = bool(result.inference.repeats[0].means[0].roots)
     if is_targeted:
         link, form = result.descriptions["link"], FORMS[settings["fluctuation"]]
         yield f"Predictions were targeted with the {link} link{_options(settings['link'])}, using {form}."
     if is_targeted and result.clip is not None:
-        scaled = f"the outcome was scaled from [{low:.4g}, {high:.4g}] to [0, 1] and " * ((low, high) != (0, 1))
+        # Bounds that were not given are the outcome's lowest and highest cells.
+        may_show = include_rows or result.nuisance.sample.outcome.bounds_are_known
+        bounds = f"[{low:.4g}, {high:.4g}]" if may_show else "its range"
+        scaled = "" if (low, high) == (0, 1) else f"the outcome was scaled from {bounds} to [0, 1] and "
         yield f"For this, {scaled}initial predictions were kept at least {result.clip:.2g} from 0 and 1."
     stages = [stage for repeat in result.inference.repeats for track in repeat.tracks for stage in track.stages]
     if not any(stage.bound for stage in stages):
         yield "The weights were not bounded."
         return
     ends = dict.fromkeys(f"{pick(stage.bound for stage in stages):.3g}" for pick in (min, max))
-    share = max(stage.share_below(stage.bound) for stage in stages)
+    share, rows = max((stage.share_below(stage.bound), np.count_nonzero(stage.weight_so_far)) for stage in stages)
     observed = " and being observed" if result.nuisance.sample.times is None else ""
     effect = f"up to {number(100 * share, 2)}% of rows" if share else "no row"
+    if not include_rows and is_few(ceil(round(share * rows, 6))):
+        effect = share_of_rows(share, rows).instead
     yield (
         f"The chance of following a policy{observed} was bounded below at {' to '.join(ends)}"
         f"{' (chosen automatically)' * (settings['propensity_bound'] == 'auto')}, which affected {effect}."

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import TmlekitError
@@ -31,13 +32,13 @@ from tmlekit.results.report.layout import (
     MOST_FIGURES,
     MOST_ROWS,
     figure_row,
-    large_enough,
     percent,
     summaries,
     worded,
     worded_table,
 )
 from tmlekit.results.report.sections import laid_out
+from tmlekit.results.report.small_cells import withheld
 from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import cells, component_name, heading, notes, size_note
@@ -52,8 +53,8 @@ def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]
     sections: dict[str, Iterable[str]] = {
         "Estimates": _estimates(wording),
         **{section.title: () for section in added if section.title != "Estimates"},
-        **variation.sections(record),
-        **paths.sections(result),
+        **variation.sections(record, wording.include_rows),
+        **paths.sections(result, wording.include_rows),
         **(more or {}),
         "Overlap and weights": _overlap(wording),
         "Covariate balance": balance_section(balance),
@@ -120,7 +121,7 @@ def _estimates(wording: Wording) -> Iterator[str]:
     if wording.simultaneous:
         covered = "each estimand at all horizons" if is_survival else "all the rows"
         yield html_paragraph(f"The intervals cover {covered} at once. The p-values are not adjusted.", "note")
-    yield html_paragraph(size_note(result), "note")
+    yield html_paragraph(size_note(result).shown(wording.include_rows), "note")
     plan = result.inference.plan
     for label, along in plan.curves.items():
         curve = partial(estimates.curves, result, labels=label, simultaneous=True)
@@ -136,7 +137,7 @@ def _estimates(wording: Wording) -> Iterator[str]:
         )
         return
     shading = "a band that covers each whole curve" if wording.simultaneous else "pointwise intervals"
-    draw = partial(estimates.curves, result, simultaneous=False, names=wording.names)
+    draw = partial(estimates.curves, result, simultaneous=False, names=wording.names, include_rows=wording.include_rows)
     yield figure_row(
         (
             wording.drawn(partial(draw, labels=group[: plots.MOST_MEANS]), group[0], "y"),
@@ -166,14 +167,18 @@ def _overlap(wording: Wording) -> Iterator[str]:
         ]
     )
     table = diagnostics.weights
+    table = table.assign(
+        effective_size=table["effective_size"].round().astype(int), share_lacking=percent(table["share_lacking"])
+    )
+    table = wording.counted(table, "following", ["effective_size", "median", "percentile_99", "max"])
     yield wording.table(
-        table.assign(
-            effective_size=table["effective_size"].round().astype(int), share_lacking=percent(table["share_lacking"])
-        ),
+        wording.counted(wording.counted(table, "at_risk", []), "lacking_overlap", ["share_lacking"]),
         "The weights of the rows that follow each policy. A row lacks overlap if its chance of following the policy "
         "and being observed is below the threshold.",
     )
-    profile = large_enough(diagnostics.overlap_profile, include_rows)
+    profile = diagnostics.overlap_profile
+    if len(profile) and not include_rows:
+        profile = profile[~withheld(profile, "mean", sample.roles.all_covariates)]
     if len(profile):
         profile = profile.sort_values("smd", key=abs, ascending=False).groupby("mean").head(5)
         profile = profile.sort_values("mean", kind="stable")
@@ -189,7 +194,7 @@ def _models(wording: Wording) -> Iterator[str]:
     risks, calibration, learners = diagnostics.risks, diagnostics.calibration, diagnostics.learners
     kind = "Cross-validated risks." if risks.pop("cross_validated").all() else "In-sample risks, which flatter a model."
     yield wording.table(
-        risks.assign(explained=percent(risks["explained"])),
+        wording.counted(risks.assign(explained=percent(risks["explained"])), "rows", ["risk", "risk_of_mean"]),
         f"{kind} “Explained” is the share by which a model lowers the risk of predicting the mean.",
     )
     caption = "Calibration of the {} model. Groups of rows with similar predictions, with two standard errors."
@@ -208,14 +213,19 @@ def _targeting(wording: Wording) -> Iterator[str]:
     table = Diagnostics(result).targeting
     columns = ["mean", "horizon", "step", "interim", "status", "epsilon", "score", "bound", "share_bounded", "clipped"]
     if len(table):
+        bounded = np.ceil((table["share_bounded"] * table["at_risk"]).round(6)).astype(int)
         table = table.assign(share_bounded=percent(table["share_bounded"]), score=table["score"].map("{:.1e}".format))
+        table = wording.counted(wording.counted(table.assign(rows=bounded), "rows", ["share_bounded"]), "clipped", [])
         block = wording.table(
             table.filter(columns), "Epsilon is the size of the update, which brings the score to zero."
         )
         statuses = ", ".join(f"{status}: {count}" for status, count in table["status"].value_counts().items())
         yield block if len(table) <= 12 else html_section(f"All {len(table)} updates ({statuses})", block, folded=True)
-    caption = "Predictions before and after targeting, against the outcome's bounds. Bars span the middle half."
-    yield figure_row([(Diagnostics(result).plot_predictions, caption)])
+    # Bounds that were not given are the outcome's lowest and highest cells.
+    with_bounds = wording.include_rows or result.nuisance.sample.outcome.bounds_are_known
+    against = ", against the outcome's bounds" if with_bounds else ""
+    caption = f"Predictions before and after targeting{against}. Bars span the middle half."
+    yield figure_row([(partial(plots.predictions, result, 0, with_bounds=with_bounds), caption)])
 
 
 def _main_labels(result: Record) -> list[str]:

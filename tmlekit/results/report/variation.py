@@ -10,13 +10,13 @@ from tmlekit.results.report.layout import MOST_FIGURES, figure_row, percent, wor
 from tmlekit.results.summary import projection_note, rule_note
 
 
-def sections(result: Record) -> dict[str, Iterator[str]]:
+def sections(result: Record, include_rows: bool) -> dict[str, Iterator[str]]:
     """Those that the result has."""
     found = {}
     if result.inference.plan.projections:
         found["Effect modification"] = _projections(result)
     if result.rules:
-        found["Learned rules"] = _rules(result)
+        found["Learned rules"] = _rules(result, include_rows)
     return found
 
 
@@ -33,8 +33,8 @@ def _projections(result: Record) -> Iterator[str]:
         )
 
 
-def _rules(result: Record) -> Iterator[str]:
-    for name, table in result.rules.items():
+def _rules(result: Record, include_rows: bool) -> Iterator[str]:
+    for name, table in variation.shown_rules(result, include_rows).items():
         yield html_paragraph(rule_note(name))
         shares = {str(column): percent(table[column]) for column in table.select_dtypes("float")}
         yield worded_table(table.assign(**shares), f"Who is given what by the {name}.")

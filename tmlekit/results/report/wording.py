@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.axes import plot_label
+from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
 from tmlekit.estimands.plan import Plan
@@ -174,6 +175,13 @@ class Wording:
                 axis.label.set_text(f"{text}{gap}({plot_label(unit, 20)})")
 
         return draw
+
+    def counted(self, frame: pd.DataFrame, count: str, dependent: list[str]) -> pd.DataFrame:
+        """A table in which a count of a few people is given as that, and the figures that rest on them are blank."""
+        if self.include_rows or not (are_few := is_few(frame[count])).any():
+            return frame
+        words = [Private.count(people).instead for people in frame[count]]
+        return frame.assign(**{name: frame[name].astype(object).mask(are_few) for name in dependent}, **{count: words})
 
     def table(self, frame: pd.DataFrame, caption: str = "") -> str:
         """A table, with its steps and horizons in the user's words."""
