@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
 SIZE = 400
 # Planted cells, to the four digits that any view gives; a row's position; and counts of the three with a gap.
-MARKS = ("8675309", "8.675e", "1841-03-07", "Zanzibar", "zanzibar", "73.19", "-41.27", "0.04321", "row 203")
+MARKS = ("8675309", "8.675e", "1841-03-07", "Zanzibar", "zanzibar", "73.19", "-41.27", "0.04321", "row 203", "row 195")
 FEW = r"\b[1-4] (rows|observed|are at risk|were|had)|\([1-4]\)|\b0\.[2-9]% of rows|\b1\.0% of rows"
 COVARIATES = ["x", "income", "born", "town", "bmi"]
 
@@ -66,10 +66,11 @@ QUESTIONS = {
 
 def fit(question):
     roles = {"outcome": "y", "treatment": "a", "covariates": COVARIATES}
-    estimator = glms(folds=2, imputer="indicator", compare_assumptions=False)
+    estimator = glms(folds=3, imputer="indicator", compare_assumptions=False)
     if question == "conditional effects":
         return estimator.fit_effects(planted(), **roles, learner="glm")
-    return estimator.fit(planted(), **roles | QUESTIONS[question])
+    # A dose has no arms, so there the level is made rare among all rows.
+    return estimator.fit(planted()[8 if question == "dose" else 0 :], **roles | QUESTIONS[question])
 
 
 def words_of(path):
@@ -170,7 +171,7 @@ def test_neither_a_line_shown_nor_the_rest_of_a_total_is_a_few_people(counts):
 @pytest.mark.parametrize(
     "term",
     [
-        "open('{path}', 'w').close()",
+        "open('{path}', 'w')",
         "np.save('{path}', x)",
         "I(`x`.to_csv('{path}'))",
         "{{__import__('os').mkdir('{path}')}}",
@@ -184,7 +185,7 @@ def test_neither_a_line_shown_nor_the_rest_of_a_total_is_a_few_people(counts):
 def test_a_formula_runs_no_program(term, tmp_path):
     formula = f"a + {term.format(path=tmp_path / 'made')}"
     for make in (tk.Projection, lambda text: tk.TMLE(outcome_learner={"name": "glm", "formula": text})):
-        with pytest.raises(tk.OptionError, match="listed functions"):
+        with pytest.raises(tk.OptionError, match=r"listed functions|cannot be read"):
             make(formula)
     assert list(tmp_path.iterdir()) == []
 

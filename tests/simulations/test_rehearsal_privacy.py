@@ -10,12 +10,12 @@ from tables import glms
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
 
-def rehearsed(effect, **options):
-    """Whatever the effect, the outcome's overall mean is 20."""
+def rehearsed(real, **options):
+    """Whatever the real effect, the outcome's overall mean is 20."""
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=(2, 200))
     a = np.arange(200) % 2
-    y = x + noise + effect * a
+    y = x + noise + real * a
     data = pd.DataFrame({"x": x, "z": np.where(np.arange(200) == 7, 8675309, x[::-1]), "a": a, "y": 20 + y - y.mean()})
     roles = {"outcome": "y", "treatment": "a", "covariates": ["x", "z"], "estimands": ["ate", "rr"], "checks": True}
     return sim.rehearse(glms(), data, **roles, generators=["kernel"], replicates=2, n_jobs=1, progress=False, **options)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tmlekit._base.errors import OptionError, TmlekitWarning
-from tmlekit._base.findings import Finding, warnings_of
+from tmlekit._base.findings import warnings_of
 from tmlekit._base.workers import working
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.inference.cautions import cautions
@@ -39,7 +39,7 @@ def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, Seq
         descriptions={**nuisance.descriptions, **components.descriptions},
         alternative=None if nuisance.alternative is None else conclude(nuisance.alternative, options)[0],
     )
-    found += [Finding("gaps", str(warning)) for warning in disagreements(record)]
+    found += disagreements(record)
     return replace(record, findings=tuple(found)), warnings_of(found)
 
 

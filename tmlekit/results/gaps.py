@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit._base.errors import TmlekitWarning
+from tmlekit._base.disclosure import Private
+from tmlekit._base.findings import Finding
 from tmlekit._base.formats import in_words, number
 from tmlekit.results.record import Record
 
@@ -13,24 +14,24 @@ MOST_GAPS = 20
 MOST_ESTIMATES = 4
 
 
-def gap_notes(result: Record) -> Iterator[str]:
+def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
     """A few sentences for each kind of gap that the table had."""
     sample, count = result.nuisance.sample, result.nuisance.imputations
     if sample.weights is not None and (weightless := np.count_nonzero(sample.weights == 0)):
         yield (
-            f"{weightless:,} rows have a weight of 0, and count only in the design. Any that lack values hold those of "
-            "other rows, which enter counts of rows but no estimate."
+            f"{_people(weightless, include_rows).capitalize()} rows have a weight of 0, and count only in the design. "
+            "Any that lack values hold those of other rows, which enter counts of rows but no estimate."
         )
     if sample.lost and sample.times is None:
         yield (
-            f"{sample.lost:,} rows have a missing outcome or were lost to follow-up. They are kept, on the "
-            "assumption that being observed depends only on the treatment and covariates so far."
+            f"{_people(sample.lost, include_rows).capitalize()} rows have a missing outcome or were lost to follow-up. "
+            "They are kept, on the assumption that being observed depends only on the treatment and covariates so far."
         )
     if sample.imputed:
         yield (
             f"Gaps were imputed {count} times by {result.descriptions['imputer']}, and the estimates pooled by Rubin's "
-            f"rules: {_counts(sample.imputed)}. This assumes that they are missing at random: whether a value is "
-            "missing may depend on what was recorded, but not on the value itself."
+            f"rules: {_counts(sample.imputed, include_rows)}. This assumes that they are missing at random: whether a "
+            "value is missing may depend on what was recorded, but not on the value itself."
         )
     elif count > 1:
         yield f"The estimates from {count} imputed tables were pooled by Rubin's rules."
@@ -39,15 +40,16 @@ def gap_notes(result: Record) -> Iterator[str]:
         yield f"The fraction of missing information is {most}{np.nanmax(missing):.0%}."
     for gaps in sample.by_design[:MOST_GAPS]:
         yield (
-            f"Nothing was imputed for {gaps.count:,} gaps in {gaps.name}, since it is never recorded at some values of "
-            f"{in_words(gaps.by)}. They are marked, on the assumption that it does not apply there, or played no part "
-            "in the choice of treatment."
+            f"Nothing was imputed for {_people(gaps.count, include_rows)} gaps in {gaps.name}, since it is never "
+            f"recorded at some values of {in_words(gaps.by)}. They are marked, on the assumption that it does not "
+            "apply there, or played no part in the choice of treatment."
         )
     if sample.unexplained_gaps:
         yield (
             "Gaps in covariates were filled (by the median, or a level of their own) and marked by an indicator: "
-            f"{_counts(sample.unexplained_gaps)}. This assumes that a missing value confounds only through the fact "
-            "that it is missing, as when what was not measured was not acted on. If gaps are random, it is biased."
+            f"{_counts(sample.unexplained_gaps, include_rows)}. This assumes that a missing value confounds only "
+            "through the fact that it is missing, as when what was not measured was not acted on. If gaps are random, "
+            "it is biased."
         )
     if result.alternative is not None:
         labels = [label for label in result if label in result.alternative.estimates]
@@ -56,7 +58,7 @@ def gap_notes(result: Record) -> Iterator[str]:
         yield f"{_other_assumption(result)}, {shown}{more}."
 
 
-def site_notes(result: Record) -> Iterator[str]:
+def site_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
     """How covariates with many levels were adjusted for."""
     sample = result.nuisance.sample
     if not sample.sites:
@@ -68,13 +70,13 @@ def site_notes(result: Record) -> Iterator[str]:
         note += " The rows of each small level were one cluster in the folds and the variance."
     if sample.carrying is not None and (alone := np.count_nonzero(sample.carrying == 0)):
         note += (
-            f" For {alone:,} rows, all of their level who were observed had the same treatment, so the effect in "
-            "the remaining levels is assumed to hold for them too."
+            f" For {_people(alone, include_rows)} rows, all of their level who were observed had the same treatment, "
+            "so the effect in the remaining levels is assumed to hold for them too."
         )
     yield note
 
 
-def disagreements(result: Record) -> Iterator[TmlekitWarning]:
+def disagreements(result: Record) -> Iterator[Finding]:
     """A warning if the other assumption about gaps moves an estimate by more than its standard error."""
     if (other := result.alternative) is None:
         return
@@ -88,10 +90,11 @@ def disagreements(result: Record) -> Iterator[TmlekitWarning]:
     if moved:
         imputed = result.nuisance.sample.imputed or other.nuisance.sample.imputed
         names = [name for name, _ in imputed if name in result.nuisance.sample.roles.all_covariates]
-        yield TmlekitWarning(
+        yield Finding(
+            "gaps",
             f"The answer depends on why values of {in_words(names)} are missing, which the data cannot tell. "
             f"{_other_assumption(result)}, {in_words(moved[:MOST_ESTIMATES])}: more than a standard error apart. "
-            "Choose `imputer` by how the data were recorded."
+            "Choose `imputer` by how the data were recorded.",
         )
 
 
@@ -107,6 +110,10 @@ def _estimate(result: Record, label: str) -> str:
     return f"{label} is {number(found.estimate)}{interval}"
 
 
-def _counts(gaps: Sequence[tuple[Any, int]]) -> str:
-    counts = ", ".join(f"{name} ({count:,})" for name, count in gaps[:MOST_GAPS])
+def _people(count: int, include_rows: bool) -> str:
+    return Private.count(count).shown(include_rows)
+
+
+def _counts(gaps: Sequence[tuple[Any, int]], include_rows: bool) -> str:
+    counts = ", ".join(f"{name} ({_people(count, include_rows)})" for name, count in gaps[:MOST_GAPS])
     return counts if len(gaps) <= MOST_GAPS else f"{counts} and {len(gaps) - MOST_GAPS:,} more"

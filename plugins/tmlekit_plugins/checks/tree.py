@@ -51,6 +51,8 @@ def empty_leaves(values: Values, among: tk.Mask, present: tk.Mask, forks: int) -
         if not present[rows].any():
             yield path
             return
+        if len(rows) <= SMALLEST_LEAF:
+            return
         tried = _some(rows)
         # Once few are left, a sample would miss them, so they all join it.
         if np.count_nonzero(present[tried]) < SMALLEST_LEAF:

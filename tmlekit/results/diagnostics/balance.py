@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask
-from tmlekit._base.disclosure import FEWEST_PEOPLE
+from tmlekit._base.disclosure import FEWEST_PEOPLE, is_few
 from tmlekit._base.errors import DataError
 from tmlekit.data.design import BASELINE, Design
 from tmlekit.results.diagnostics.steps import when
@@ -17,7 +17,7 @@ from tmlekit.results.diagnostics.weights import Visit, visits
 from tmlekit.results.provenance import bounds_used
 from tmlekit.results.record import Record
 
-# A count is of the rows with a level; for a number, of those that differ from a common value.
+# A count is of the rows with a level; for a number, of those that its mean rests on.
 PEOPLE = ["first_measured", "second_measured", "first_count", "second_count"]
 BEFORE = ["covariate", "binary", "rows", *PEOPLE, "first", "second", "first_sd", "second_sd", "smd_before"]
 AFTER = ["first_weighted", "second_weighted", "smd_after"]
@@ -134,7 +134,7 @@ def _compare(design: Design, comparison: Comparison) -> Iterator[tuple[object, .
         rows = min(fewest, ones) if binary and ones else fewest
         means += origin
         groups = [values[own > 0] for own in weights[:2]]
-        counts = [np.count_nonzero(own != (0 if binary else _common_value(own))) for own in groups]
+        counts = [np.count_nonzero(own) if binary else _rows_behind_mean(own) for own in groups]
         yield (
             name,
             binary,
@@ -149,9 +149,10 @@ def _compare(design: Design, comparison: Comparison) -> Iterator[tuple[object, .
         )
 
 
-def _common_value(values: Floats) -> float:
-    """The value that all but a few rows share, if there is one: it is then the median of the first rows."""
-    return float(np.median(values[: 2 * FEWEST_PEOPLE - 1])) if len(values) else 0.0
+def _rows_behind_mean(values: Floats) -> int:
+    """All, unless all but a few share one value, which is then also the median of the first rows."""
+    differing = np.count_nonzero(values != np.median(values[: 2 * FEWEST_PEOPLE - 1])) if len(values) else 0
+    return int(differing) if is_few(differing) else len(values)
 
 
 def _totals(weights: Floats) -> tuple[Floats, Floats, int]:

@@ -124,11 +124,17 @@ def assumptions(result: Record) -> str:
 
 def methods(result: Record, include_rows: bool = False) -> str:
     added = (sentence for section in result.sections for sentence in section.methods)
-    sentences = [*_design(result), *added, *_models(result), *_targeting(result, include_rows), *_inference(result)]
+    sentences = [
+        *_design(result, include_rows),
+        *added,
+        *_models(result),
+        *_targeting(result, include_rows),
+        *_inference(result),
+    ]
     return " ".join(shown(sentence, include_rows) for sentence in sentences)
 
 
-def _design(result: Record) -> Iterator[str | Finding]:
+def _design(result: Record, include_rows: bool) -> Iterator[str | Finding]:
     sample = result.nuisance.sample
     roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
     over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
@@ -156,8 +162,8 @@ def _design(result: Record) -> Iterator[str | Finding]:
     yield from follow_up_notes(sample)
     yield from mediation_notes(result)
     yield from (working_models.definition(result, label) for label in result.inference.plan.working_models)
-    yield from site_notes(result)
-    yield from gap_notes(result)
+    yield from site_notes(result, include_rows)
+    yield from gap_notes(result, include_rows)
 
 
 def _estimand(result: Record, label: str) -> str:
