@@ -166,7 +166,8 @@ def test_simultaneous_intervals_are_wider(program):
 def test_the_report_and_the_saved_result_keep_the_readers_warnings(program):
     run = program.run(EXPORTS["labels"], "--outcome y --treatment a --covariates wé --report r.html --save r.tmle")
     assert run.exit_code == 0
-    assert "métastase" in (program.folder / "r.html").read_text(encoding="utf-8")
+    page = (program.folder / "r.html").read_text(encoding="utf-8")
+    assert "several spellings of a level" in page and "métastase" not in page
     loaded = tk.load(program.folder / "r.tmle")
     assert loaded["ate"].estimate == pytest.approx(15)
     assert run.stderr.count("Warning:") == len(loaded.warnings)

@@ -79,9 +79,13 @@ def test_the_truth_is_what_the_drawn_tables_show(clustered):
 
 def test_a_bounded_outcome_stays_inside_its_bounds_and_has_the_stated_effect():
     data = table().assign(a=np.arange(400) % 2, y=lambda rows: expit(3 * rows["y"]))
-    drawn = pd.concat(draws(rehearse(data, effect=0.2, outcome_bounds=(0, 1)), 100))
+    rehearsal = rehearse(data, effect=0.2, outcome_bounds=(0, 1))
+    drawn = pd.concat(draws(rehearsal, 100))
     assert drawn["y"].between(0, 1).all()
-    assert drawn.groupby("a")["y"].mean().diff()[1] == pytest.approx(0.2, abs=0.03)
+    # The world's chance of treatment is fitted, and so confounds a little.
+    g = np.tile(expit(rehearsal.study.scenarios[0].sample.log_odds), 100)
+    treated, control = (np.average(drawn["y"], weights=w) for w in (drawn["a"] / g, (1 - drawn["a"]) / (1 - g)))
+    assert treated - control == pytest.approx(0.2, abs=0.015)
 
 
 @pytest.mark.parametrize("whole", [False, True])
