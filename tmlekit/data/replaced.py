@@ -48,7 +48,7 @@ def without_weightless_gaps(table: Table, roles: Roles, extra_columns: Collectio
     origin = [] if roles.time_to_event is None else [name for name in table.names if name == roles.time_to_event.origin]
     follow_up = [name for name in (*roles.columns, *origin) if name not in (*design, *roles.covariates)]
     singles = [[name] for name in (*roles.covariates, *extra_columns) if name not in (*design, *follow_up)]
-    replacements = {}
+    replacements: dict[Name, Any] = {}
     for names in (follow_up, *singles):
         blanks = np.isnan([table.column(name, verbatim=True).values for name in names])
         lacking = is_weightless & blanks.any(axis=0)
