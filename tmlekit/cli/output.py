@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from math import isfinite
@@ -116,7 +117,10 @@ def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dic
             "rows": sample.size,
             "unobserved": _count(sample.lost, include_rows),
             **coding_of(sample),
-            "covariate_gaps": {name: _count(count, include_rows) for name, count in (*sample.imputed, *sample.gaps)},
+            "covariate_gaps": {
+                name: _count(count, include_rows)
+                for name, count in (Counter(dict(sample.imputed)) + Counter(dict(sample.gaps))).items()
+            },
             "imputed": [name for name, _ in sample.imputed],
             "imputations": result.nuisance.imputations,
             "reference": levels[0] if levels and sample.treatment.has_reference else None,

@@ -26,7 +26,7 @@ def tmlekit_propensity_learners() -> Factories | None:
 
 @hookspec
 def tmlekit_imputers() -> Factories | None:
-    """Factories of an ``Imputer``, which fills the gaps of baseline covariates."""
+    """Factories of an ``Imputer``, which fills the gaps of covariates."""
 
 
 @hookspec
