@@ -17,7 +17,7 @@ MOST_ESTIMATES = 4
 def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
     """A few sentences for each kind of gap that the table had."""
     sample, count = result.nuisance.sample, result.nuisance.imputations
-    if sample.weights is not None and (weightless := np.count_nonzero(sample.weights == 0)):
+    if sample.weights is not None and (weightless := int(np.count_nonzero(sample.weights == 0))):
         yield (
             f"{_people(weightless, include_rows).capitalize()} rows have a weight of 0, and count only in the design. "
             "Any that lack values hold those of other rows, which enter counts of rows but no estimate."
@@ -68,7 +68,7 @@ def site_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
         note += " The models also saw how many of each arm it lost."
     if sample.clusters is not None and sample.roles.cluster is None:
         note += " The rows of each small level were one cluster in the folds and the variance."
-    if sample.carrying is not None and (alone := np.count_nonzero(sample.carrying == 0)):
+    if sample.carrying is not None and (alone := int(np.count_nonzero(sample.carrying == 0))):
         note += (
             f" For {_people(alone, include_rows)} rows, all of their level who were observed had the same treatment, "
             "so the effect in the remaining levels is assumed to hold for them too."
