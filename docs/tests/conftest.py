@@ -24,7 +24,7 @@ def site(tmp_path_factory):
         return Path(os.environ["SITE"])
     folder = tmp_path_factory.mktemp("site")
     environment = os.environ | ({"RHC_CSV": str(RHC)} if RHC.exists() else {})
-    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", folder]
+    command = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "docs", folder]
     build = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, encoding="utf-8")
     assert build.returncode == 0, build.stderr
     return folder

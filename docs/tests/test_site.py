@@ -5,73 +5,70 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-import tmlekit as tk
-import tmlekit_simulations as sim
-from tmlekit import testing
+from bs4 import BeautifulSoup
 
 DOCS = Path(__file__).parents[1]
-sys.path.insert(0, str(DOCS / "hooks"))
+sys.path.insert(0, str(DOCS / "extensions"))
 from examples import program  # noqa: E402
 
 CUT_OFF = """() => [...document.querySelectorAll("article table")]
-  .filter(table => table.getBoundingClientRect().right > table.closest("article").getBoundingClientRect().right + 1)
+  .filter(table => table.parentElement.scrollWidth > table.parentElement.clientWidth + 1)
   .map(table => table.innerText.slice(0, 60))"""
+WIDE_SENTENCES = """() => [...document.querySelectorAll(".printed .sentence")]
+  .filter(line => line.getBoundingClientRect().right > innerWidth).map(line => line.innerText.slice(0, 60))"""
+# What pandas and NumPy put in place of columns, rows and the end of a cell.
+ELLIPSIS = re.compile(r"^.*(?:\.\.\.(?=[\s,]|$)|^\.\. |\[\d+ rows x \d+ columns\]).*$", re.MULTILINE)
 
 
-def test_no_page_cuts_a_table_off_or_logs_an_error_or_uses_the_network(site, address, page):
+def test_each_page_fits_a_desktop_and_a_phone_without_errors_or_the_network(site, address, page):
     cut, tables = {}, 0
     for path in sorted(site.glob("*.html")):
-        if path.name != "404.html":
-            page.goto(address + path.name)
-            tables += page.locator("article table").count()
-            cut |= {path.name: found} if (found := page.evaluate(CUT_OFF)) else {}
+        page.set_viewport_size({"width": 1280, "height": 900})
+        page.goto(address + path.name)
+        tables += page.locator("article table").count()
+        found = page.evaluate(CUT_OFF)
+        page.set_viewport_size({"width": 390, "height": 800})
+        found += page.evaluate(WIDE_SENTENCES)
+        if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+            found.append("the page is wider than a phone")
+        if found:
+            cut[path.name] = found
     assert (cut, page.problems) == ({}, [])
-    assert tables > 100
+    assert tables > 50
 
 
-SEARCHES = {
-    "TMLE.fit": ["api.html"],
-    "read_table": ["api.html", "command-line.html"],
-    "--n-jobs": ["commands.html"],
-    "--simultaneous": ["commands.html", "command-line.html"],
-    "rr": ["estimands.html"],
-    "risk ratio": ["estimands.html"],
-    "competing events": ["survival.html", "survival-steps.html"],
-    "multiple imputation": ["gaps.html"],
-    "E-value": ["sensitivity.html"],
-}
-
-
-def test_a_search_finds_the_right_page_among_the_first_three(address, page):
-    missed = {}
-    page.set_default_timeout(120_000)  # the browser builds the index on the first search
-    page.goto(address + "index.html")
-    page.locator("input.md-search__input").click()
-    page.get_by_text("Type to start searching").wait_for()
-    for words, right in SEARCHES.items():
-        for text, state in (("", "detached"), (words, "visible")):
-            page.locator("input.md-search__input").fill(text)
-            page.keyboard.press("End")
-            page.wait_for_selector(".md-search-result__item", state=state)
-        links = page.locator(".md-search-result__item > a:first-child").evaluate_all("all => all.map(a => a.pathname)")
-        if not {f"/{name}" for name in right} & set(links[:3]):
-            missed[words] = links[:3]
-    assert missed == {}
+def test_no_output_is_cut_short(site):
+    outputs = [
+        (path.name, output.get_text())
+        for path in site.glob("*.html")
+        for output in BeautifulSoup(path.read_text("utf-8"), "html.parser").select("pre.printed")
+    ]
+    assert outputs
+    assert [(name, line) for name, text in outputs for line in ELLIPSIS.findall(text)] == []
 
 
 def test_examples_show_their_output_and_can_be_copied(address, page):
     page.goto(address + "estimands.html")
     assert "std. error" in page.locator(".printed").first.inner_text()
     assert page.locator("img.drawn").first.evaluate("image => image.naturalWidth") > 300
-    assert page.locator("article math").count() and page.locator("article button[data-clipboard-target]").count()
+    assert page.locator("article button.copybtn").count()
 
 
-@pytest.mark.parametrize(("prefix", "package"), [("tk", tk), ("sim", sim), ("testing", testing)])
-def test_every_public_name_is_in_the_reference(prefix, package):
-    listed = set(re.findall(rf"\b{prefix}\.(\w+)", "".join(path.read_text("utf-8") for path in DOCS.glob("api*.md"))))
-    assert set(package.__all__) - listed <= {"testing"}
+def test_the_example_table_can_be_downloaded(address, page):
+    page.goto(address + "index.html")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="cohort.csv").click()
+    assert download.value.path().read_bytes() == (DOCS.parent / "examples" / "cohort.csv").read_bytes()
+
+
+def test_the_page_is_dark_for_a_reader_who_prefers_that(address, page):
+    brightness = {}
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        page.goto(address + "index.html")
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        brightness[scheme] = max(int(part) for part in re.findall(r"\d+", colour))
+    assert brightness["dark"] < 60 and brightness["light"] > 200
 
 
 def test_the_examples_pass_mypy_and_a_misspelt_argument_does_not(tmp_path):

@@ -55,6 +55,7 @@ def taking_fields_of(cls: type) -> Callable[[Documented], Documented]:
 
     def describe(function: Documented) -> Documented:
         function.__doc__ = with_parameters(function.__doc__, field_meanings(cls))
+        vars(function)["takes_fields_of"] = cls  # where the manual finds their types and defaults
         return function
 
     return describe
