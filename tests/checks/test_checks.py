@@ -299,6 +299,15 @@ def test_the_warnings_are_kept_by_retarget_and_in_a_saved_result(tmp_path):
         assert [message for message in kept.warnings if message in expected] == expected
 
 
+def test_a_wild_date_and_a_regions_edge_are_for_the_analyst_alone():
+    data = faulty().assign(z=lambda d: pd.Timestamp("1990-01-01") + pd.to_timedelta(d.index, "D"))
+    result = glms().fit(with_cell(data, "z", pd.Timestamp("1841-03-07"), 203), **ROLES)
+    shared, private = " ".join(finding.text for finding in result.findings), " ".join(result.warnings)
+    for words in ("1841-03-07", "row 203", "1990-01-01", ">= 70"):
+        assert words in private and words not in shared
+    assert "Column 'z'" in shared and "region of age" in shared
+
+
 def test_the_checks_can_be_turned_off_and_change_no_number():
     on, off = (glms().fit(faulty(), **ROLES, checks=checks) for checks in (True, False))
     assert on["ate"] == off["ate"]

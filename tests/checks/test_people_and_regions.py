@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 import tmlekit as tk
+import tmlekit_simulations as sim
 from tables import glms
 
 
@@ -74,6 +75,13 @@ def test_a_region_of_numbers_and_levels_in_a_large_table():
     assert int(re.search(r"none of the ([\d,]+)", finding.text)[1].replace(",", "")) == pytest.approx(
         inside.sum(), 0.01
     )
+
+
+def test_a_mediator_that_only_the_untreated_have():
+    scenario = sim.get_scenario("mediation")
+    table = scenario.draw(400)
+    findings = found(table.assign(m2=table.m2 * (1 - table.a)), "positivity", **scenario.roles | {"estimands": ["nde"]})
+    assert any("of rows have m2 = 1, and none of the" in finding.detail for finding in findings)
 
 
 def test_a_chance_that_fades_along_several_covariates_is_no_region():

@@ -140,8 +140,6 @@ def test_warnings():
     assert any("the same chance, whatever its mediators" in text for text in flat.warnings)
     apart = GLM.fit(table.assign(m1=table.m1 + 8 * table.a), **DRAWN)
     assert any("Positivity is in doubt for mean[1, mediators under 0]" in text for text in apart.warnings)
-    untreated_only = GLM.fit(table.assign(m2=table.m2 * (1 - table.a)), **DRAWN)
-    assert any("of rows have m2 = 1, and none of the" in text for text in untreated_only.warnings)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from tmlekit._base.arrays import Mask
 
 FEWEST_PEOPLE = 5
 
+Count = int | np.integer
+
 
 def is_few(counts: Any) -> Any:
     """Whether a count, or each of an array, comes close to showing single people. Nobody is not a few."""
@@ -45,7 +47,7 @@ class Private:
     """For what is shared."""
 
     @classmethod
-    def count(cls, count: int, of: int | None = None) -> Private:
+    def count(cls, count: Count, of: Count | None = None) -> Private:
         """A count of people, which is "fewer than 5" to others if it is.
 
         Parameters
@@ -63,7 +65,7 @@ class Private:
         return cls(f"{count:,}", instead)
 
     @classmethod
-    def share(cls, share: float, count: int, of: int | None = None) -> Private:
+    def share(cls, share: float, count: Count, of: Count | None = None) -> Private:
         """Such as "0.5% of rows", which is "fewer than 5 rows" to others if it is.
 
         Parameters

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.disclosure import Private
+from tmlekit._base.disclosure import Count, Private
 from tmlekit._base.findings import POSITIVITY, Finding
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
@@ -31,7 +31,7 @@ def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findi
         yield from (Finding.of(POSITIVITY, f"Positivity is in doubt for {label}: ", *doubt) for doubt in found)
 
 
-def share_of_rows(share: float, rows: int) -> Private:
+def share_of_rows(share: float, rows: Count) -> Private:
     """A share of so many rows, where a row may count in part."""
     return Private.share(share, ceil(round(share * rows, 6)))
 

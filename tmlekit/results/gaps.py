@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit._base.disclosure import Private
+from tmlekit._base.disclosure import Count, Private
 from tmlekit._base.findings import Finding
 from tmlekit._base.formats import in_words, number
 from tmlekit.results.record import Record
@@ -110,7 +110,7 @@ def _estimate(result: Record, label: str) -> str:
     return f"{label} is {number(found.estimate)}{interval}"
 
 
-def _people(count: int, include_rows: bool) -> str:
+def _people(count: Count, include_rows: bool) -> str:
     return Private.count(count).shown(include_rows)
 
 

@@ -37,7 +37,7 @@ def repeats_in(task: tk.CheckTask) -> Repeated | None:
     """Worked out once for a table, since the search for regions needs it too."""
     if __name__ not in task.shared:
         task.shared[__name__] = None
-        if not _one_covariate_tells_rows_apart(task):
+        if not _tells_rows_apart(task, [column.values for column in task.baseline]):
             covariates = _patterns(task.sample.size, ((column.rows, column.values) for column in task.covariates))
             task.shared[__name__] = _repeated_rows(task, covariates) or _repeated_people(task, covariates)
     repeated: Repeated | None = task.shared[__name__]
@@ -45,6 +45,8 @@ def repeats_in(task: tk.CheckTask) -> Repeated | None:
 
 
 def _repeated_rows(task: tk.CheckTask, covariates: tk.Indices) -> Repeated | None:
+    if _tells_rows_apart(task, [values for _, values in _outcomes(task) if len(values) == task.sample.size]):
+        return None
     responses = _patterns(task.sample.size, chain(_outcomes(task), _treatments(task)))
     sets = _joined(covariates, responses)
     rows = _independent_rows(task, sets)
@@ -77,7 +79,7 @@ def _repeated_people(task: tk.CheckTask, covariates: tk.Indices) -> Repeated | N
         return None
     covariates, treatments = covariates[rows], treatments[rows]
     # A balanced experiment also has multiples, but it gives every treatment at every value of the covariates.
-    is_crossed = np.count_nonzero(counts) == len(np.unique(covariates)) * len(np.unique(treatments))
+    is_crossed = np.count_nonzero(counts) == _distinct(covariates) * _distinct(treatments)
     if not (_too_alike(counts, covariates, treatments) or (_all_multiplied(task, counts) and not is_crossed)):
         return None
     finding = tk.Finding.of(
@@ -97,6 +99,10 @@ def _independent_rows(task: tk.CheckTask, sets: tk.Indices) -> tk.Indices:
     return rows if clusters is None else rows[~pd.Series(_joined(sets, clusters)[rows]).duplicated().to_numpy()]
 
 
+def _distinct(patterns: tk.Indices) -> int:
+    return int(np.count_nonzero(np.bincount(patterns)))
+
+
 def _copies(counts: tk.Indices) -> int:
     return int(counts.sum() - np.count_nonzero(counts))
 
@@ -113,9 +119,9 @@ def _first_set(sets: tk.Indices, rows: tk.Indices) -> tk.Private:
     return tk.Private(f": the first such set is {located(first)}")
 
 
-def _one_covariate_tells_rows_apart(task: tk.CheckTask) -> bool:
+def _tells_rows_apart(task: tk.CheckTask, columns: list[tk.Floats]) -> bool:
     """Copies agree in every column, so a finely measured one can rule them out."""
-    fine = (column.values for column in task.baseline if len(np.unique(column.values[:GLANCE])) == GLANCE)
+    fine = (values for values in columns if len(np.unique(values[:GLANCE])) == GLANCE)
     if (values := next(fine, None)) is None:
         return False
     return bool(len(values) - len(np.unique(values)) < NOTABLE_SHARE / 2 * np.count_nonzero(task.weights))
@@ -144,7 +150,9 @@ def _patterns(size: int, columns: Iterable[tuple[tk.Indices, tk.Floats]]) -> tk.
 
 
 def _joined(first: tk.Indices, second: tk.Indices) -> tk.Indices:
-    return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0])
+    """A number for each pair. They are numbered afresh only if counting them would take much room."""
+    pairs: tk.Indices = first * (second.max() + 1) + second
+    return pairs if pairs.max() < 4 * len(pairs) else np.asarray(pd.factorize(pairs)[0])
 
 
 def _too_alike(whole_counts: tk.Indices, known: tk.Indices, rest: tk.Indices) -> bool:
