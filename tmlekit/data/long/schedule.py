@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import DataError, TmlekitWarning, listing
+from tmlekit._base.errors import DataError, listing
+from tmlekit._base.findings import Finding
 from tmlekit.data.calendar import read_clock
 from tmlekit.data.followup import indicator
 from tmlekit.data.long.people import ABSENT, MOST_TIMES, MOST_VISITS, LongRoles, People
@@ -101,13 +102,13 @@ def _is_closed(people: People, long: LongRoles, rows: Indices, treats_at_last: b
     if any(np.isin(rows[:, 0], _rows_with_event(people, name)).any() for name in names):
         return False
     if treats_at_last and np.isin(rows[:, 1], _rows_with_event(people, long.outcome)).sum() >= MANY_EVENTS:
-        warnings.warn(
+        finding = Finding(
+            "visits",
             f"Nobody has {long.outcome!r} on their first row, though many do on their second. Each row is read as "
             "what happened after its visit. If it says what had happened by its visit, leave the outcome blank at the "
             "first visit, or the treatment at the last.",
-            TmlekitWarning,
-            stacklevel=5,
         )
+        warnings.warn(finding.warning(), stacklevel=5)
     return not treats_at_last
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.errors import OptionError, TmlekitWarning
+from tmlekit._base.errors import OptionError
+from tmlekit._base.findings import Finding
 from tmlekit.data.calendar import elapsed, unit_of
 from tmlekit.data.long.report import GridReport
 from tmlekit.data.long.timeline import DECIMALS, Clocks
@@ -54,10 +55,10 @@ def _last_end(starts: Floats, end: object) -> float:
     lengths = np.diff(starts)
     assumed = round(float(starts[-1] + lengths[-1]), DECIMALS)
     if not np.allclose(lengths, lengths[-1]):
-        warnings.warn(
+        finding = Finding(
+            "visits",
             f"The visits are unevenly spaced, and nothing says when the step that starts at {starts[-1]:g} ends. It is "
             f"taken to end at {assumed:g}, which matters to the last restricted mean. Give that time as `end`.",
-            TmlekitWarning,
-            stacklevel=5,
         )
+        warnings.warn(finding.warning(), stacklevel=5)
     return assumed
