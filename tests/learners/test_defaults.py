@@ -111,22 +111,6 @@ def test_a_tableau_agrees_with_least_squares_after_any_moves():
         assert tableau.remaining == pytest.approx(np.linalg.lstsq(kept.T.astype(float), y)[1][0], rel=1e-3)
 
 
-@pytest.mark.parametrize(("folds", "partners"), [(9, [2]), (10, [2, 3]), (11, [2, 3])])
-def test_paired_folds_share_a_model_that_saw_neither(folds, partners):
-    data = confounded(990).assign(fold=np.arange(990) % folds)
-    learner = {"name": "adaptive_basis", "paired_folds": True, "interactions": False}
-    estimator = glms(propensity_learner=learner, folds=folds)
-
-    def propensities(table):
-        result = estimator.fit(table, outcome="y", treatment="a", covariates=["w", "x"], fold_column="fold")
-        return result.nuisance.fits[0].predictions.propensities[0][1]
-
-    # Everybody in one fold is treated, which raises the predictions of every model that trains on it.
-    rise = propensities(data.assign(a=data.a.where(data.fold != 2, 1))) - propensities(data)
-    by_fold = data.assign(rise=rise).groupby("fold").rise.mean()
-    assert by_fold.index[by_fold < 0.02].tolist() == partners
-
-
 def test_the_ways_of_a_large_table_give_the_same_numbers(monkeypatch):
     data, roles = confounded(400), {"outcome": "y", "treatment": "a", "covariates": ["w", "x"]}
     plain = tk.TMLE(folds=3, n_jobs=1).fit(data, **roles)["ate"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,10 @@ import tmlekit as tk
 
 EVERYTHING = tk.Supports(kinds=tk.ALL_KINDS, weights=True)
 NESTED_CELLS = 1_000_000
+FEWEST_PAIRED_FOLDS = 10
+FEWEST_PAIRED_ROWS = 4_000
+
+Pairing = bool | Literal["auto"]
 
 
 class TunedLearner(tk.Options):
@@ -38,6 +43,18 @@ class ClassByClass:
 def workers_for_nesting(task: tk.Task) -> tk.Workers:
     """For jobs that start threads of their own. On a small table, running those side by side only adds memory."""
     return task.workers if task.features.matrix.size >= NESTED_CELLS else task.workers.serial()
+
+
+def pairs_folds(pairing: Pairing, folded: tk.FoldedTask) -> bool:
+    """Whether two folds share a fit to the rows outside both. With "auto", only if the rows are many."""
+    is_wanted = len(folded.fold) >= FEWEST_PAIRED_ROWS if pairing == "auto" else pairing
+    # A fold's own target was made from its partner's rows, so it cannot be shared.
+    return is_wanted and folded.count >= FEWEST_PAIRED_FOLDS and len(folded.targets) == 1
+
+
+def merged_folds(folded: tk.FoldedTask, pair_of: tk.Indices) -> tk.FoldedTask:
+    """The task with a fold for each pair, given each fold's pair."""
+    return replace(folded, fold=pair_of[folded.fold], count=int(pair_of.max()) + 1)
 
 
 def as_probabilities(by_class: Sequence[tk.Floats]) -> tk.Floats:

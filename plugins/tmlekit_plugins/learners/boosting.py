@@ -12,8 +12,11 @@ from scipy.special import logit
 import tmlekit as tk
 from tmlekit_plugins.learners.base import (
     EVERYTHING,
+    Pairing,
     TunedLearner,
     class_by_class,
+    merged_folds,
+    pairs_folds,
     standardised_target,
     workers_for_nesting,
 )
@@ -28,6 +31,7 @@ OBJECTIVES = {
     "categorical": "multiclass",
 }
 ROUNDS_PER_CHECK = 5
+PILOT_SHARE = 0.4  # of the folds
 LEAST_FIRST_GAIN = 2.0  # in rows' worth of risk: less than this over a starting fit is chance
 
 
@@ -55,6 +59,35 @@ def _linear(means: tk.Floats, kind: tk.TargetKind, centre: float, scale: float) 
     return (means - centre) / scale if kind == "continuous" else np.asarray(logit(means.clip(1e-6, 1 - 1e-6)))
 
 
+class _Run:
+    """One fold's booster, with its held-out risk at each check so far."""
+
+    def __init__(self, booster: Any, verbosity: int) -> None:
+        self.booster, self._verbosity = booster, verbosity
+        self._risks: dict[int, float] = {}
+
+    def risk_after(self, rounds: int) -> float:
+        if rounds not in self._risks:
+            # LightGBM keeps its log level by thread, so a new thread would print to stdout.
+            self.booster.reset_parameter({"verbosity": self._verbosity})
+            for _ in range(rounds - max(self._risks, default=0)):
+                self.booster.update()
+            self._risks[rounds] = float(sum(scores[2] for scores in self.booster.eval_valid()[:1]))
+        return self._risks[rounds]
+
+
+def _pooled_risk(runs: Sequence[_Run], rounds: int, shares: tk.Floats, task: tk.Task) -> float:
+    """The held-out risk of the first folds, which these runs belong to, after so many rounds."""
+    return float(shares[: len(runs)] @ task.workers.map(lambda run: run.risk_after(rounds), runs))
+
+
+def _pilot_folds(folded: tk.FoldedTask) -> int:
+    """How many folds try trees first. One is enough for a target that is smooth."""
+    if not len(folded.held_out[0]):
+        return 0
+    return 1 if folded.task.is_pseudo_outcome else int(PILOT_SHARE * folded.count)
+
+
 class LightGBM(TunedLearner):
     """LightGBM, stopped at the round with the least held-out risk over all folds."""
 
@@ -70,6 +103,8 @@ class LightGBM(TunedLearner):
     """The most trees."""
     patience: pydantic.PositiveInt = 5
     """Rounds without a gain before it stops."""
+    paired_folds: Pairing = False
+    """From ten folds on, fit once for each pair of folds, which halves the time; with "auto", from 4,000 rows."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
     """Other parameters of LightGBM's trees, under any of their names. One that could have no effect is refused."""
 
@@ -94,6 +129,14 @@ class LightGBM(TunedLearner):
         return EVERYTHING if self.start is None else tk.Supports.of(self.start)
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
+        if not pairs_folds(self.paired_folds, folded):
+            return self._fit(folded)
+        # These are not the pairs of `adaptive_basis`, so a stack of both misses no partner's rows altogether.
+        pair_of = np.arange(folded.count) % ((folded.count + 1) // 2)
+        by_pair = self._fit(merged_folds(folded, pair_of))
+        return [by_pair[pair] for pair in pair_of]
+
+    def _fit(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         import lightgbm
 
         features, matrix = folded.task.features, folded.task.features.matrix
@@ -109,7 +152,7 @@ class LightGBM(TunedLearner):
         jobs: list[Any] = [binned.construct, lambda: None if self.start is None else tk.cross_fit(self.start, folded)]
         first: tk.CrossFit | None = workers_for_nesting(task).map(call, jobs)[1]
 
-        def begin(fold: int) -> Any:
+        def begin(fold: int) -> _Run:
             linear = None if first is None else _linear(first.predict(fold, features), task.kind, centre, scale)
 
             def part(rows: tk.Indices) -> Any:
@@ -117,25 +160,23 @@ class LightGBM(TunedLearner):
                 return subset if linear is None else subset.set_init_score(linear[rows])
 
             booster = lightgbm.Booster(parameters, part((folded.fold != fold).nonzero()[0]))
-            return booster.add_valid(part(rows), "held out") if len(rows := folded.held_out[fold]) else booster
+            if len(rows := folded.held_out[fold]):
+                booster.add_valid(part(rows), "held out")
+            return _Run(booster, parameters["verbosity"])
 
-        def advance(booster: Any, rounds: int = ROUNDS_PER_CHECK) -> float:
-            # LightGBM keeps its log level by thread, so a new thread would print to stdout.
-            booster.reset_parameter({"verbosity": parameters["verbosity"]})
-            for _ in range(rounds):
-                booster.update()
-            return float(sum(scores[2] for scores in booster.eval_valid()[:1]))
-
-        if first is not None and task.is_pseudo_outcome and (size := len(folded.held_out[0])):
-            # Trees seldom improve on a start whose target is smooth, and one fold is enough to show it.
-            pilot = begin(0)
-            if advance(pilot, 0) * (1 - LEAST_FIRST_GAIN / size) <= advance(pilot):
-                return first.predictors
-        boosters = task.workers.map(begin, range(folded.count))
         shares = np.bincount(folded.fold, weights, minlength=folded.count)
-        best, least = 0, np.inf if first is None else float(shares @ [advance(booster, 0) for booster in boosters])
+        pilots = 0 if first is None else _pilot_folds(folded)
+        runs = task.workers.map(begin, range(pilots))
+        if first is not None and pilots:
+            # Trees seldom improve on a start, and a few folds are enough to show it.
+            before, after = (_pooled_risk(runs, rounds, shares, task) for rounds in (0, ROUNDS_PER_CHECK))
+            least_gain = LEAST_FIRST_GAIN / len(folded.held_out[0]) if task.is_pseudo_outcome else 0
+            if after >= before * (1 - least_gain):
+                return first.predictors
+        runs += task.workers.map(begin, range(pilots, folded.count))
+        best, least = 0, np.inf if first is None else _pooled_risk(runs, 0, shares, task)
         for rounds in range(ROUNDS_PER_CHECK, self.max_rounds + ROUNDS_PER_CHECK, ROUNDS_PER_CHECK):
-            risk = float(shares @ task.workers.map(advance, boosters))
+            risk = _pooled_risk(runs, rounds, shares, task)
             if risk < least * (1 - (1e-4 if best else LEAST_FIRST_GAIN / len(matrix))):
                 best, least = min(rounds, self.max_rounds), risk
             if rounds - best >= min(self.patience, best + ROUNDS_PER_CHECK):
@@ -144,7 +185,8 @@ class LightGBM(TunedLearner):
             return first.predictors
         starts = [None] * folded.count if first is None else first.predictors
         return [
-            Trees(b.free_dataset(), best, centre, scale, task.kind, s) for b, s in zip(boosters, starts, strict=True)
+            Trees(run.booster.free_dataset(), best, centre, scale, task.kind, start)
+            for run, start in zip(runs, starts, strict=True)
         ]
 
     def _parameters(self, task: tk.Task) -> dict[str, Any]:
@@ -157,6 +199,7 @@ class LightGBM(TunedLearner):
             "lambda_l2": 1.0,
             "max_bin": 63,
             "min_data_in_bin": 1,
+            "bin_construct_sample_cnt": int(np.clip(len(task.target) // 3, 2_000, 200_000)),
             "feature_pre_filter": False,
             "enable_bundle": False,
             "use_missing": False,

@@ -100,7 +100,11 @@ class PropensitySuperLearner(SuperLearner):
     """The mixture with about the least held-out risk. The default library's weights get some slack."""
 
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
-        default=("lasso", {"name": "adaptive_basis", "paired_folds": True}, "lightgbm"),
+        default=(
+            "lasso",
+            {"name": "adaptive_basis", "paired_folds": True},
+            {"name": "lightgbm", "paired_folds": "auto"},
+        ),
         min_length=1,
         validate_default=True,
     )
@@ -141,7 +145,9 @@ class OutcomeSuperLearner(SuperLearner):
     """
 
     library: tuple[tk.AnyLearner, ...] = pydantic.Field(
-        default=("glm", {"name": "lightgbm", "start": "adaptive_basis"}), min_length=1, validate_default=True
+        default=("glm", {"name": "lightgbm", "start": {"name": "adaptive_basis", "paired_folds": "auto"}}),
+        min_length=1,
+        validate_default=True,
     )
 
 

@@ -9,6 +9,7 @@ from tmlekit_plugins.numerics.losses import Risk
 
 PATIENCE = 3  # penalties tried past the best one
 SMALLEST_PENALTY = 1e-4  # relative to the one that keeps every coefficient at zero
+STALE_FALL = 0.02  # the share by which the loss falls before the Hessian is renewed
 TOLERANCE = 1e-7  # of the fall in mean loss
 
 
@@ -33,9 +34,11 @@ def best_on_path(
     largest = np.abs(score * penalised / totals[:, None]).max() / max(l1_ratio, 1e-3) + 1e-12
     smallest = largest * SMALLEST_PENALTY if penalty is None else penalty
     risk, hessian, step_size = Risk(task), np.empty(0), 0.0
+    loss_at_hessian = np.inf
     best, least, misses = coefficients, np.inf, 0
     for strength in np.geomspace(max(largest, smallest), smallest, length):
-        if task.kind != "continuous" or not hessian.size:
+        if not hessian.size or (task.kind != "continuous" and loss.sum() < (1 - STALE_FALL) * loss_at_hessian):
+            loss_at_hessian = loss.sum()
             hessian = pooled.evaluate(coefficients.mean(axis=0)[None], curved=True)[2][0] / totals.mean()
             step_size = 1 / _largest_eigenvalue(hessian)
         lasso, ridge = strength * l1_ratio * penalised, strength * (1 - l1_ratio) * penalised

@@ -13,7 +13,10 @@ MOST_KNOTS = 400
 MOST_FACTORS = 3
 MOST_PARENTS = 24
 SHORTLIST = 24
+FOLLOW_UP = 12
 SCOUTS = 5  # the shapes of each column that a product is first tried with
+
+Child = tuple[Term, Factor]  # a parent, and the factor that multiplies it
 
 
 class Dictionary:
@@ -46,11 +49,20 @@ class Dictionary:
 
     def shortlist(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> list[Term]:
         """Terms worth an exact test: new shapes, the factors of chosen products, and products with what is strong."""
-        scores = (self.atoms @ residuals) ** 2 / self.novelty
-        found: list[Term] = [(self.factors[index],) for index in _top(scores, SHORTLIST + len(chosen) // 2)]
-        found += [(factor,) for term in chosen[-MOST_PARENTS:] for factor in term]
+        found = self._shapes(chosen, residuals, SHORTLIST + len(chosen) // 2)
         if self.interactions:
-            found += self._products(chosen, strong, residuals)
+            pairs = self._best_pairs(residuals)
+            line_of = {self.factors[index].column: (self.factors[index],) for index in self.lines}
+            seeds: list[Term] = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
+            seeds += [parent for parent, _ in pairs[:2]] + [(factor,) for _, factor in pairs[:2]]
+            found += self._products(pairs + self._best_children(seeds + self._parents_among(chosen), residuals))
+        return found
+
+    def follow_up(self, new: Sequence[Term], residuals: Singles) -> list[Term]:
+        """A shorter list, for residuals that have hardly changed: new shapes, and products with the new terms."""
+        found = self._shapes(new, residuals, FOLLOW_UP)
+        if self.interactions:
+            found += self._products(self._best_children(self._parents_among(new), residuals, FOLLOW_UP))
         return found
 
     def bins(self, column: int) -> tuple[tk.Indices, tk.Floats]:
@@ -62,20 +74,24 @@ class Dictionary:
             self._bins[column] = np.searchsorted(knots, values), knots
         return self._bins[column]
 
-    def _products(self, chosen: Sequence[Term], strong: Sequence[int], residuals: Singles) -> Iterator[Term]:
+    def _shapes(self, chosen: Sequence[Term], residuals: Singles, count: int) -> list[Term]:
+        scores = (self.atoms @ residuals) ** 2 / self.novelty
+        found: list[Term] = [(self.factors[index],) for index in _top(scores, count)]
+        return found + [(factor,) for term in chosen[-MOST_PARENTS:] for factor in term]
+
+    def _best_pairs(self, residuals: Singles) -> list[Child]:
+        """The best products of two straight lines."""
         pairs = np.triu(((self.line_atoms * residuals) @ self.line_atoms.T) ** 2 / self.pair_sizes, 1)
         best = [divmod(index, len(pairs)) for index in _top(pairs.ravel(), SHORTLIST // 3)]
-        products: list[tuple[Term, Factor]] = [
-            ((self.factors[self.lines[i]],), self.factors[self.lines[j]]) for i, j in best if i < j
-        ]
+        return [((self.factors[self.lines[i]],), self.factors[self.lines[j]]) for i, j in best if i < j]
 
-        line_of = {self.factors[index].column: (self.factors[index],) for index in self.lines}
-        seeds: list[Term] = [line_of[column] for column in (*self.treatment, *strong) if column in line_of]
-        seeds += [parent for parent, _ in products[:2]] + [(factor,) for _, factor in products[:2]]
+    def _parents_among(self, chosen: Sequence[Term]) -> list[Term]:
+        """The terms that may take a further factor, and what is left of the latest ones without one of theirs."""
         growing = [term for term in chosen if self.degree(term) < MOST_FACTORS][-MOST_PARENTS:]
         pieces = [term[:i] + term[i + 1 :] for term in chosen[-MOST_PARENTS // 2 :] for i in range(len(term))]
-        if parents := [parent for parent in dict.fromkeys(seeds + growing + pieces) if parent]:
-            products += self._best_children(parents, residuals)
+        return growing + [piece for piece in pieces if piece]
+
+    def _products(self, products: Sequence[Child]) -> Iterator[Term]:
         for rank, (parent, factor) in enumerate(products):
             if all(factor.column != other.column for other in parent):
                 term = tuple(sorted((*parent, factor)))
@@ -95,20 +111,22 @@ class Dictionary:
             self._prices[term] = 1.0 if shaped or len(term) > 1 else 0.5, oblique + joint
         return self._prices[term]
 
-    def _best_children(self, parents: list[Term], residuals: Singles) -> list[tuple[Term, Factor]]:
+    def _best_children(self, parents: list[Term], residuals: Singles, count: int = SHORTLIST) -> list[Child]:
         """The best products of a parent and a shape. A few shapes of each column show where to try them all."""
+        if not (parents := list(dict.fromkeys(parents))):
+            return []
         values, sizes = map(np.array, zip(*map(self._parent, parents), strict=True))
         values *= residuals
         scouted = np.maximum.reduceat((self.scouts @ values.T) ** 2 / sizes.T, self.first_scouts)
-        children: list[tuple[Term, Factor]] = []
+        children: list[Child] = []
         scores = []
-        for index in _top(scouted.ravel(), SHORTLIST):
+        for index in _top(scouted.ravel(), count):
             column, position = divmod(index, len(parents))
             if scouted[column, position] > 0:
                 parent, span = parents[position], self.spans[column]
                 scores.append((self.atoms[span] @ values[position]) ** 2 / self._sizes_of_children(parent, column))
                 children += product([parent], self.factors[span])
-        return [children[index] for index in _top(np.concatenate(scores), SHORTLIST)] if scores else []
+        return [children[index] for index in _top(np.concatenate(scores), count)] if scores else []
 
     def _parent(self, term: Term) -> tuple[Singles, Singles]:
         """A term's centred values, and the size of its product with each scout; infinite within one column."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,14 @@ from tmlekit_plugins.learners.adaptive_basis.basis import Columns, Scaler, Singl
 from tmlekit_plugins.learners.adaptive_basis.dictionary import Dictionary
 from tmlekit_plugins.learners.adaptive_basis.stepwise import LOGIT_RIDGE, Model, Search
 from tmlekit_plugins.learners.adaptive_basis.surface import Surface
-from tmlekit_plugins.learners.base import TunedLearner, class_by_class, standardised_target
+from tmlekit_plugins.learners.base import (
+    Pairing,
+    TunedLearner,
+    class_by_class,
+    merged_folds,
+    pairs_folds,
+    standardised_target,
+)
 from tmlekit_plugins.numerics.linear import mean_of
 from tmlekit_plugins.numerics.losses import Risk, convex_weights
 from tmlekit_plugins.numerics.newton import fit_glm
@@ -21,9 +29,9 @@ THRESHOLDS = (np.inf, 60, 22, 14, 9, 6, 4)  # of the chi-squared statistic that 
 ROWS_PER_MAIN_TERM = 4
 SEARCH_CELLS = 1_000_000
 FEWEST_SEARCH_ROWS = 10_000
-FEWEST_PAIRED_FOLDS = 10
 FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
 PSEUDO_OUTCOME_THRESHOLDS = (60, 14)
+GLANCE_ROWS, GLANCE_THRESHOLD = 2_000, 30  # a term that explains about 1.5% of what is left
 
 
 @dataclass(frozen=True)
@@ -58,12 +66,18 @@ class _Path:
         self.risks: list[float] = []
 
     def add(self, models: Sequence[Model]) -> None:
+        self.models.append(models)
+        self.held_out.append(self._predict(models))
+        self.risks.append(self.risk(self.held_out[-1]))
+
+    def risk_of(self, models: Sequence[Model]) -> float:
+        return self.risk(self._predict(models))
+
+    def _predict(self, models: Sequence[Model]) -> tk.Floats:
         linear = np.empty(len(self.folded.fold))
         for model, rows in zip(models, self.folded.held_out, strict=True):
             linear[rows] = model.linear[rows]
-        self.models.append(models)
-        self.held_out.append(mean_of(linear, self.folded.task.kind))
-        self.risks.append(self.risk(self.held_out[-1]))
+        return mean_of(linear, self.folded.task.kind)
 
 
 class AdaptiveBasis(TunedLearner):
@@ -76,17 +90,29 @@ class AdaptiveBasis(TunedLearner):
     """Which columns always keep a straight line: by default all, or with too few rows those most tied to treatment."""
     interactions: bool = True
     """Whether to search for products of columns."""
-    paired_folds: bool = False
-    """From ten folds on, fit once for each pair of folds, on the rows outside both. That halves the time."""
+    paired_folds: Pairing = False
+    """From ten folds on, search once for each pair of folds, which halves the time.
+
+    With "auto", only from 4,000 rows, and where no curve or product is strong.
+    """
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         if folded.task.kind == "categorical":
             return class_by_class(self, folded)
-        # A fold's own target was made from its partner's rows, so it cannot be shared.
-        if self.paired_folds and folded.count >= FEWEST_PAIRED_FOLDS and len(folded.targets) == 1:
-            by_pair = self._fit(replace(folded, fold=folded.fold // 2, count=(folded.count + 1) // 2))
-            return [by_pair[fold // 2] for fold in range(folded.count)]
-        return self._fit(folded)
+        if not pairs_folds(self.paired_folds, folded) or (self.paired_folds == "auto" and self._bends(folded.task)):
+            return self._fit(folded)
+        pair_of = np.arange(folded.count) // 2
+        by_pair = self._fit(merged_folds(folded, pair_of))
+        by_fold = folded.task.workers.map(
+            lambda pair: _with_partners(by_pair[pair], folded, np.flatnonzero(pair_of == pair)), range(len(by_pair))
+        )
+        return list(chain.from_iterable(by_fold))
+
+    def _bends(self, task: tk.Task) -> bool:
+        """Whether a glance at some rows finds a strong term. If so, much rests on the search, which needs every row."""
+        rows = np.sort(np.random.default_rng(task.seed).permutation(len(task.target))[:GLANCE_ROWS])
+        _, start = self._prepare(standardised_target(task.take(rows).as_one_fold())[0])
+        return bool(start(0).advance(GLANCE_THRESHOLD, rounds=1).terms)
 
     def _fit(self, folded: tk.FoldedTask) -> list[BasisPredictor]:
         size, width = folded.task.features.matrix.shape
@@ -119,7 +145,7 @@ class AdaptiveBasis(TunedLearner):
         treatment = range(matrix.shape[1])[task.features.treatment_columns]
         standard = scaler.standard(matrix)
         dictionary = Dictionary(scaler, standard, treatment, self.interactions)
-        weights = np.ones(len(matrix)) if task.weights is None else task.weights / task.weights.mean()
+        weights = _relative_weights(task)
 
         def start(fold: int) -> Search:
             own = weights * (folded.fold != fold)
@@ -135,7 +161,10 @@ class AdaptiveBasis(TunedLearner):
         searches = task.workers.map(start, range(folded.count))
         path = _Path(folded)
         for threshold in THRESHOLDS:
-            path.add(task.workers.map(partial(Search.advance, threshold=threshold), searches))
+            first = task.workers.map(partial(Search.advance, threshold=threshold, rounds=1), searches)
+            # If the best new terms only fit noise, further rounds would build on noise.
+            is_noise = threshold < FIRST_STOP and path.risk_of(first) > min(path.risks)
+            path.add(first if is_noise else task.workers.map(partial(Search.advance, threshold=threshold), searches))
             if threshold <= FIRST_STOP and path.risks[-1] > min(path.risks[:-1]) * (1 - 1 / len(matrix)):
                 break
         best = path.models[int(np.argmin(path.risks))]
@@ -174,6 +203,34 @@ class AdaptiveBasis(TunedLearner):
 def _refit(expansion: Expansion, folded: tk.FoldedTask) -> list[BasisPredictor]:
     fits = fit_glm(expansion.design(folded.task.features.matrix)[1:].T, folded, LOGIT_RIDGE)
     return [BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], folded.task.kind) for fit in fits]
+
+
+def _with_partners(shared: BasisPredictor, folded: tk.FoldedTask, pair: tk.Indices) -> list[BasisPredictor]:
+    """A pair's fit for each of its folds, after one Newton step that takes in the other's rows. A surface stays put."""
+    task = folded.task
+    design = shared.expansion.design(task.features.matrix)
+    mean = mean_of((shared.coefficients.astype(np.float32) @ design).astype(float), task.kind)
+    terms, weights = design[: len(shared.expansion.terms)], _relative_weights(task)
+    residuals = task.target - mean
+    curvature = np.ones(len(mean)) if task.kind == "continuous" else mean * (1 - mean)
+    scaled = terms * np.sqrt(weights * curvature * ~np.isin(folded.fold, pair), dtype=np.float32)
+    gram = (scaled @ scaled.T).astype(float)
+    gram.flat[:: len(gram) + 1] += LOGIT_RIDGE + 1e-4 * gram.diagonal()
+    if task.kind != "continuous":
+        curvature = np.maximum(curvature, np.abs(residuals) / 2)  # so that no surprise asks for over 2 in log odds
+    predictors = []
+    for fold in pair:
+        rows = np.flatnonzero(np.isin(folded.fold, pair[pair != fold]))
+        added = terms[:, rows] * weights[rows]
+        step = np.linalg.solve(gram + (added * curvature[rows]) @ terms[:, rows].T, added @ residuals[rows])
+        predictors.append(
+            replace(shared, coefficients=shared.coefficients + np.pad(step, (0, len(design) - len(step))))
+        )
+    return predictors
+
+
+def _relative_weights(task: tk.Task) -> tk.Floats:
+    return np.ones(len(task.target)) if task.weights is None else task.weights / task.weights.mean()
 
 
 def _blend(

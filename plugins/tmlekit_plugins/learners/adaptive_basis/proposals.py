@@ -1,6 +1,6 @@
 """Terms that no fixed dictionary holds: steps at exactly the right knot, and curves along oblique directions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from math import sqrt
 
@@ -22,10 +22,10 @@ PRODUCT_SHAPES = [(shape, knot) for shape in ("ramp", "bump") for knot in (-2.0,
 
 
 def sharper_terms(
-    dictionary: Dictionary, terms: Sequence[Term], slopes: tk.Floats, curvature: Singles, residuals: Singles
+    dictionary: Dictionary, slopes: Mapping[Term, float], curvature: Singles, residuals: Singles
 ) -> Iterator[Term]:
     """Each term with its steps moved to the best knots, or with steps in place of a smooth shape."""
-    for term, slope in list(zip(terms, slopes.tolist(), strict=True))[-SHARPENED:]:
+    for term, slope in list(slopes.items())[-SHARPENED:]:
         if len(term) > 1 or term[0].direction:
             yield from _with_signs(term)
         movable = [i for i, f in enumerate(term) if not f.direction and not dictionary.is_binary[f.column]]

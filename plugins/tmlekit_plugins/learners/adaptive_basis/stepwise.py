@@ -15,11 +15,16 @@ from tmlekit_plugins.numerics.linear import expit
 
 MOST_TERMS = 100
 MOST_ROUNDS = 6
-MOST_NEWTON_STEPS = 12
+MOST_NEWTON_STEPS = 13
+STEPS_ON_OLD_CURVATURE = 2  # enough after a few terms have come or gone
 FEWEST_ROWS = 6  # that a term may effectively rest on
 STRONG_COLUMNS = 6
 SURFACE_RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)
 PURSUIT_ROUNDS = (0, 2)
+# The whole dictionary is surveyed again once the deviance has fallen by this much a row, or by this much in all.
+SURVEY_SHARE, SURVEY_GAIN = 0.04, 200
+STRONG_SHARE = 0.1  # once terms have lowered the deviance by this much a row, every round is a survey
+RUNNERS_UP = 12  # of one round, which the next tests again
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
 NO_GRAM = np.empty((0, 0))
 
@@ -58,21 +63,28 @@ class Search:
         self._rounds = 0
         self._oblique: list[Term] = []
         self._round: _Round | None = None
+        self._settled_at = np.inf  # the lowest threshold at which the search is done
+        self._gain, self._gain_at_survey = 0.0, -np.inf  # falls in deviance from the fixed columns' fit
+        self._explored: tuple[Term, ...] = ()
+        self._runners_up: list[Term] = []
         level = np.zeros(len(target))
         self._refit((), level, self._working(level)[0], NO_GRAM)
 
-    def advance(self, threshold: float) -> Model:
-        for _ in range(MOST_ROUNDS if threshold < np.inf else 0):
+    def advance(self, threshold: float, rounds: int = MOST_ROUNDS) -> Model:
+        """The model after so many rounds at this threshold, or once they have settled."""
+        for _ in range(rounds):
+            if self._settled_at <= threshold:
+                break
             current, values = (self._round, None) if self._round else self._tabulate()
             terms, gain = self._select(current, values, threshold)
             # A round that changes nothing serves the next threshold too, but its values are too large to keep.
             self._round = current if terms == self.model.terms else None
-            if self._round:
-                break
-            fixed = slice(len(self.fixed))
-            self._refit(terms, self.model.linear, self._curvature, self._last_gram[fixed, fixed])
-            if gain < 2.5 * threshold:
-                break
+            if not self._round:
+                self._gain += gain
+                fixed = slice(len(self.fixed))
+                self._refit(terms, self.model.linear, self._curvature, self._last_gram[fixed, fixed])
+            if self._round or gain < 2.5 * threshold:
+                self._settled_at = threshold
         return self.model
 
     def with_surfaces(self, model: Model) -> list[Model]:
@@ -83,11 +95,11 @@ class Search:
         curvature, residuals = self._working(model.linear)
         response = (curvature * model.linear + residuals).astype(np.float32)
         known = self.dictionary.columns.matrix(self.fixed + model.terms)
-        models = []
+        known_gram, models = self._gram(known, curvature), []
         for layout in LAYOUTS:
             surface = lay_surface(self.dictionary, columns, layout)
             design = np.concatenate([known, surface.matrix(self.dictionary.columns.standard)])
-            gram, moments = self._gram(design, curvature), design @ response
+            gram, moments = self._gram(design, curvature, known_gram), design @ response
             penalised = np.diag((np.arange(len(gram)) >= len(known)) * gram.diagonal()[len(known) :].mean())
             for ridge in SURFACE_RIDGES:
                 coefficients = np.linalg.solve(gram + ridge * penalised, moments)
@@ -106,29 +118,29 @@ class Search:
     def _gram(self, design: Singles, curvature: tk.Floats, known: tk.Floats = NO_GRAM) -> tk.Floats:
         """The design's weighted cross-products, of which those among its first rows may be ``known``."""
         first, gram = len(known), np.empty((len(design), len(design)))
-        if 2 * first > len(design):
-            gram[first:] = (design[first:] * curvature.astype(np.float32)) @ design.T
-            gram[:first, first:] = gram[first:, :first].T
-        else:  # a symmetric product takes half the work
-            scaled = design * np.sqrt(curvature, dtype=np.float32)
-            gram[:] = scaled @ scaled.T
-        gram.flat[:: len(gram) + 1] += self.ridge
+        roots = np.sqrt(curvature, dtype=np.float32)
+        scaled = design[first:] * roots
         gram[:first, :first] = known
+        gram[first:, first:] = scaled @ scaled.T + self.ridge * np.eye(len(scaled))
+        if first:
+            gram[first:, :first] = np.multiply(scaled, roots, out=scaled) @ design[:first].T
+            gram[:first, first:] = gram[first:, :first].T
         return gram
 
     def _refit(self, terms: tuple[Term, ...], linear: tk.Floats, curvature: tk.Floats, known: tk.Floats) -> None:
-        """Newton's method. Its first step takes this curvature, under which some cross-products are ``known``."""
+        """Newton's method. It starts with this curvature, under which some cross-products are ``known``."""
         design = self.dictionary.columns.matrix(self.fixed + terms)
-        residuals = self._working(linear)[1]
-        for steps_left in reversed(range(MOST_NEWTON_STEPS)):
-            gram = self._gram(design, curvature, known)
+        gram = self._gram(design, curvature, known)
+        for step in range(MOST_NEWTON_STEPS):
+            latest, residuals = self._working(linear)
+            if step >= STEPS_ON_OLD_CURVATURE:
+                curvature, gram = latest, self._gram(design, latest)
             coefficients = np.linalg.solve(gram, design @ (curvature * linear + residuals).astype(np.float32))
             fitted = (coefficients.astype(np.float32) @ design).astype(float)
-            if self.kind == "continuous" or not steps_left or curvature @ (fitted - linear) ** 2 < 0.5:
+            if self.kind == "continuous" or curvature @ (fitted - linear) ** 2 < 0.5:
                 break
             # Short steps keep Newton's method from overshooting on rare events.
             linear = linear + (fitted - linear).clip(-2, 2)
-            (curvature, residuals), known = self._working(linear), NO_GRAM
         self.model = Model(terms, np.asarray(coefficients), fitted)
         # The last step was too small to change these, so the next round starts from them.
         self._curvature, self._last_gram = curvature, gram
@@ -136,15 +148,30 @@ class Search:
     def _candidates(self, curvature: Singles, residuals: Singles) -> list[Term]:
         """The model's terms, then others that are worth an exact test."""
         model, dictionary, count = self.model, self.dictionary, len(self.fixed)
-        strong = self.main_terms[np.argsort(-np.abs(model.coefficients[1:count]))[:STRONG_COLUMNS]].tolist()
-        found = dictionary.shortlist(model.terms, strong, residuals)
-        found += sharper_terms(dictionary, model.terms, model.coefficients[count:], curvature, residuals)
-        if dictionary.interactions and self._rounds in PURSUIT_ROUNDS:
-            known = dictionary.columns.matrix((INTERCEPT, *model.terms[: MOST_TERMS // 4]))
-            self._oblique += oblique_terms(dictionary, known, model.linear, curvature, residuals)
+        slopes = dict(zip(model.terms, model.coefficients[count:].tolist(), strict=True))
+        if self._needs_survey():
+            strong = self.main_terms[np.argsort(-np.abs(model.coefficients[1:count]))[:STRONG_COLUMNS]].tolist()
+            if dictionary.interactions and self._rounds in PURSUIT_ROUNDS:
+                known = dictionary.columns.matrix((INTERCEPT, *model.terms[: MOST_TERMS // 4]))
+                self._oblique += oblique_terms(dictionary, known, model.linear, curvature, residuals)
+            found = dictionary.shortlist(model.terms, strong, residuals)
+            found += [*sharper_terms(dictionary, slopes, curvature, residuals), *self._oblique]
+            self._gain_at_survey = self._gain
+        else:
+            # The residuals are nearly those of the last full survey, so what failed by far would fail again.
+            new = {term: slope for term, slope in slopes.items() if term not in self._explored}
+            found = dictionary.follow_up(list(new), residuals)
+            found += [*sharper_terms(dictionary, new, curvature, residuals), *self._runners_up]
+        self._explored = model.terms
         self._rounds += 1
         fixed = set(self.fixed)
-        return [term for term in dict.fromkeys([*model.terms, *found, *self._oblique]) if term not in fixed]
+        return [term for term in dict.fromkeys([*model.terms, *found]) if term not in fixed]
+
+    def _needs_survey(self) -> bool:
+        """Whether much rests on the search, the fit has changed much, or it has an oblique term to build on."""
+        is_oblique = any(factor.direction for term in self.model.terms for factor in term)
+        has_changed = self._gain - self._gain_at_survey > min(SURVEY_SHARE * self.size, SURVEY_GAIN)
+        return self._gain > STRONG_SHARE * self.size or has_changed or is_oblique
 
     def _tabulate(self) -> tuple[_Round, Singles]:
         """New candidates set against the current model, and their weighted values."""
@@ -178,6 +205,7 @@ class Search:
             for index in moves:
                 tableau.move(index, values)
         terms = tuple(candidates[index] for index in tableau.chosen.nonzero()[0])
+        self._runners_up = [candidates[index] for index in tableau.runners_up(costs, variance)[:RUNNERS_UP]]
         return terms, (before - tableau.remaining) / variance
 
     def _is_supported(self, term: Term) -> bool:

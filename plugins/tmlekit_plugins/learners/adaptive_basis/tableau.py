@@ -1,6 +1,7 @@
 """Least squares by the sweep operator, which moves one candidate into a regression or out of it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tmlekit as tk
 from tmlekit_plugins.learners.adaptive_basis.basis import Singles
@@ -45,13 +46,27 @@ class Tableau:
 
     def best_moves(self, costs: tk.Floats, variance: float, slack: float, may_grow: bool) -> list[int]:
         """A candidate to drop, else one to add, else a pair to swap. Each must have a chi-squared above its cost."""
-        pivots, response = self._swept.diagonal()[:-1], self._swept[-1, :-1]
-        margins = response**2 / (np.abs(pivots) + 1e-30) / variance - costs
+        margins = self._margins(costs, variance)
         weakest = np.where(self.chosen, margins, np.inf)
         if weakest.min() < -slack:
             return [int(weakest.argmin())]
-        strongest = np.where(pivots > self._floor, margins, -np.inf)
+        strongest = np.where(self._may_enter, margins, -np.inf)
         return [int(strongest.argmax())] if strongest.max() > 0 and may_grow else self._swap(margins, costs, variance)
+
+    def runners_up(self, costs: tk.Floats, variance: float) -> tk.Indices:
+        """The candidates that could enter, those nearest to their cost first."""
+        order = np.argsort(-self._margins(costs, variance))
+        return order[self._may_enter[order]]
+
+    @property
+    def _may_enter(self) -> NDArray[np.bool_]:
+        return self._swept.diagonal()[:-1] > self._floor
+
+    def _margins(self, costs: tk.Floats, variance: float) -> tk.Floats:
+        """Each candidate's chi-squared, less its cost."""
+        pivots, response = self._swept.diagonal()[:-1], self._swept[-1, :-1]
+        margins: tk.Floats = response**2 / (np.abs(pivots) + 1e-30) / variance - costs
+        return margins
 
     def _swap(self, margins: tk.Floats, costs: tk.Floats, variance: float) -> list[int]:
         """A chosen term and a clearly better one to put in its place, such as the same step at a better knot."""
