@@ -89,7 +89,7 @@ def _run(code: str, path: str, names: dict[str, Any]) -> str:
 
 def _text(printed: str) -> str:
     lines = []
-    for line in html.escape(printed.rstrip()).splitlines():
+    for line in map(str.rstrip, html.escape(printed.rstrip()).splitlines()):
         has_columns = "  " in line.strip()
         lines.append(line if has_columns else f'<span class="sentence">{line}</span>')
     return '\n<pre class="printed">' + "\n".join(lines) + "</pre>\n\n" if lines else ""

@@ -56,14 +56,18 @@ def _directive(name: str) -> str:
 
 def skip_fields(app: Sphinx, what: str, name: str, member: Any, skip: bool, options: Any) -> bool:
     """A field is among the parameters of its class, and needs no second entry."""
-    is_ours = (getattr(member, "__module__", None) or "tmlekit").startswith("tmlekit")
-    is_entry = isinstance(member, property | cached_property) or (inspect.isroutine(member) and is_ours)
-    return skip or name.startswith("model_") or not is_entry
+    is_method = inspect.isroutine(member) and getattr(member, "__qualname__", "").endswith(f".{name}")
+    is_our_method = is_method and (getattr(member, "__module__", None) or "").startswith("tmlekit")
+    return skip or name.startswith("model_") or not (is_our_method or isinstance(member, property | cached_property))
 
 
-def drop_protocol_signature(app: Sphinx, what: str, name: str, value: Any, *_: Any) -> tuple[str, None] | None:
-    """A protocol is kept, and never called."""
-    return ("()", None) if what == "class" and typing.Protocol in value.__bases__ else None
+def tidy_signature(
+    app: Sphinx, what: str, name: str, value: Any, options: Any, signature: str | None, returns: str | None
+) -> tuple[str | None, str | None]:
+    if what == "class" and typing.Protocol in value.__bases__:
+        return "()", returns  # a protocol is kept, and never called
+    # Sphinx cannot parse a default such as <factory>. The argument's own line gives it.
+    return signature and re.sub(r"=<.*?>(?=[,)])", "=...", signature), returns
 
 
 def add_types_and_defaults(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
@@ -94,6 +98,6 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", list_names, priority=600)
     app.connect("autodoc-skip-member", skip_fields)
     app.connect("autodoc-process-docstring", add_types_and_defaults, priority=600)  # after napoleon
-    app.connect("autodoc-process-signature", drop_protocol_signature)
+    app.connect("autodoc-process-signature", tidy_signature)
     app.connect("doctree-read", add_anchors)
     return {"parallel_read_safe": True}
