@@ -80,4 +80,12 @@ def _defaults(value: Any) -> dict[str, str]:
 
 
 def _default(value: Any) -> str:
-    return "required" if value is REQUIRED else f"default ``{getattr(value, '__name__', repr(value))}``"
+    if value is REQUIRED:
+        return "required"
+    if isinstance(value, frozenset) and value:
+        text = "{" + ", ".join(sorted(map(repr, value))) + "}"  # in the same order in every build
+    elif type(value).__repr__ is object.__repr__:
+        text = f"{type(value).__name__}(...)"
+    else:
+        text = getattr(value, "__name__", repr(value))
+    return f"default ``{text}``"
