@@ -156,7 +156,9 @@ class LightGBM(TunedLearner):
             linear = None if first is None else _linear(first.predict(fold, features), task.kind, centre, scale)
 
             def part(rows: tk.Indices) -> Any:
-                subset = binned.subset(rows.tolist()).construct().set_label(standard.target(fold)[rows])
+                subset = binned.subset(rows.tolist()).construct()
+                if len(standard.targets) > 1:  # otherwise it has the table's labels already
+                    subset.set_label(standard.target(fold)[rows])
                 return subset if linear is None else subset.set_init_score(linear[rows])
 
             booster = lightgbm.Booster(parameters, part((folded.fold != fold).nonzero()[0]))

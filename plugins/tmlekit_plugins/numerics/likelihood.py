@@ -29,6 +29,8 @@ class Likelihood:
     ) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
         """The loss of these folds, its downhill direction sum(w x (y - mean)) and, if ``curved``, its Hessians."""
         totals: Any = None
+        if len(self.targets) == 1 and not curved and (coefficients == coefficients[0]).all():
+            coefficients = coefficients[:1]  # folds that start from one fit differ only in their weights
         for cut, design in self.blocks():
             weights = self.weights[folds, cut]
             targets = self.targets[folds if len(self.targets) > 1 else ALL_FOLDS, ..., cut]
@@ -36,9 +38,9 @@ class Likelihood:
             hessians = [self.curvature(design, means[i], weights[i]) for i in range(len(means))] if curved else ()
             residuals = np.subtract(targets, means, out=means)
             if self.kind == "categorical":
-                score = (residuals[:, 1:] * weights[:, None] @ design.T).reshape(coefficients.shape)
+                score = (residuals[:, 1:] * weights[:, None] @ design.T).reshape(len(weights), -1)
             else:
-                score = np.multiply(residuals, weights, out=residuals) @ design.T
+                score = (residuals * weights) @ design.T
             parts = np.vecdot(losses, weights), score, np.array(hessians)
             totals = parts if totals is None else tuple(map(np.add, totals, parts))
         loss, score, curvatures = totals

@@ -32,6 +32,7 @@ KNOTS = {
 }
 FEW_KNOTS = {"above": (0.5,)}
 MANY_COLUMNS = 200  # beyond this many that are not binary, each gets few shapes
+STORED_CELLS = 3_000_000  # up to this many, shapes are stored once they have been computed
 REACH = 1.0  # in standard deviations, past all but the most extreme rows
 
 Direction = tuple[tuple[int, float], ...]  # (column, weight)
@@ -99,7 +100,10 @@ class Columns(dict[Term, Singles]):
             return self[term[:1]] * self[term[1:]]
         column, shape, knot, direction, multiplied = term[0]
         along = self._along(direction, multiplied) if direction else self.standard[column]
-        return np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
+        values = np.asarray(SHAPES[shape](along, knot), dtype=np.float32)
+        if len(self) * len(values) < STORED_CELLS:
+            self[term] = values
+        return values
 
     def matrix(self, terms: Sequence[Term], times: Singles | None = None) -> Singles:
         """Shape (terms, rows). Each term is multiplied by ``times`` as it is written, which saves a pass."""

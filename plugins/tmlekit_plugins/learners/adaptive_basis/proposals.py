@@ -101,7 +101,8 @@ def _pursue(values: Singles, direction: tk.Floats, known: Singles, curvature: Si
     others, derivative = np.concatenate([known, values]), np.zeros(len(residuals), dtype=np.float32)
     total, roots = float(curvature.sum()), np.sqrt(curvature)
     noise = float(residuals @ residuals) / float(curvature @ curvature) * total / len(residuals)
-    covariance = np.atleast_2d(np.cov(values, bias=True))
+    centred = values - values.mean(axis=1, keepdims=True)
+    covariance = (centred @ centred.T).astype(float) / len(residuals)
     for iteration in range(7):
         direction = direction / (_spread(direction, covariance) or 1)
         ramps = np.tanh(1.5 * (direction.astype(np.float32) @ values - RAMP_KNOTS))

@@ -26,6 +26,7 @@ SURVEY_SHARE, SURVEY_GAIN = 0.04, 200
 STRONG_SHARE = 0.1  # once terms have lowered the deviance by this much a row, every round is a survey
 RUNNERS_UP = 12  # of one round, which the next tests again
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
+KEPT_CELLS = 750_000
 NO_GRAM = np.empty((0, 0))
 
 
@@ -41,6 +42,7 @@ class _Round(NamedTuple):
     candidates: list[Term]  # the model's terms come first
     prices: tk.Floats  # (candidates, 2), as the dictionary gives them
     roots: Singles  # of each row's weight
+    values: Singles | None  # the candidates times those roots, unless they were too large to keep
     tableau: Tableau
 
 
@@ -75,11 +77,13 @@ class Search:
         for _ in range(rounds):
             if self._settled_at <= threshold:
                 break
-            current, values = (self._round, None) if self._round else self._tabulate()
-            terms, gain = self._select(current, values, threshold)
-            # A round that changes nothing serves the next threshold too, but its values are too large to keep.
-            self._round = current if terms == self.model.terms else None
-            if not self._round:
+            current = self._round or self._tabulate()
+            terms, gain = self._select(current, threshold)
+            if terms == self.model.terms:  # a round that changes nothing serves the next threshold too
+                is_small = len(current.candidates) * len(self.target) <= KEPT_CELLS
+                self._round = current if is_small else current._replace(values=None)
+            else:
+                self._round = None
                 self._gain += gain
                 fixed = slice(len(self.fixed))
                 self._refit(terms, self.model.linear, self._curvature, self._last_gram[fixed, fixed])
@@ -173,8 +177,8 @@ class Search:
         has_changed = self._gain - self._gain_at_survey > min(SURVEY_SHARE * self.size, SURVEY_GAIN)
         return self._gain > STRONG_SHARE * self.size or has_changed or is_oblique
 
-    def _tabulate(self) -> tuple[_Round, Singles]:
-        """New candidates set against the current model, and their weighted values."""
+    def _tabulate(self) -> _Round:
+        """New candidates set against the current model."""
         model, count, curvature = self.model, len(self.fixed), self._curvature
         residuals, roots = self._working(model.linear)[1], np.sqrt(curvature, dtype=np.float32)
         candidates = self._candidates(curvature.astype(np.float32), residuals.astype(np.float32))
@@ -184,11 +188,11 @@ class Search:
         score[: len(model.coefficients)] -= self.ridge * model.coefficients
         tableau = Tableau(columns, self._last_gram, model.coefficients[count:], score, scaled @ scaled, self.ridge)
         prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
-        return _Round(candidates, prices, roots, tableau), columns[count:]
+        return _Round(candidates, prices, roots, columns[count:], tableau)
 
-    def _select(self, current: _Round, values: Singles | None, threshold: float) -> tuple[tuple[Term, ...], float]:
+    def _select(self, current: _Round, threshold: float) -> tuple[tuple[Term, ...], float]:
         """The terms to keep, and by how much they lower the deviance."""
-        candidates, _, roots, tableau = current
+        candidates, _, roots, values, tableau = current
         costs, spare = self._costs(current, threshold), self.size - len(self.fixed)
         before, variance = tableau.remaining, 1.0
         for _ in range(3 * MOST_TERMS if candidates else 0):

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+import tmlekit as tk
 from tmlekit_plugins.learners.adaptive_basis.basis import Singles, Term
 from tmlekit_plugins.learners.adaptive_basis.dictionary import Dictionary
 
@@ -45,5 +47,10 @@ def interacting_columns(dictionary: Dictionary, terms: tuple[Term, ...], slopes:
 def lay_surface(dictionary: Dictionary, columns: list[int], layout: tuple[int, float, int]) -> Surface:
     count, width, bumps = layout
     standard = dictionary.columns.standard
-    rows = np.random.default_rng(0).permutation(standard.shape[1])[:bumps]
-    return Surface(columns[:count], standard[columns[:count]][:, rows].T / np.float32(width), width)
+    rows = _shuffled(standard.shape[1])[:bumps]
+    return Surface(columns[:count], standard[:, rows][columns[:count]].T / np.float32(width), width)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(size: int) -> tk.Indices:
+    return np.random.default_rng(0).permutation(size)
