@@ -134,7 +134,7 @@ class LightGBM(TunedLearner):
         # These are not the pairs of `adaptive_basis`, so a stack of both misses no partner's rows altogether.
         pair_of = np.arange(folded.count) % ((folded.count + 1) // 2)
         by_pair = self._fit(merged_folds(folded, pair_of))
-        return [by_pair[pair] for pair in pair_of]
+        return [by_pair[pair] for pair in pair_of.tolist()]
 
     def _fit(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         import lightgbm
@@ -166,7 +166,7 @@ class LightGBM(TunedLearner):
                 booster.add_valid(part(rows), "held out")
             return _Run(booster, parameters["verbosity"])
 
-        shares = np.bincount(folded.fold, weights, minlength=folded.count)
+        shares = np.bincount(folded.fold, weights, minlength=folded.count).astype(float)
         pilots = 0 if first is None else _pilot_folds(folded)
         runs = task.workers.map(begin, range(pilots))
         if first is not None and pilots:

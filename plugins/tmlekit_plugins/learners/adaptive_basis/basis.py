@@ -74,7 +74,8 @@ class Scaler:
 
     def _unbounded(self, matrix: tk.Floats) -> Singles:
         values = np.empty(matrix.T.shape, dtype=np.float32)
-        return np.multiply(matrix.T - self.centre[:, None], self.factor[:, None], out=values)
+        np.multiply(matrix.T - self.centre[:, None], self.factor[:, None], out=values)
+        return values
 
     def factors(self, column: int) -> Iterator[Factor]:
         if self.distinct[column] == 2:

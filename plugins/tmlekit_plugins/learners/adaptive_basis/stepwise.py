@@ -26,7 +26,7 @@ SURVEY_SHARE, SURVEY_GAIN = 0.04, 200
 STRONG_SHARE = 0.1  # once terms have lowered the deviance by this much a row, every round is a survey
 RUNNERS_UP = 12  # of one round, which the next tests again
 LOGIT_RIDGE = 0.1  # a vague prior, which keeps logistic coefficients finite when the classes separate
-KEPT_CELLS = 750_000
+KEPT_CELLS = 250_000  # of a round's candidates, between thresholds
 NO_GRAM = np.empty((0, 0))
 
 
@@ -186,7 +186,9 @@ class Search:
         scaled = np.divide(residuals, roots, out=np.zeros(len(roots)), where=roots > 0)
         score = (columns @ scaled.astype(np.float32)).astype(float)
         score[: len(model.coefficients)] -= self.ridge * model.coefficients
-        tableau = Tableau(columns, self._last_gram, model.coefficients[count:], score, scaled @ scaled, self.ridge)
+        tableau = Tableau(
+            columns, self._last_gram, model.coefficients[count:], score, float(scaled @ scaled), self.ridge
+        )
         prices = np.array([self.dictionary.price(term) for term in candidates]).reshape(-1, 2)
         return _Round(candidates, prices, roots, columns[count:], tableau)
 
