@@ -5,30 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, Never, Self
+from typing import TYPE_CHECKING, Annotated, Any, Never, Self
 
 import pydantic
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.disclosure import Private
 from tmlekit._base.docstrings import taking_fields_of
-from tmlekit._base.errors import DataError, OptionError, TmlekitError, did_you_mean
+from tmlekit._base.errors import DataError, TmlekitError, blaming, did_you_mean
 from tmlekit._base.findings import Finding
 from tmlekit._base.workers import working
-from tmlekit.data.analysis import Analysis
+from tmlekit.analysis import Analysis
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.replaced import without_weightless_gaps
-from tmlekit.data.sample import Sample, read_sample
+from tmlekit.data.reading import prepared_table, read_sample
+from tmlekit.data.sample import Sample
 from tmlekit.data.splitting import has_nothing_to_learn, split
-from tmlekit.data.table import Table
-from tmlekit.data.time_to_event import TimeToEvent
 from tmlekit.data.treatment import TreatmentKind
-from tmlekit.effects import Effects, EveryArm, fit_last_stages, position_of
 from tmlekit.engine.fitting import count_models, fit_models
-from tmlekit.engine.method import Solver
+from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners
 from tmlekit.engine.nuisance import Nuisance
-from tmlekit.estimands.conditional import DEFAULT_LAST_STAGE
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
 from tmlekit.imputation.completing import Imputing, Version
@@ -36,11 +32,15 @@ from tmlekit.inference.checking import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
 from tmlekit.inference.size import check_size
 from tmlekit.learning.contract import Supports
-from tmlekit.learning.crossfit import check_support
+from tmlekit.learning.crossfit import check_learner
 from tmlekit.plugin.describing import describe, description_of, plugins_in
+from tmlekit.plugin.registry import get_registry
 from tmlekit.plugin.resolving import resolve
 from tmlekit.result import Result, announced
 from tmlekit.results.concluding import conclude
+
+if TYPE_CHECKING:
+    from tmlekit.questions import Effects
 
 NUISANCE_OPTIONS = (
     "outcome_learner",
@@ -59,22 +59,23 @@ NUISANCE_OPTIONS = (
 class Targeting(TargetingOptions):
     """The options that apply once the models are fitted. ``Result.retarget`` changes them without refitting."""
 
-    def target(self, nuisance: Nuisance, solver: Solver | None = None) -> Result:
+    def target(self, nuisance: Nuisance, *, warn: bool = True) -> Result:
         """Turn fitted models into estimates.
 
         Parameters
         ----------
         nuisance
             From ``TMLE.fit_nuisance``.
-        solver
-            A function of the tracks, which is then the ``method``.
+        warn
+            Whether to raise the result's warnings. It holds them either way.
 
         Returns
         -------
         Result
             The estimates, with their intervals and warnings.
         """
-        return announced(*conclude(nuisance, self if solver is None else self.replace(method=solver)), stacklevel=4)
+        record, warnings = conclude(nuisance, self)
+        return announced(record, warnings if warn else (), stacklevel=4)
 
 
 @dataclass(frozen=True)
@@ -130,13 +131,16 @@ class TMLE(Targeting):
         observation = propensity if given is None else resolve("propensity_learner", given)
         by_option = {"outcome_learner": outcome, "propensity_learner": propensity, "observation_learner": observation}
         by_role = {"outcome": outcome, "treatment": propensity, "observed": observation}
-        needs, for_variance = Supports.of(*by_role.values()), Supports.of(self.components.variance).extra_columns
+        needs, for_targeting = (
+            Supports.of(*by_role.values()),
+            Supports.of(self.components.variance, self.components.method).extra_columns,
+        )
         imputer = resolve("imputer", self.imputer)
         other = partial(resolve, "imputer", TMLE.model_fields["imputer"].default) if self.compare_assumptions else None
         return _Fitting(
             Learners(outcome, propensity, observation),
             Imputing(imputer, self.imputations, self.impute_treatment, other, self.seed),
-            replace(needs, extra_columns=(*needs.extra_columns, *for_variance)),
+            replace(needs, extra_columns=(*needs.extra_columns, *for_targeting)),
             describe({name: getattr(self, name) for name in NUISANCE_OPTIONS} | by_option | {"imputer": imputer}),
             plugins_in(list(by_role.values())),
             {role: description_of(learner, role) for role, learner in (by_role | {"shift": propensity}).items()},
@@ -159,11 +163,11 @@ class TMLE(Targeting):
         self,
         data: Any,
         *,
-        outcome: Name | Sequence[Name] | TimeToEvent,
-        treatment: Name | Sequence[Name],
+        outcome: Name | Sequence[Name] | Layout,
+        treatment: Name | Sequence[Name] | Layout,
         covariates: Sequence[Name],
         estimands: str | Sequence[str] | Mapping[str, Any] | None = None,
-        mediators: Sequence[Name] | None = None,
+        design: Layout | str | Mapping[str, Any] | Sequence[Any] | None = None,
         time_varying: Sequence[Sequence[Name]] | None = None,
         observed: Name | Sequence[Name] | None = None,
         attended: Sequence[Name] | None = None,
@@ -175,7 +179,6 @@ class TMLE(Targeting):
         weights: Name | None = None,
         cluster: Name | None = None,
         strata: Name | None = None,
-        sites: Sequence[Name] | None = None,
         fold_column: Name | None = None,
         reference: Any = None,
         event: Any = None,
@@ -184,6 +187,8 @@ class TMLE(Targeting):
         treatment_kind: TreatmentKind | None = None,
         keep_models: bool = False,
         checks: bool = True,
+        mediators: Sequence[Name] | None = None,
+        sites: Sequence[Name] | None = None,
         **misspelt: Never,
     ) -> Result:
         """Estimate causal effects from a table. The arguments after ``data`` are the fields of ``tk.Analysis``.
@@ -209,9 +214,36 @@ class TMLE(Targeting):
         >>> round(result["ate"].estimate, 2)
         0.4
         """
-        given = {name: value for name, value in locals().items() if name in Analysis.model_fields and value is not None}
-        required = {"outcome": outcome, "treatment": treatment, "covariates": covariates}
-        return self.target(self.fit_nuisance(data, Analysis(**required | given, **misspelt)))
+        analysis = Analysis(
+            outcome=outcome,
+            treatment=treatment,
+            covariates=covariates,
+            estimands=estimands,
+            design=design,
+            time_varying=time_varying,
+            observed=observed,
+            attended=attended,
+            competing=competing,
+            history=history,
+            horizons=horizons,
+            grid=grid,
+            pooled=pooled,
+            weights=weights,
+            cluster=cluster,
+            strata=strata,
+            fold_column=fold_column,
+            reference=reference,
+            event=event,
+            outcome_kind=outcome_kind,
+            outcome_bounds=outcome_bounds,
+            treatment_kind=treatment_kind,
+            keep_models=keep_models,
+            checks=checks,
+            mediators=mediators,
+            sites=sites,
+            **misspelt,
+        )
+        return self.target(self.fit_nuisance(data, analysis))
 
     def fit_effects(
         self,
@@ -220,7 +252,7 @@ class TMLE(Targeting):
         outcome: Any,
         treatment: Any,
         covariates: Any,
-        learner: Any = DEFAULT_LAST_STAGE,
+        learner: Any = "effect_stack",
         level: Any = None,
         **options: Any,
     ) -> Effects:
@@ -243,18 +275,9 @@ class TMLE(Targeting):
         Effects
             Each row's ``held_out`` effect, ``predict`` for new rows, and checks of whether the variation is real.
         """
-        if self.folds == 1:
-            raise OptionError("Each row's effect comes from the other folds' models, so `folds` must be above 1.")
         analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
-        last_stage = resolve("outcome_learner", learner)
-        check_support(last_stage, "continuous", analysis.weights is not None)
-        _check_covariates(Supports.of(last_stage), analysis.roles.covariates)
-        estimands = {"(every arm)": EveryArm(level), **analysis.labelled_estimands}
-        nuisance = self.fit_nuisance(data, analysis.replace(estimands=estimands, keep_models=True))
-        sample, position = nuisance.sample, position_of(nuisance.sample, level)
-        with working(self.n_jobs, self.progress, cells=sample.size * len(sample.roles.covariates)) as workers:
-            stages = fit_last_stages(Table(data), nuisance, position, last_stage, self.seed, workers)
-        return Effects(self.target(nuisance), (sample.treatment.levels or ())[position], stages)
+        effects: Effects = get_registry().exported("fit_effects")(self, data, analysis, learner, level)
+        return effects
 
     def fit_nuisance(self, data: Any, analysis: Analysis) -> Nuisance:
         """The first half of ``fit``: check the table, and fit every model. ``target`` is the second.
@@ -272,7 +295,7 @@ class TMLE(Targeting):
             The models' held-out predictions.
         """
         fitting = self._fitting
-        table = without_weightless_gaps(Table(data), analysis.roles, fitting.needs.extra_columns)
+        table = prepared_table(data, analysis, fitting.needs.extra_columns)
         # A learner that names a covariate expects its levels, and without folds every level can be learned.
         by_level = analysis.roles.covariates if self.folds == 1 else fitting.needs.covariates
         read = partial(read_sample, analysis=analysis, extra_columns=fitting.needs.extra_columns, by_level=by_level)
@@ -291,11 +314,11 @@ class TMLE(Targeting):
     def _fit_versions(self, versions: list[Version], analysis: Analysis) -> tuple[Nuisance, Plan]:
         """The models of each version of the table, and the first one's plan. All are checked before any is fitted."""
         fitting, first = self._fitting, versions[0]
-        plans = [make_plan(analysis.labelled_estimands, version.sample, version.table) for version in versions]
+        plans = [_reviewed_plan(version, analysis) for version in versions]
         check_design(self, first.sample, plans[0])
         self._check_learners(first.sample)
         check_size(first.sample, plans[0], len(versions) * self.repeats)
-        count = self._folds_for(first.sample, plans[0], analysis)
+        count = self._folds_for(first.sample, plans[0])
         splits = [
             (imputation, split(version.sample, count, self.seed, repeat, imputation, len(versions)))
             for imputation, version in enumerate(versions)
@@ -305,7 +328,9 @@ class TMLE(Targeting):
         with working(self.n_jobs, self.progress, cells=first.design.matrix.size) as workers:
             if self.progress:
                 workers.expect(len(splits) * count_models(first.sample, plans[0]))
-            fit = partial(fit_models, seed=self.seed, workers=workers, keep_models=analysis.keep_models)
+            fit = partial(
+                fit_models, layouts=analysis.layouts, seed=self.seed, workers=workers, keep_models=analysis.keep_models
+            )
             for imputation, folds in splits:
                 sample, design = versions[imputation].sample, versions[imputation].design
                 fitted = fit(sample, design, plans[imputation], fitting.learners, folds, sample.weights)
@@ -316,12 +341,11 @@ class TMLE(Targeting):
             descriptions["imputer"] = description_of(first.imputer)
         return Nuisance(tuple(fits), fitting.settings, plugins, descriptions), plans[0]
 
-    def _folds_for(self, sample: Sample, plan: Plan, analysis: Analysis) -> Auto | int:
+    def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
         """Without covariates nothing is cross-fitted, unless that is asked for or the models must face new rows."""
         is_asked_for = self.folds != "auto" or self.repeats > 1 or sample.given_folds is not None
         learns_rule = any(by_step[0].pending is not None for by_step in plan.assignments)
-        learns_effects = any(isinstance(estimand, EveryArm) for estimand in analysis.labelled_estimands.values())
-        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or learns_rule or learns_effects) else self.folds
+        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or learns_rule) else self.folds
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.
@@ -338,19 +362,19 @@ class TMLE(Targeting):
         for name in Supports.of(self._fitting.imputing.imputer).covariates:
             if name not in (known := sample.roles.all_covariates):
                 raise DataError(f"The imputer names {name!r}, which is no covariate. {did_you_mean(name, known)}")
-        _check_covariates(self._fitting.needs, [*sample.roles.all_covariates, *sample.roles.treatments])
-        learners, weighted = self._fitting.learners, sample.weights is not None
-        check_support(learners.outcome, sample.outcome.kind, weighted)
+        learners, columns = self._fitting.learners, [*sample.roles.all_covariates, *sample.roles.treatments]
+        check = partial(check_learner, weighted=sample.weights is not None, covariates=columns)
+        check(learners.outcome, sample.outcome.kind)
         if len(sample.steps) > 1 and sample.outcome.kind == "binary":
-            check_support(learners.outcome, "fractional", weighted)
-        check_support(
-            learners.propensity, "categorical" if len(sample.treatment.levels or ()) > 2 else "binary", weighted
-        )
-        if not all(step.observed.all() for step in sample.steps):
-            check_support(learners.observation, "binary", weighted)
+            check(learners.outcome, "fractional")
+        check(learners.propensity, "categorical" if len(sample.treatment.levels or ()) > 2 else "binary")
+        if self.observation_learner is not None or not all(step.observed.all() for step in sample.steps):
+            check(learners.observation, "binary")
 
 
-def _check_covariates(needs: Supports, known: Sequence[Any]) -> None:
-    for name in needs.covariates:
-        if name not in known:
-            raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, known)}")
+def _reviewed_plan(version: Version, analysis: Analysis) -> Plan:
+    plan = make_plan(analysis.labelled_estimands, version.sample, version.table)
+    for layout in analysis.layouts:
+        with blaming(layout, "review the plan"):
+            plan = layout.review(version.sample, plan)
+    return plan

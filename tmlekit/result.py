@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import OptionError, TmlekitWarning
-from tmlekit.results import concluding, projections, working_models
+from tmlekit.plugin.registry import get_registry
+from tmlekit.results import concluding
 from tmlekit.results.record import Record
 from tmlekit.results.summary import summary
 
@@ -120,7 +121,8 @@ class Result(Record):
         pandas.DataFrame
             The estimate and its interval, indexed by the formula's covariates.
         """
-        return projections.fitted(self, label, along, simultaneous)
+        table: pd.DataFrame = get_registry().exported("projection")(self, label, along, simultaneous)
+        return table
 
     def working_model(self, label: str) -> pd.DataFrame:
         """A marginal structural model's fit, beside the means that it sums up.
@@ -135,7 +137,8 @@ class Result(Record):
         pandas.DataFrame
             For each policy and any horizon: its own ``estimate``, and the ``fitted`` mean with its interval.
         """
-        return working_models.fitted(self, label)
+        table: pd.DataFrame = get_registry().exported("working_model")(self, label)
+        return table
 
     def plot_projection(
         self, label: str | None = None, along: Any = None, *, simultaneous: bool = True, ax: Axes | None = None
@@ -153,7 +156,8 @@ class Result(Record):
         ax
             Where to draw; by default a new figure.
         """
-        return projections.plot(self, ax, label, along, simultaneous)
+        drawn: Axes = get_registry().exported("plot_projection")(self, label, along, simultaneous, ax)
+        return drawn
 
     def report(
         self,

@@ -1,6 +1,6 @@
 """The built-in plugins, registered through an entry point like any other. Each hook imports only what it offers."""
 
-from importlib import import_module, util
+from pkgutil import iter_modules
 
 import tmlekit as tk
 
@@ -43,9 +43,9 @@ def tmlekit_methods() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_estimands() -> tk.Factories:
-    from tmlekit_plugins import estimands, mediation
+    from tmlekit_plugins import estimands
 
-    return {**estimands.ESTIMANDS, **mediation.ESTIMANDS}
+    return estimands.ESTIMANDS
 
 
 @tk.hookimpl
@@ -69,9 +69,11 @@ def tmlekit_variance_estimators() -> tk.Factories:
 
 
 @tk.hookimpl
-def tmlekit_checks() -> tk.Factories | None:
-    folder = f"{__name__}.checks"  # nothing else needs it
-    return import_module(folder).CHECKS if util.find_spec(folder) else None
+def tmlekit_parts() -> list[str]:
+    """Each folder under ``questions`` is a plugin of its own, and nothing else names it."""
+    from tmlekit_plugins import questions
+
+    return [found.name for found in iter_modules(questions.__path__, f"{questions.__name__}.")]
 
 
 @tk.hookimpl(trylast=True)

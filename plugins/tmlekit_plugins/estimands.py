@@ -7,40 +7,28 @@ import tmlekit as tk
 NEEDS_SURVIVAL = dict.fromkeys(["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome")
 
 
-class AgainstReference(tk.Options):
-    """A comparison of each level with the reference. With more than two arms, each label says which."""
-
-    def plan(self, planner: tk.Planner) -> tk.Planned:
-        reference, *others = planner.levels
-        formulas = {f"{level} vs {reference}": self.compare(planner, level, reference) for level in others}
-        return formulas if len(others) > 1 else formulas.popitem()[1]
-
-    def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
-        raise NotImplementedError
-
-
-class AverageEffect(AgainstReference):
+class AverageEffect(tk.AgainstReference):
     """The average treatment effect, E[Y(1)] - E[Y(0)]: for an event, the risk difference."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return _difference(planner, level, reference)
 
 
-class EffectAmongTreated(AgainstReference):
+class EffectAmongTreated(tk.AgainstReference):
     """The average effect among the treated, E[Y(1) - Y(0) | A = 1]."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return _difference(planner, level, reference, treated_with=level)
 
 
-class EffectAmongControls(AgainstReference):
+class EffectAmongControls(tk.AgainstReference):
     """The average effect among the controls, E[Y(1) - Y(0) | A = 0]."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return _difference(planner, level, reference, treated_with=reference)
 
 
-class OverlapEffect(AgainstReference):
+class OverlapEffect(tk.AgainstReference):
     """The average effect among those who could have had either treatment, E[h (Y(1) - Y(0))] / E[h].
 
     With two arms the overlap weight h is g (1 - g), for the propensity g. With more, it is 1 / sum(1 / g).
@@ -53,21 +41,21 @@ class OverlapEffect(AgainstReference):
         return _difference(planner, level, reference, weights=weights, label="overlap")
 
 
-class RiskRatio(AgainstReference):
+class RiskRatio(tk.AgainstReference):
     """The risk ratio, or ratio of means, E[Y(1)] / E[Y(0)]."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Ratio(tk.Static(level), tk.Static(reference)).plan(planner)
 
 
-class MarginalOddsRatio(AgainstReference):
+class MarginalOddsRatio(tk.AgainstReference):
     """The odds of the event if all were treated, over its odds if none were."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.OddsRatio(tk.Static(level), tk.Static(reference)).plan(planner)
 
 
-class RestrictedMeanDifference(AgainstReference):
+class RestrictedMeanDifference(tk.AgainstReference):
     """The difference in restricted mean survival time: the mean time free of the event, up to each horizon."""
 
     excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
@@ -76,7 +64,7 @@ class RestrictedMeanDifference(AgainstReference):
         return tk.Difference(tk.RestrictedMean(tk.Static(level)), tk.RestrictedMean(tk.Static(reference))).plan(planner)
 
 
-class TimeLostDifference(AgainstReference):
+class TimeLostDifference(tk.AgainstReference):
     """The difference in mean time lost to the event, up to each horizon: the area between the curves of risk."""
 
     excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
@@ -118,6 +106,4 @@ ESTIMANDS: tk.Factories = {
     "rmst": RestrictedMeanDifference,
     "time_lost": TimeLostDifference,
     "incremental": tk.Incremental,
-    "dose": tk.Dose,
-    "dose_response": tk.DoseResponse,
 }

@@ -38,17 +38,21 @@ class Equations:
         for name in roles.columns:
             if name not in order:
                 raise tk.OptionError(f"No equation draws the column {name!r}. {tk.did_you_mean(name, order)}")
-        if roles.time_to_event is not None:
-            event_times.check_outcome(roles.time_to_event)
+        if self._timed is not None:
+            event_times.check_outcome(self._timed)
         for index, step in enumerate(roles.steps):
             for name in roles.history(index) if step.treatment is not None else ():
                 if order.index(name) > order.index(step.treatment):
                     raise tk.OptionError(f"{name!r} is measured before {step.treatment!r}, so put its equation first.")
 
     def __call__(self, n: int, rng: np.random.Generator) -> Columns:
-        outcome = self.analysis.roles.time_to_event
+        outcome = self._timed
         seen = self._as_seen(self._draw_all(n, rng), n) if outcome is None else self._entrants(outcome, n, rng)
         return {name: values for name, values in seen.items() if not str(name).startswith("_")}
+
+    @property
+    def _timed(self) -> tk.TimeAndStatus | None:
+        return self.analysis.outcome if isinstance(self.analysis.outcome, tk.TimeAndStatus) else None
 
     def _draw_all(self, n: int, rng: np.random.Generator) -> Columns:
         columns: Columns = {}
@@ -56,7 +60,7 @@ class Equations:
             columns[name] = self._draw(name, columns, n, rng)
         return columns
 
-    def _entrants(self, outcome: tk.TimeToEvent, n: int, rng: np.random.Generator) -> Columns:
+    def _entrants(self, outcome: tk.TimeAndStatus, n: int, rng: np.random.Generator) -> Columns:
         """The first n rows that come under observation."""
         batches: list[Columns] = []
         while sum(len(batch[outcome.time]) for batch in batches) < n:
@@ -68,22 +72,10 @@ class Equations:
     def intervene(self, policy: tk.Policy | None, n: int, seed: int, treatment: tk.Treatment | None = None) -> World:
         """Each equation has a stream of its own, so policies with one seed differ only by what they change."""
         roles = self.analysis.roles
-        steps = {step.treatment: index for index, step in enumerate(roles.steps)}
-        observed = {step.observed for step in roles.steps}
-        held: Columns = {}
-        if isinstance(policy, tk.CrossWorld):  # the same rows' mediators, from the world of the other level
-            other = self.intervene(tk.Static(policy.mediators_under), n, seed, treatment).columns
-            held, policy = {name: other[name] for name in roles.mediators}, tk.Static(policy.level)
-        columns: Columns = {}
-        for position, name in enumerate(self.equations):
-            if name in held:
-                columns[name] = held[name]
-                continue
-            rng = np.random.default_rng([seed, position])
-            columns[name] = np.ones(n) if name in observed else self._draw(name, columns, n, rng)
-            if name in steps and policy is not None and treatment is not None:
-                columns[name] = self._treat(policy, treatment, columns, steps[name], rng)
-        if (outcome := roles.time_to_event) is not None:
+        columns = self._under(policy, treatment, n, seed, {})
+        if policy is not None and roles.post_treatment:  # these stand, while the policy may give the treatment again
+            columns = self._under(policy, treatment, n, seed, {name: columns[name] for name in roles.post_treatment})
+        if (outcome := self._timed) is not None:
             times = event_times.times_of_event(outcome, columns)
             return World(columns, event_times.as_fully_followed(outcome, columns), {0: times})
         seen = self._as_seen(columns, n)
@@ -94,6 +86,23 @@ class Equations:
                 "and name it as `observed`."
             )
         return World(columns, seen, outcomes)
+
+    def _under(
+        self, policy: tk.Policy | None, treatment: tk.Treatment | None, n: int, seed: int, held: Columns
+    ) -> Columns:
+        roles = self.analysis.roles
+        steps = {step.treatment: index for index, step in enumerate(roles.steps)}
+        observed = {step.observed for step in roles.steps}
+        columns: Columns = {}
+        for position, name in enumerate(self.equations):
+            if name in held:
+                columns[name] = held[name]
+                continue
+            rng = np.random.default_rng([seed, position])
+            columns[name] = np.ones(n) if name in observed else self._draw(name, columns, n, rng)
+            if name in steps and policy is not None and treatment is not None:
+                columns[name] = self._treat(policy, treatment, columns, steps[name], rng, is_second=bool(held))
+        return columns
 
     def _as_numbers(self, outcome: Any) -> tk.Floats:
         """The outcome as an estimator reads it."""
@@ -111,23 +120,31 @@ class Equations:
             ) from error
 
     def _treat(
-        self, policy: tk.Policy, treatment: tk.Treatment, columns: Columns, step: int, rng: np.random.Generator
+        self,
+        policy: tk.Policy,
+        treatment: tk.Treatment,
+        columns: Columns,
+        step: int,
+        rng: np.random.Generator,
+        is_second: bool,
     ) -> Any:
         """What the policy gives, asked as a fit would ask it."""
         roles = self.analysis.roles
         name = roles.steps[step].treatment
         natural, rows = columns[name], np.arange(len(columns[name]))
-        assignment = policy.assign(
-            tk.Decision(
-                str(policy),
-                roles.number(step),
-                roles.treatments.index(name),
-                len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
-                treatment,
-                natural.astype(float) if treatment.levels is None else treatment.codes(natural),
-                lambda: pd.DataFrame({past: columns[past] for past in roles.history(step)}, index=rows),
-            )
+        decision = tk.Decision(
+            str(policy),
+            roles.number(step),
+            roles.treatments.index(name),
+            len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
+            treatment,
+            natural.astype(float) if treatment.levels is None else treatment.codes(natural),
+            lambda: pd.DataFrame({past: columns[past] for past in roles.history(step)}, index=rows),
+            is_repeated=bool(roles.post_treatment),
         )
+        assignment = policy.assign(decision)
+        if is_second and assignment.again is not None:
+            assignment = assignment.again(decision)
         chances = assignment.probabilities
         if isinstance(assignment.pending, tk.OfPropensity):
             chances = self.at_true_propensity(assignment.pending, name, columns, treatment, rng)

@@ -15,13 +15,13 @@ LOST_AT = "_lost_at"
 Columns = dict[Any, Any]
 
 
-def check_outcome(outcome: tk.TimeToEvent) -> None:
+def check_outcome(outcome: tk.TimeAndStatus) -> None:
     """Refuse what a drawn table cannot have."""
     if outcome.origin is not None or not outcome.censored:
         raise tk.OptionError("In equations, tk.TimeToEvent counts numbers from 0 and needs a status for `censored`.")
 
 
-def as_followed(outcome: tk.TimeToEvent, columns: Columns) -> Columns:
+def as_followed(outcome: tk.TimeAndStatus, columns: Columns) -> Columns:
     """The rows that are still event-free when they enter, each censored if it is lost first."""
     seen = _censored_at(outcome, columns, columns.get(LOST_AT, np.inf))
     if outcome.entry is None:
@@ -30,13 +30,13 @@ def as_followed(outcome: tk.TimeToEvent, columns: Columns) -> Columns:
     return {name: values[enters] for name, values in seen.items()}
 
 
-def as_fully_followed(outcome: tk.TimeToEvent, columns: Columns) -> Columns:
+def as_fully_followed(outcome: tk.TimeAndStatus, columns: Columns) -> Columns:
     """Everybody, from time zero to the last horizon."""
     seen = _censored_at(outcome, columns, outcome.horizons[-1])
     return seen if outcome.entry is None else seen | {outcome.entry: np.zeros(len(seen[outcome.entry]))}
 
 
-def times_of_event(outcome: tk.TimeToEvent, columns: Columns) -> tk.Floats:
+def times_of_event(outcome: tk.TimeAndStatus, columns: Columns) -> tk.Floats:
     """When each row has the event; infinite if another comes first."""
     times, statuses = columns[outcome.time].astype(float), columns[outcome.status]
     if np.isnan(times).any() or (np.isin(statuses, outcome.censored) & (times < outcome.horizons[-1])).any():
@@ -52,7 +52,7 @@ def at_endpoint(times: tk.Floats, horizon: float, is_time_lost: bool) -> tk.Floa
     return np.maximum(1 - times / horizon, 0) if is_time_lost else (times <= horizon).astype(float)
 
 
-def _censored_at(outcome: tk.TimeToEvent, columns: Columns, end: Any) -> Columns:
+def _censored_at(outcome: tk.TimeAndStatus, columns: Columns, end: Any) -> Columns:
     is_lost = end < columns[outcome.time]
     return columns | {
         outcome.time: np.where(is_lost, end, columns[outcome.time]),

@@ -38,7 +38,7 @@ class SeeingOnly:
         return means
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Task(tk.MethodTask):
     columns: SeeingOnly
     uses: set[str] = field(default_factory=set)  # of the features without the treatment, which may serve either model

@@ -53,7 +53,7 @@ def from_equations(
     """
     sample = Equations(dict(equations), tk.Analysis(**roles))
     truth, errors = true_values(sample, draws)
-    roles = {"estimands": sample.analysis.estimands, **roles}
+    roles = {"estimands": sample.analysis.estimands or sample.analysis.labelled_estimands, **roles}
     return Scenario(name=name, sample=sample, truth=truth, truth_mcse=errors, roles=roles, **options)
 
 
@@ -97,7 +97,7 @@ def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, see
     sums = []
     for key in plan.means:
         population, own = plan.populations[key.population], weights[key.population]
-        endpoint = sample.endpoints[key.endpoint]
+        endpoint = plan.endpoints[key.endpoint]
         outcome = worlds[key.policy].outcomes[endpoint.step]
         if sample.times is not None:
             outcome = at_endpoint(outcome, endpoint.horizon, endpoint.is_time_lost)

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import tmlekit as tk
 import tmlekit_simulations as sim
 from tables import ROLES, confounded, glms, visits
-from tmlekit.estimands.dose_window import window_around
+from tmlekit_plugins.questions.doses.window import window_around
 
 CURVE = {"curve": tk.DoseResponse([-0.5, 0.5])}
 

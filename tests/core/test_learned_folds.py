@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import tmlekit as tk
-from tmlekit.estimands.rule_effects import is_teacher
+from tmlekit_plugins.questions.effects.rule_effects import is_teacher
 
 GLM = tk.TMLE(outcome_learner="glm", propensity_learner="glm")
 GAIN = {"gain": tk.Difference(tk.Learned(learner="glm"), tk.Static(1))}

@@ -108,7 +108,7 @@ def test_the_defaults_find_the_truth_and_survive_saving(tmp_path):
     result.save(tmp_path / "saved.tmle")
     again = tk.load(tmp_path / "saved.tmle").retarget()
     pd.testing.assert_frame_equal(again.to_frame(), result.to_frame())
-    assert again.nuisance.sample.roles.mediators == ("m1", "m2")
+    assert again.nuisance.sample.roles.post_treatment == ("m1", "m2")
 
 
 def test_the_robust_variance_adds_nothing_where_every_cell_is_full():

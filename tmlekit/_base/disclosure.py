@@ -7,6 +7,7 @@ of a few people, unless ``include_rows`` asks for them. The analyst, at the cons
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ def withheld_lines(counts: Any, already: Mask | None = None) -> Mask:
 
     These are the lines with a few people in any group, and then as many of the smallest others as it takes for no
     group's total to give away a few people by subtraction.
+
+    Parameters
+    ----------
+    counts
+        The people in each line and group.
+    already
+        The lines that are left out for other reasons.
     """
     counts = np.asarray(counts, dtype=float)
     withheld: Mask = is_few(counts).any(axis=1) if already is None else is_few(counts).any(axis=1) | already
@@ -77,6 +85,17 @@ class Private:
         """
         counted, words = cls.count(count, of), f"{share:.1%} of rows"
         return cls(words, words if counted.instead == counted.words else f"{counted.instead} rows")
+
+    @classmethod
+    def part(cls, share: float, rows: Count) -> Private:
+        """The same for a share of so many rows, where a row may count in part.
+
+        Parameters
+        ----------
+        share, rows
+            From 0 to 1, and what it is a share of.
+        """
+        return cls.share(share, ceil(round(share * rows, 6)))
 
     def shown(self, include_rows: bool) -> str:
         """The words for one reader.

@@ -1,7 +1,8 @@
 """Errors and warnings that a user can cause."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TmlekitError(Exception):
@@ -41,6 +42,18 @@ class PositivityWarning(TmlekitWarning):
     """Some rows had almost no chance of the treatment that a policy gives them."""
 
 
+@contextmanager
+def blaming(who: object, action: str) -> Iterator[None]:
+    """Turn an unforeseen error in a plugin's code into one that names the plugin: by some text, or by its class."""
+    try:
+        yield
+    except TmlekitError:
+        raise
+    except Exception as error:
+        name = who if isinstance(who, str) else type(who).__name__
+        raise PluginError(f"{name} failed to {action}: {type(error).__name__}: {error}") from error
+
+
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the closest of the known names, or else lists them.
 
@@ -63,6 +76,14 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
 
 
 def listing(values: Iterable[object], most: int = 5) -> str:
-    """The first few values, for a message."""
+    """The first few values, for a message.
+
+    Parameters
+    ----------
+    values
+        Any objects.
+    most
+        How many to show.
+    """
     shown = list(values)
     return ", ".join(map(repr, shown[:most])) + (", ..." if len(shown) > most else "")

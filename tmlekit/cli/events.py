@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from tmlekit import questions
 from tmlekit._base.errors import OptionError
 from tmlekit.cli.visits import statuses_in
 from tmlekit.data.sample import Sample
-from tmlekit.data.time_to_event import TimeToEvent
 
 
 def with_time_to_event(arguments: Mapping[str, Any], data: pd.DataFrame) -> dict[str, Any]:
@@ -24,17 +24,19 @@ def with_time_to_event(arguments: Mapping[str, Any], data: pd.DataFrame) -> dict
             "With `status`, `outcome` is the one column that says when follow-up ended. "
             "For one that fills its gaps, use `or_else`."
         )
-    options = {key: value for key, value in arguments.items() if key in TimeToEvent.model_fields}
+    options = {key: value for key, value in arguments.items() if key in questions.TimeToEvent.model_fields}
     others = {key: value for key, value in arguments.items() if key not in options}
     return others | {
-        "outcome": TimeToEvent(arguments["outcome"], **options | statuses_in(options, data[options["status"]]))
+        "outcome": questions.TimeToEvent(
+            arguments["outcome"], **options | statuses_in(options, data[options["status"]])
+        )
     }
 
 
 def coding_of(sample: Sample) -> dict[str, Any]:
     """For JSON: how the statuses were read, and what the times count."""
-    times, outcome = sample.times, sample.roles.time_to_event
-    if times is None or outcome is None:
+    if (times := sample.times) is None:
         return {}
-    statuses = {"event": outcome.event, "censored": outcome.censored, "competing": times.competing}
+    censored = sample.details["time_to_event"]["censored"]
+    statuses = {"event": times.event, "censored": censored, "competing": times.competing}
     return {"statuses": statuses, "unit": times.unit}

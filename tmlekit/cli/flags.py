@@ -9,7 +9,8 @@ import click
 from tmlekit._base.docstrings import meanings_by_class
 
 OPTION_CLASSES = {
-    "Analysis": "data.analysis",
+    "BaseAnalysis": "data.analysis",
+    "Analysis": "analysis",
     "TargetingOptions": "inference.options",
     "TMLE": "estimator",
     "FileOptions": "files.contract",

@@ -10,19 +10,18 @@ from typing import Any, cast
 
 import pandas as pd
 
+from tmlekit import questions
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.disclosure import is_few
 from tmlekit._base.errors import DataError
 from tmlekit._base.findings import Finding, shown, texts
 from tmlekit.cli.events import coding_of
 from tmlekit.cli.run import Finished
-from tmlekit.effects import Effects
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
 from tmlekit.results.provenance import versions
 from tmlekit.results.sections import Section, SectionTable
 from tmlekit.results.summary import WIDTH, cells, summary
-from tmlekit.results.variation import effects_summary, shown_rules
 
 JSON_VERSION = 1
 
@@ -32,7 +31,7 @@ def render(finished: Finished, output: str, simultaneous: bool, include_rows: bo
     if output == "json":
         return json.dumps(_strict(_document(finished, simultaneous, include_rows)), indent=2, allow_nan=False) + "\n"
     if output == "text":
-        more = "" if finished.effects is None else f"\n{effects_summary(finished.effects)}\n"
+        more = "" if finished.effects is None else f"\n{questions.effects_summary(finished.effects)}\n"
         return _text(result, simultaneous) + more
     table = _table(result, simultaneous)
     return format_table(
@@ -84,9 +83,10 @@ def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dic
     sample = result.nuisance.sample
     levels = sample.treatment.levels
     plan = result.inference.plan
-    families = [*plan.families, *plan.projections, *plan.working_models]
+    families = [*plan.families, *plan.coefficients]
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
     other = {} if result.alternative is None else result.alternative.estimates
+    rules = questions.shown_rules(result, include_rows) if result.rules else {}
     curves: dict[str, list[Any]] = {}
     if sample.roles.survival:
         for row in _table(result, False).reset_index().to_dict("records"):
@@ -103,7 +103,7 @@ def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dic
         "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
-        "rules": {name: table.to_dict("records") for name, table in shown_rules(result, include_rows).items()},
+        "rules": {name: table.to_dict("records") for name, table in rules.items()},
         "conditional_effects": finished.effects and _checks_of(finished.effects),
         "warnings": texts(result.findings, "warning", include_rows),
         "findings": [
@@ -151,7 +151,7 @@ def _section(section: Section, include_rows: bool) -> dict[str, Any]:
     }
 
 
-def _checks_of(effects: Effects) -> dict[str, Any]:
+def _checks_of(effects: Any) -> dict[str, Any]:
     try:
         quantiles = effects.by_quantile().reset_index().to_dict("records")
         return {"level": effects.level, "calibration": asdict(effects.calibration()), "quantiles": quantiles}

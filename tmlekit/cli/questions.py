@@ -10,15 +10,11 @@ import numpy as np
 import pandas as pd
 import pydantic
 
+from tmlekit import questions
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import names_in
-from tmlekit.data.analysis import MEDIATION_ESTIMANDS
 from tmlekit.estimands.incremental import Incremental
-from tmlekit.estimands.learned import Learned
-from tmlekit.estimands.mediation import CrossWorld
-from tmlekit.estimands.msm import MSM
 from tmlekit.estimands.policies import Dynamic, Modified, Natural, Policy, Shift, Static, Stochastic
-from tmlekit.estimands.projection import Projection
 from tmlekit.estimands.restricted import RestrictedMean, TimeLost
 from tmlekit.estimands.standard import Difference, Mean, OddsRatio, Ratio
 from tmlekit.estimands.subgroups import Subgroups
@@ -134,7 +130,7 @@ class Questions:
             self.policies[name] = self._policy(written, name)
         given = analysis.get("estimands", [] if "shift" in analysis else list(self.policies)[1:] or ["ate"])
         if analysis.get("mediators") and "estimands" not in analysis:
-            given = [*MEDIATION_ESTIMANDS, *list(self.policies)[1:]]
+            given = ["ate", "nde", "nie", *list(self.policies)[1:]]
         if not isinstance(given, Mapping):
             given = {name: name for name in names_in(given, Header([], "")) if name}
         if "shift" in analysis:
@@ -180,7 +176,7 @@ class Questions:
                 cuts = {self._covariate(name): own for name, own in cuts.items()}
             return Subgroups(by, self._estimand(written.get("estimand", "ate"), label), cuts=cuts)
         if form == "projection":
-            return Projection(value, self._estimand(written.get("estimand", "ate"), label))
+            return questions.Projection(value, self._estimand(written.get("estimand", "ate"), label))
         if form != "mean" and form not in AREAS:
             return self._policy(written, label)
         members = _table(written.get("subgroup", {}), f"The subgroup of {label!r}")
@@ -194,7 +190,7 @@ class Questions:
         times = _numbers(written["times"], f"The times of {label!r}") if "times" in written else None
         return AREAS[form](self._policy(value, label), times=times, **among)
 
-    def _working_model(self, written: Mapping[str, Any], label: str) -> MSM:
+    def _working_model(self, written: Mapping[str, Any], label: str) -> Any:
         """Its policies are names or tables; by default every named policy, in the order of their definitions."""
         given = written.get("policies", list(self.policies)[1:])
         if not isinstance(given, list) or not given:
@@ -202,7 +198,9 @@ class Questions:
         policies = [self._estimand(policy, label) for policy in given]
         are_named = all(isinstance(policy, str) for policy in given) and len(set(given)) == len(given)
         options = {key: written[key] for key in ("summaries", "link", "horizons", "weights") if key in written}
-        return MSM(written["msm"], dict(zip(given, policies, strict=True)) if are_named else policies, **options)
+        return questions.MSM(
+            written["msm"], dict(zip(given, policies, strict=True)) if are_named else policies, **options
+        )
 
     def _policy(self, written: Any, label: str) -> Policy:
         if isinstance(written, str):
@@ -220,13 +218,13 @@ class Questions:
             options = dict(_table(value, what))
             if isinstance(names := options.get("covariates"), list):
                 options["covariates"] = [*map(self._covariate, names)]
-            return Learned(**options)
+            return questions.Learned(**options)
         if form == "cross_world":
             if not isinstance(value, list) or len(value) != 2:
                 raise OptionError(
                     f"{what} takes two levels: the one that is given, and the one that sets the mediators."
                 )
-            return CrossWorld(level(value[0]), mediators_under=level(value[1]))
+            return questions.CrossWorld(level(value[0]), mediators_under=level(value[1]))
         if form == "incremental":
             return Incremental(value)
         if form == "stochastic":

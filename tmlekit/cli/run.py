@@ -18,7 +18,6 @@ from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
 from tmlekit.cli.visits import errors_in_visits, numbers_in, visit_arguments, widened
 from tmlekit.data.roles import as_list
-from tmlekit.effects import Effects
 from tmlekit.estimator import TMLE
 from tmlekit.files.columns import Kind
 from tmlekit.files.contract import FileOptions
@@ -56,7 +55,7 @@ class PreparedAnalysis:
         with self.in_file_terms():
             return self.estimator.fit(self.data, **self.arguments)
 
-    def fit_effects(self) -> Effects:
+    def fit_effects(self) -> Any:
         """The same, with conditional effects."""
         with self.in_file_terms():
             return self.estimator.fit_effects(self.data, **self.arguments, **self.effect_arguments or {})
@@ -67,7 +66,7 @@ class Finished:
     result: Result
     file: Path
     analysis: dict[str, Any]  # as asked, with patterns spelt out
-    effects: Effects | None = None
+    effects: Any = None
     file_rows: Sequence[int] | None = None
     named_policies: Mapping[str, Any] | None = None
 

@@ -22,7 +22,7 @@ class Series(NamedTuple):
     """One encoded column, as it recurs from visit to visit."""
 
     source: str
-    """The treatment, a covariate by its place in ``time_varying``, or a summary of the site."""
+    """The treatment, a covariate by its place in ``time_varying``, or a summary of a group."""
     level: Any = None
     """The level that it indicates, if any."""
     marks_gaps: bool = False

@@ -1,37 +1,49 @@
 """The question asked of a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from tmlekit._base.errors import OptionError
+from tmlekit._base.errors import OptionError, blaming
 from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
+from tmlekit.data.layout import TableLayout
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.roles import Roles, as_list, assign_roles, with_horizons, with_mediators
-from tmlekit.data.time_to_event import TimeToEvent
+from tmlekit.data.roles import Roles, assign_roles, refuse_double_roles, with_horizons
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
+from tmlekit.plugin.resolving import resolve
 
-MEDIATION_ESTIMANDS = ("ate", "nde", "nie")
+
+def _layout_if_meant(given: Any) -> Any:
+    return resolve("layout", given) if isinstance(given, Mapping) and "name" in given else given
 
 
-class Analysis(Options):
-    """The arguments of ``TMLE.fit``. Over time, each role takes a list with an entry per step."""
+def _layouts(given: Any) -> tuple[Any, ...]:
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return tuple(resolve("layout", spec) for spec in listed)
 
-    outcome: Annotated[Names, pydantic.BeforeValidator(TimeToEvent.if_meant)]
-    """A column, a ``tk.TimeToEvent``, or a 0/1 column for each step. A missing outcome counts as not observed."""
-    treatment: Names
-    """A column or a list. A lone treatment with a list of outcomes is given once, at the start."""
+
+NamesOrLayout = Annotated[Names, pydantic.BeforeValidator(_layout_if_meant)]
+
+
+class BaseAnalysis(Options):
+    """Those arguments of ``TMLE.fit`` that belong to no one question."""
+
+    outcome: NamesOrLayout
+    """A column; a kind of outcome, such as a time and a status; or a 0/1 column for each step. A missing outcome
+    counts as not observed."""
+    treatment: NamesOrLayout
+    """A column, a kind of treatment, or a list. A lone treatment with a list of outcomes is given once, at first."""
     covariates: Names
     """The baseline columns to adjust for. It may be empty."""
-    estimands: Any = ("ate",)
+    estimands: Any = None
     """What to estimate: a list of names, or a dict of {label: name or estimand}. The names include ate (the average
     effect, and the default), att and atc (among the treated, or the controls), ato (the overlap effect), rr (the risk
     ratio), or (the odds ratio), mean (of each arm), rmst (the restricted mean survival time) and time_lost."""
-    mediators: Names = None
-    """Columns measured between the treatment and the outcome. The default estimands are then ate, nde and nie."""
+    design: Annotated[Any, pydantic.BeforeValidator(_layouts)] = ()
+    """How the rows came to be: a layout, its name or option dict, or a list of them."""
     time_varying: NameLists = None
     """For each step, the list of covariates measured before its treatment."""
     observed: Names = None
@@ -54,8 +66,6 @@ class Analysis(Options):
     """A column that names independent groups of rows."""
     strata: OneName = None
     """A column that names the strata of a survey's design. Cluster ids are taken as nested in them."""
-    sites: Names = None
-    """The covariates to adjust for as sites, through each one's share treated. By default, those that need it."""
     fold_column: OneName = None
     """A column that gives each row's fold."""
     reference: OneValue = None
@@ -74,11 +84,19 @@ class Analysis(Options):
     """Look for faults in the table, such as a wild cell or a region without one arm. Studies do so only if asked."""
 
     @cached_property
+    def layouts(self) -> Sequence[Any]:
+        """The kinds of outcome and treatment, and then the design, in the order in which they act."""
+        return self._layouts()
+
+    def _layouts(self) -> list[Any]:
+        return [*(given for given in (self.outcome, self.treatment) if isinstance(given, TableLayout)), *self.design]
+
+    @cached_property
     def roles(self) -> Roles:
         """Which column is which, step by step."""
         roles = assign_roles(
-            outcome=self.outcome,
-            treatment=self.treatment,
+            outcome=self.outcome.column if isinstance(self.outcome, TableLayout) else self.outcome,
+            treatment=self.treatment.column if isinstance(self.treatment, TableLayout) else self.treatment,
             covariates=self.covariates,
             time_varying=self.time_varying,
             observed=self.observed,
@@ -89,46 +107,26 @@ class Analysis(Options):
             fold=self.fold_column,
             strata=self.strata,
         )
-        return with_horizons(with_mediators(roles, self.mediators), self.grid, self.horizons)
+        arguments = dict(self)
+        for layout in self.layouts:
+            with blaming(layout, "arrange the columns"):
+                roles = layout.arrange(roles, arguments)
+        refuse_double_roles(roles)
+        return with_horizons(roles, self.grid, self.horizons)
 
     @cached_property
     def labelled_estimands(self) -> dict[str, Any]:
         """The estimands, by the label that the result gives each."""
         given = [self.estimands] if isinstance(self.estimands, str) else self.estimands
+        if given is None:
+            given = next(filter(None, (layout.default_estimands for layout in self.layouts)), ["ate"])
         if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
             given = {name: name for name in given}
         if not isinstance(given, Mapping) or not given:
             raise OptionError('`estimands` is a list of names, such as ["ate"], or a dict of {label: estimand}.')
         return {str(label): estimand for label, estimand in given.items()}
 
-    def is_site(self, name: Any) -> bool:
-        """Whether a covariate's values are labels of sites, even if they are numbers.
-
-        Parameters
-        ----------
-        name
-            A covariate.
-        """
-        return name is not None and name in (self.cluster, self.fold_column, *as_list(self.sites))
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _default_estimands(cls, given: Any) -> Any:
-        if isinstance(given, dict) and _names_any(given.get("mediators")):
-            return {"estimands": MEDIATION_ESTIMANDS} | given
-        return given
-
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         _ = self.roles, self.labelled_estimands
-        if self.roles.mediators and (self.history is not None or self.pooled is True):
-            raise OptionError("`history` and `pooled` are for treatment over time. With `mediators`, leave them out.")
-        for name in as_list(self.sites):
-            if name not in self.roles.covariates:
-                raise OptionError(f"`sites` lists {name!r}, which must also be among the covariates.")
         return self
-
-
-def _names_any(given: Any) -> bool:
-    """Judged without reading it, since it may be an iterator."""
-    return given is not None and not (isinstance(given, list | tuple) and not given)

@@ -15,10 +15,10 @@ from tmlekit.data.table import Column, Table
 MISSING_LEVEL = "(missing)"
 
 
-def read_covariate(table: Table, name: Name, rows: Indices, is_site: bool = False) -> Column:
-    """Some rows of a covariate, as numbers or labels. The values of a site are labels, whatever they look like."""
-    column = table.column(name, rows, verbatim=is_site)
-    if is_site and column.labels is None:
+def read_covariate(table: Table, name: Name, rows: Indices, is_labelled: bool = False) -> Column:
+    """Some rows of a covariate, as numbers or labels. Those of a labelled one are labels, whatever they look like."""
+    column = table.column(name, rows, verbatim=is_labelled)
+    if is_labelled and column.labels is None:
         column.gaps()
         # Numbered from the raw values, since long ids do not survive as floats.
         codes, found = pd.factorize(table.raw(name, rows), sort=True)

@@ -19,8 +19,11 @@ class Encoded(NamedTuple):
     """A variable with its values, for the rows at risk at the step at which it is measured."""
 
     variable: Variable
+    """Its name and encoding."""
     values: Floats
+    """Numbers, or positions in its levels."""
     step: int
+    """From 0; ``tk.BASELINE`` for a baseline covariate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class Design:
         """What a model sees at a step, for the rows at risk."""
         oldest = self.oldest[step]
         dated = list(zip(self.variables, self.measured_at, strict=True))
-        if any(variable.is_mediator for variable in self.variables):  # both steps are about the one treatment
+        if any(variable.is_post_treatment for variable in self.variables):  # both steps are about the one treatment
             dated = [(variable, step if variable.is_treatment else time) for variable, time in dated]
         given = [(variable.name, time) for variable, time in dated if variable.is_treatment and time <= step]
         current = given[-1][0] if given[-1][1] == step else None
@@ -57,6 +60,28 @@ class Design:
             columns = columns.take(rows, axis=1)
         columns.flags.writeable = False
         return Features(columns.T, variables, rows, current if with_treatment else None, self.extra_columns)
+
+
+def features_of(variables: Sequence[Variable], values: Sequence[Floats] | Floats, size: int) -> Features:
+    """Encode some rows that need not be the table's.
+
+    Parameters
+    ----------
+    variables
+        What the columns are.
+    values
+        For each variable, its numbers, or its positions in its levels.
+    size
+        The number of rows.
+
+    Returns
+    -------
+    Features
+        With the variables side by side.
+    """
+    rows = np.arange(size)
+    encoded = [Encoded(variable, own, BASELINE) for variable, own in zip(variables, values, strict=True)]
+    return Features(encode_matrix(encoded, [rows]), tuple(variables), rows)
 
 
 def encode_matrix(encoded: Sequence[Encoded], at_risk: Sequence[Indices]) -> Floats:

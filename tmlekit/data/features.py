@@ -28,9 +28,9 @@ class Variable:
     is_treatment: bool = False
     """Whether it is a treatment, of this step or an earlier one."""
     summary_of: Name | None = None
-    """Set on a summary of each site: the column that names the sites."""
-    is_mediator: bool = False
-    """Whether it comes between the treatment and the outcome."""
+    """Set on a summary of each level of a covariate: that covariate."""
+    is_post_treatment: bool = False
+    """Whether it comes between the treatment and the outcome, so that no model may leave it out."""
 
     @property
     def width(self) -> int:
@@ -160,7 +160,7 @@ class Features:
         return Features(matrix, self.variables, self.rows[rows], self.treatment, self.extra_columns)
 
     def select(self, names: Collection[Name]) -> Features:
-        """Only these covariates, with the indicators of their gaps, the sites' summaries, treatments and mediators.
+        """Only these covariates, with their summaries and marks of gaps, the treatments and whatever follows those.
 
         Parameters
         ----------
@@ -169,7 +169,7 @@ class Features:
         """
         keep = [
             v.is_treatment
-            or v.is_mediator
+            or v.is_post_treatment
             or any(name is not None and name in names for name in (v.name, v.gaps_of, v.summary_of))
             for v in self.variables
         ]

@@ -14,10 +14,14 @@ from tmlekit.data.table import Column, Table
 class FollowUp:
     """One step, for the rows that are at risk when it starts."""
 
-    rows: Indices  # positions in the table
-    observed: Mask  # still followed at the end of the step
-    continues: Mask  # at risk at the next step
-    outcome: Floats  # the outcome where it is settled, and 0 elsewhere
+    rows: Indices
+    """Their positions in the table."""
+    observed: Mask
+    """Who is still followed at the end of the step."""
+    continues: Mask
+    """Who is at risk at the next step."""
+    outcome: Floats
+    """The outcome where it is settled, and 0 elsewhere."""
 
 
 def follow(table: Table, roles: Roles) -> list[FollowUp]:

@@ -90,11 +90,11 @@ class FormulaTerms:
         aliased = _with_aliases(formula, names)
         mentioned = set(re.findall(r"\b_v\d+\b", aliased))
         used = {f"_v{i}": variable for i, variable in enumerate(features.variables) if f"_v{i}" in mentioned}
-        mediators = [variable for variable in features.variables if variable.is_mediator]
-        if mediators and not any(variable.is_mediator for variable in used.values()):
+        between = [variable for variable in features.variables if variable.is_post_treatment]
+        if between and not any(variable.is_post_treatment for variable in used.values()):
             raise OptionError(
-                f"The formula {formula!r} leaves out the mediator {mediators[0].name!r}, so no effect could pass "
-                "through it. Give two learners to `by_step`: the first without the mediators, the second with them."
+                f"The formula {formula!r} leaves out {between[0].name!r}, so no effect could pass through it. Give two "
+                "learners to `by_step`: the first without the columns that follow the treatment, the second with them."
             )
         draft = FormulaTerms(
             formula, ModelSpec.from_spec(_parsed(formula, aliased), output="numpy", na_action="ignore"), used

@@ -1,6 +1,6 @@
 """A table with some of its columns replaced: by imputations, or by stand-ins for values that nothing depends on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Indices, Mask, Name
 from tmlekit.data.roles import Roles
-from tmlekit.data.table import Table
-
-
-class Replaced(Table):
-    """A table in which some columns are replaced."""
-
-    def __init__(self, table: Table, columns: Mapping[Name, Any]) -> None:
-        self.names, self.rows = table.names, table.rows
-        self._table, self._replaced = table, Table(columns)
-
-    def raw(self, name: Name, rows: Indices | None = None) -> Any:
-        """The replacement, if this column has one."""
-        return (self._replaced if name in self._replaced.names else self._table).raw(name, rows)
+from tmlekit.data.table import Replaced, Table
 
 
 class Completed(Replaced):
@@ -45,8 +33,8 @@ def without_weightless_gaps(table: Table, roles: Roles, extra_columns: Collectio
     if not is_weightless.any() or not has_weight.any():
         return table
     design = (roles.weights, roles.cluster, roles.strata, roles.fold)
-    origin = [] if roles.time_to_event is None else [name for name in table.names if name == roles.time_to_event.origin]
-    follow_up = [name for name in (*roles.columns, *origin) if name not in (*design, *roles.covariates)]
+    further = [name for name in table.names if name in roles.also_read]
+    follow_up = [name for name in (*roles.columns, *further) if name not in (*design, *roles.covariates)]
     singles = [[name] for name in (*roles.covariates, *extra_columns) if name not in (*design, *follow_up)]
     replacements: dict[Name, Any] = {}
     for names in (follow_up, *singles):

@@ -12,7 +12,6 @@ from typing import Any
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError, listing
 from tmlekit.data.arguments import is_list
-from tmlekit.data.time_to_event import TimeToEvent
 
 
 @dataclass(frozen=True)
@@ -20,60 +19,117 @@ class StepRoles:
     """The columns of one time step, in the order in which they happen."""
 
     time_varying: tuple[Name, ...]
+    """The covariates that are measured at this step."""
     treatment: Name | None
+    """The treatment that is given, if any."""
     observed: Name | None
+    """A column that is 1 while the row is still followed."""
     outcome: Name | None
+    """The outcome that is measured at its end, if any."""
     competing: Name | None
-    interim: bool = False  # only the chance of being lost between the last step's outcome and the next visit
+    """A column that is 1 if an event has ruled the outcome out."""
+    interim: bool = False
+    """Whether it is only the chance of being lost between the last step's outcome and the next visit."""
+    repeats_treatment: bool = False
+    """Whether it is about the last step's treatment again, which then comes before this step's covariates."""
 
 
 @dataclass(frozen=True)
 class Roles:
+    """Which column is which, step by step."""
+
     covariates: tuple[Name, ...]
+    """Those of the baseline."""
     steps: tuple[StepRoles, ...]
+    """The columns of each step."""
     survival: bool
+    """Whether the outcome is an event, whose risk is wanted by one or more horizons."""
     weights: Name | None = None
+    """The column of sampling weights."""
     cluster: Name | None = None
+    """The column that names the clusters."""
     fold: Name | None = None
+    """The column that gives each row's fold."""
     strata: Name | None = None
-    time_to_event: TimeToEvent | None = None  # there is then one step, whose outcome is the column of times
-    unused: tuple[StepRoles, ...] = ()  # the steps after the last horizon
-    grid: tuple[float, ...] | None = None  # when the first step starts, and each ends, if events fall inside steps
-    mediators: tuple[Name, ...] = ()  # there are then two steps, and these are the second's time-varying columns
+    """The column that names a survey's strata."""
+    unused: tuple[StepRoles, ...] = ()
+    """The steps after the last horizon."""
+    grid: tuple[float, ...] | None = None
+    """When the first step starts, and each ends, if events fall inside steps."""
+    named: tuple[tuple[str, tuple[Name, ...]], ...] = ()
+    """The roles that layouts add or redefine, each with its columns, as in ("the outcome", ("years", "status"))."""
+    also_read: tuple[Name, ...] = ()
+    """Further columns of follow-up that layouts read if the table has them. They may have another role too."""
+    labelled: tuple[Name, ...] = ()
+    """The covariates whose values are labels of groups, even if they are numbers."""
 
     @property
     def treatments(self) -> list[Name]:
+        """The column of each treatment, in order."""
         return [step.treatment for step in self.steps if step.treatment is not None]
 
     @property
     def all_covariates(self) -> list[Name]:
+        """Those of the baseline and of every step."""
         return [*self.covariates, *(name for step in self.steps for name in step.time_varying)]
+
+    @property
+    def post_treatment(self) -> list[Name]:
+        """The columns of the steps that repeat a treatment. They are measured after it."""
+        return [name for step in self.steps if step.repeats_treatment for name in step.time_varying]
 
     def by_role(self) -> dict[str, list[Name]]:
         """The columns that may have only one role."""
-        covariates = list(self.covariates) if self.mediators else self.all_covariates
-        roles = {"a covariate": covariates, "the treatment": self.treatments, "a mediator": list(self.mediators)}
+        over_time = [name for step in self.steps if not step.repeats_treatment for name in step.time_varying]
+        roles = {"a covariate": [*self.covariates, *over_time], "the treatment": self.treatments}
         for role, field in (("the outcome", "outcome"), ("observed", "observed"), ("a competing event", "competing")):
             roles[role] = [name for step in self.steps if (name := getattr(step, field)) is not None]
-        if self.time_to_event is not None:
-            roles["the outcome"] = self.time_to_event.columns
-        return roles
+        return roles | {role: list(names) for role, names in self.named}
 
     @property
     def columns(self) -> list[Name]:
+        """Every column that has a role."""
         design = [name for name in (self.weights, self.cluster, self.fold, self.strata) if name is not None]
         return [*(name for names in self.by_role().values() for name in names), *design]
 
+    def is_labelled(self, name: Name) -> bool:
+        """Whether a covariate's values are labels of groups, even if they are numbers.
+
+        Parameters
+        ----------
+        name
+            A covariate.
+        """
+        return name is not None and name in (self.cluster, self.fold, *self.labelled)
+
     def number(self, step: int) -> int:
-        """A step as the user counts it, from 1. An interim one counts with the step before."""
+        """A step as the user counts it, from 1. An interim one counts with the step before.
+
+        Parameters
+        ----------
+        step
+            From 0.
+        """
         return step + 1 - sum(earlier.interim for earlier in self.steps[: step + 1])
 
     def end(self, step: int) -> float:
-        """When a step ends, as the user counts time: on the grid, or else by its number."""
+        """When a step ends, as the user counts time: on the grid, or else by its number.
+
+        Parameters
+        ----------
+        step
+            From 0.
+        """
         return self.number(step) if self.grid is None else self.grid[self.number(step)]
 
     def history(self, step: int) -> list[Name]:
-        """What is known when the treatment of this step is chosen."""
+        """What is known when a step's treatment is chosen.
+
+        Parameters
+        ----------
+        step
+            From 0.
+        """
         past = [name for earlier in self.steps[:step] for name in (*earlier.time_varying, earlier.treatment)]
         return [name for name in (*self.covariates, *past, *self.steps[step].time_varying) if name is not None]
 
@@ -90,13 +146,9 @@ def assign_roles(
     **design: Name,
 ) -> Roles:
     """Line the arguments of ``fit`` up by step. A lone treatment comes first; a lone outcome, last."""
-    time_to_event = outcome if isinstance(outcome, TimeToEvent) else None
-    if time_to_event is not None:
-        _refuse_steps(treatment, time_varying=time_varying, observed=observed, competing=competing, attended=attended)
-        outcome = [time_to_event.time]
     outcomes, treatments = as_list(outcome), as_list(treatment)
     count = max(len(outcomes), len(treatments), len(as_list(observed)))
-    survival = len(outcomes) > 1 or competing is not None or time_to_event is not None
+    survival = len(outcomes) > 1 or competing is not None
     if not outcomes or not treatments or treatments[0] is None or None in outcomes:
         raise OptionError("Name the outcome and the treatment; the first step must have a treatment.")
     if covariates is None:
@@ -128,29 +180,7 @@ def assign_roles(
         if came is not None:
             steps.append(StepRoles((), None, came, None, None, interim=True))
         steps.append(StepRoles(*names))
-    roles = Roles(
-        tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, time_to_event=time_to_event, **design
-    )
-    _refuse_double_roles(roles)
-    return roles
-
-
-def with_mediators(roles: Roles, mediators: Any) -> Roles:
-    """The roles with their one step split in two, around the mediators."""
-    if not (names := tuple(dict.fromkeys(as_list(mediators)))):
-        return roles
-    if roles.survival:
-        raise OptionError(
-            "Mediation does not cover a time to an event: those who have the event early may never have their "
-            "mediators measured. If all were followed past them, use the event by a fixed time as a 0/1 outcome."
-        )
-    (step, *later) = roles.steps
-    if later or step.time_varying:
-        raise OptionError("Mediation needs one treatment, one outcome and no `time_varying` covariates.")
-    steps = StepRoles((), step.treatment, None, None, None), StepRoles(names, None, step.observed, step.outcome, None)
-    roles = replace(roles, steps=steps, mediators=names)
-    _refuse_double_roles(roles)
-    return roles
+    return Roles(tuple(dict.fromkeys(as_list(covariates))), tuple(steps), survival, **design)
 
 
 def with_horizons(roles: Roles, grid: tuple[float, ...] | None, horizons: Any) -> Roles:
@@ -158,8 +188,6 @@ def with_horizons(roles: Roles, grid: tuple[float, ...] | None, horizons: Any) -
     if grid is None and horizons is None:
         return roles
     name = "grid" if horizons is None else "horizons"
-    if roles.time_to_event is not None:
-        raise OptionError(f"A time to an event takes no `{name}` in fit. Give its horizons to tk.TimeToEvent.")
     if not roles.survival:
         raise OptionError(f"`{name}` is for a list of outcomes, one for each step, but there is only one.")
     count = roles.number(len(roles.steps) - 1)
@@ -193,18 +221,8 @@ def as_list(value: Any) -> list[Name]:
     return [] if value is None else list(value) if is_list(value) else [value]
 
 
-def _refuse_steps(treatment: Any, **by_step: Any) -> None:
-    given = [f"`{argument}`" for argument, names in by_step.items() if names is not None]
-    if len(as_list(treatment)) > 1:
-        given.append("a list of treatments")
-    if given:
-        raise OptionError(
-            f"tk.TimeToEvent cannot be combined with {given[0]}: it has one treatment, given at time zero, and its "
-            "status says who was lost and who had a competing event. For visits, use tk.widen with a grid."
-        )
-
-
-def _refuse_double_roles(roles: Roles) -> None:
+def refuse_double_roles(roles: Roles) -> None:
+    """Raise if a column is, say, both a covariate and the outcome."""
     by_role = roles.by_role()
     names = [name for names in by_role.values() for name in names]
     if len(set(names)) < len(names):

@@ -50,7 +50,7 @@ def has_nothing_to_learn(sample: Sample) -> bool:
     """Whether every model is a mean by arm. Held-out means would only add the noise of a split."""
     roles = sample.roles
     has_one_choice = len(roles.treatments) == 1 and sample.treatment.levels is not None
-    return has_one_choice and not roles.all_covariates and not roles.mediators
+    return has_one_choice and not roles.all_covariates
 
 
 def _strata(sample: Sample) -> tuple[Indices, Indices]:

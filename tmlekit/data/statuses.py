@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
+from enum import IntEnum
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,8 +14,18 @@ from tmlekit._base.errors import DataError, OptionError, listing
 from tmlekit.data.table import YES_NO, Column
 from tmlekit.plugin.options import Options
 
-LOST, EVENT, COMPETING = 0, 1, 2
 MOST_STATUSES = 20
+
+
+class Ending(IntEnum):
+    """Why a row's follow-up ended: it was LOST, or had the EVENT or a COMPETING one."""
+
+    LOST = 0
+    EVENT = 1
+    COMPETING = 2
+
+
+LOST, EVENT, COMPETING = Ending.LOST, Ending.EVENT, Ending.COMPETING
 
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
@@ -56,8 +67,7 @@ class Statuses(Options):
         if len(found) > MOST_STATUSES:
             raise DataError(
                 f"The status {column.name!r} has {len(found)} values, past the limit of {MOST_STATUSES}. "
-                "tk.TimeToEvent takes the time first and the status second; if that is so, merge the competing "
-                "statuses."
+                "The time comes first and the status second; if that is so, merge the competing statuses."
             )
         is_yes_no = all(_plain(status) in YES_NO for status in found)
         keys = [_key(status, is_yes_no) for status in found]

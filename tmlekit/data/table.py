@@ -104,7 +104,15 @@ class Column:
 
 
 class Table:
-    """The user's data, which is read and never changed. Rows are known by position; any index is ignored."""
+    """The user's data, which is read and never changed. Rows are known by position; any index is ignored.
+
+    It has the columns' ``names``, and the positions of its ``rows``.
+
+    Parameters
+    ----------
+    data
+        A pandas or polars frame, or a dict of arrays.
+    """
 
     def __init__(self, data: Any) -> None:
         self._data = data
@@ -128,7 +136,24 @@ class Table:
         """The table before anything was imputed."""
         return self
 
+    def with_columns(self, columns: Mapping[Name, Any]) -> Table:
+        """A table with some columns added or replaced.
+
+        Parameters
+        ----------
+        columns
+            By name, a value for each row.
+        """
+        return Replaced(self, columns)
+
     def require(self, names: Iterable[Name]) -> None:
+        """Raise unless the table has each of some columns, once.
+
+        Parameters
+        ----------
+        names
+            The columns.
+        """
         present = set(self.names)
         for name in names:
             if name not in present:
@@ -137,7 +162,13 @@ class Table:
                 raise DataError(f"The table has more than one column named {name!r}. Rename all but one.")
 
     def raw(self, name: Name, rows: Indices | None = None) -> Any:
-        """A NumPy array if the column is plain numbers, and otherwise a pandas Series."""
+        """A column as it was given: a NumPy array if it is plain numbers, and otherwise a pandas Series.
+
+        Parameters
+        ----------
+        name, rows
+            The column, and positions in the table; by default all.
+        """
         if name not in self._columns:
             self._columns[name] = self._data[name]
         column = self._columns[name]
@@ -150,12 +181,24 @@ class Table:
         return column if rows is None or len(rows) == len(self.rows) else column.take(rows)
 
     def frame(self, names: Iterable[Name], rows: Indices) -> pd.DataFrame:
+        """Some columns as they were given, indexed from 0.
+
+        Parameters
+        ----------
+        names, rows
+            The columns, and positions in the table.
+        """
         return pd.DataFrame({name: pd.Series(self.raw(name, rows)).array for name in names}, index=range(len(rows)))
 
     def column(self, name: Name, rows: Indices | None = None, *, verbatim: bool = False) -> Column:
         """Some rows of a column. Text that holds numbers or dates is read as ``read_table`` reads it.
 
-        With ``verbatim``, as for an id, text is labels whatever it looks like.
+        Parameters
+        ----------
+        name, rows
+            The column, and positions in the table; by default all.
+        verbatim
+            Take text as labels whatever it looks like, as for an id.
         """
         rows = self.rows if rows is None else rows
         raw = self.raw(name, rows)
@@ -178,6 +221,18 @@ class Table:
                 if (whole := values_in_text(name, self.raw(name), self.rows)) is not None:
                     return whole[rows]
         return values_in_text(name, texts, rows)
+
+
+class Replaced(Table):
+    """A table in which some columns are added or replaced."""
+
+    def __init__(self, table: Table, columns: Mapping[Name, Any]) -> None:
+        self.names, self.rows = [*table.names, *(name for name in columns if name not in table.names)], table.rows
+        self._table, self._replaced = table, Table(columns)
+
+    def raw(self, name: Name, rows: Indices | None = None) -> Any:
+        """The replacement, if this column has one."""
+        return (self._replaced if name in self._replaced.names else self._table).raw(name, rows)
 
 
 def _vector(name: Name, column: Any) -> Any:

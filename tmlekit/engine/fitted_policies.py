@@ -17,7 +17,6 @@ from tmlekit.data.sample import Sample
 from tmlekit.engine.models import Models
 from tmlekit.engine.nuisance import Predictions
 from tmlekit.engine.pooled import StepModel
-from tmlekit.engine.site_shares import without_share_noise
 from tmlekit.engine.treatment_models import by_level
 from tmlekit.estimands.assignment import Assignment, FittedModels, OfPropensity
 from tmlekit.estimands.decision import checked_chances
@@ -37,7 +36,6 @@ def policy_of_propensity(models: Models, assignment: Assignment, name: str, step
 def chances_by_fold(models: Models, propensity: StepModel, function: OfPropensity, step: int) -> Floats:
     """The policy's chances under each fold's own propensity, shape (folds, levels, rows at risk)."""
     model, features = propensity
-    function = without_share_noise(function, models.sample, step)
     return np.array([function.value(by_level(model.predict(fold, features))) for fold in range(model.folded.count)])
 
 
@@ -50,17 +48,14 @@ def population_of_propensity(models: Models, population: Population) -> Populati
     return replace(population, weights=checked_weights(weights, size), propensity_term=term, pending=None)
 
 
-def learned_policy(
+def rule_from_models(
     models: Models, assignment: Assignment, policy: int, name: str, outcome: CrossFit, features: Features
 ) -> Assignment:
     """The rule that a policy learns from the fitted models."""
     sample, predictions, learn = models.sample, models.predictions, assignment.pending
     assert callable(learn) and sample.received[0] is not None
-    if len(sample.steps) > 1 or sample.roles.survival or outcome.folded.count < 3:
-        raise OptionError(
-            f"The policy {name!r} is learned from the data. That needs one treatment, one outcome that is not a time "
-            "to an event, no mediators, and three or more folds, so that it is valued on other rows."
-        )
+    if outcome.folded.count < 3:
+        raise OptionError(f"The policy {name!r} needs three or more folds, so that its rule is valued on other rows.")
     fitted = fitted_models(
         sample, models.design, predictions, [policy], outcome.predictors, models.weights, models.seed, models.workers
     )
@@ -78,7 +73,19 @@ def fitted_models(
     seed: int,
     workers: Workers,
 ) -> FittedModels:
-    """The models of a single step. Between them, the branches of ``policies`` are each level in turn."""
+    """What a rule may be made from, given the models of a single step.
+
+    Parameters
+    ----------
+    sample, design, predictions
+        Those of a ``tk.Fit``.
+    policies
+        Positions in its plan. Between them, their branches are each level in turn.
+    predictors
+        Each fold's outcome model.
+    weights, seed, workers
+        For any further regression.
+    """
     follow_up, folds = sample.steps[0], predictions.folds
     features = design.features(0, with_treatment=False)
     task = Task(features, follow_up.outcome, "continuous", weights, sample.fold_groups, seed, workers=workers)
@@ -112,7 +119,7 @@ def _with_term(
     models: Models, function: OfPropensity, name: str, step: int, shape: tuple[int, ...]
 ) -> tuple[Floats, Floats]:
     """value(g), and derivative(g, 1{A = level} - g)."""
-    g, function = models.predictions.propensities[step], without_share_noise(function, models.sample, step)
+    g = models.predictions.propensities[step]
     residuals = (np.arange(len(g))[:, None] == models.sample.received[step]) - g
     value, term = _call(name, function.value, g.copy()), _call(name, function.derivative, g.copy(), residuals)
     return _shaped(value, shape, name), _shaped(term, shape, name)

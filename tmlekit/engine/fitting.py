@@ -1,20 +1,31 @@
 """The first backward pass: every model that a method needs, fitted once for all estimands."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.errors import blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
+from tmlekit.data.table import Table
 from tmlekit.engine import fitted_policies
-from tmlekit.engine.hazards.cohort import count_hazards, fit_time_to_event
+from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners, Models
 from tmlekit.engine.nuisance import Fit, Predictions
 from tmlekit.engine.outcome_models import PseudoOutcomes, fit_outcome, predict_outcome, regressions
-from tmlekit.engine.treatment_models import fit_observation, fit_propensity, treatment_ratios
+from tmlekit.engine.treatment_models import (
+    fit_observation,
+    fit_own_observation,
+    fit_propensity,
+    treatment_ratios,
+    with_entering,
+)
 from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.plan import Plan
+from tmlekit.estimands.planning import make_plan
 
 
 def fit_models(
@@ -25,14 +36,16 @@ def fit_models(
     folds: Indices,
     weights: Floats | None,
     *,
+    layouts: Sequence[Layout],
     seed: int,
     workers: Workers,
     keep_models: bool = False,
 ) -> Fit:
     """Cross-fit the models of every step, from the last to the first, in one split into folds."""
     models = Models(sample, design, learners, weights, seed, workers, keep_models, Predictions(folds))
-    if sample.times is not None:
-        models = fit_time_to_event(models, plan)
+    for layout in layouts:
+        with blaming(layout, "fit its models"):
+            models = layout.fit(models, plan)
     by_step: list[list[Assignment]] = []
     pseudo_outcomes: PseudoOutcomes = {}
     for step in reversed(range(len(sample.steps))):
@@ -40,18 +53,41 @@ def fit_models(
         by_step.insert(0, assignments)
     populations = tuple(fitted_policies.population_of_propensity(models, group) for group in plan.populations)
     completed = replace(plan, assignments=tuple(zip(*by_step, strict=True)), populations=populations)
-    refit = partial(fit_models, sample, design, plan, learners, folds, seed=seed, workers=Workers())
+    refit = partial(fit_models, sample, design, plan, learners, folds, layouts=layouts, seed=seed, workers=Workers())
     return Fit(sample, completed, models.predictions, design=design, refit=refit)
 
 
+def replan(fit: Fit, estimands: Mapping[str, Any]) -> Fit:
+    """Ask the same models another question, which may read no column of the table.
+
+    Parameters
+    ----------
+    fit
+        The models.
+    estimands
+        By label. They must first ask for the fit's own policies, in the same order.
+
+    Returns
+    -------
+    Fit
+        With the new plan.
+    """
+    return replace(fit, plan=make_plan(estimands, fit.sample, Table({"fold": fit.predictions.folds})))
+
+
 def count_models(sample: Sample, plan: Plan) -> int:
-    """About how many models one split needs, for showing progress."""
-    kinds = [by_step[0].kind for by_step in plan.assignments]
-    per_treatment = kinds.count("modified") + 2 * ("dose" in kinds) if sample.treatment.levels is None else 1
-    outcomes = sum(len(list(regressions(sample, plan, step))) for step in range(len(sample.steps)))
-    losses = sum(not step.observed.all() for step in sample.steps)
-    treatments = len(sample.roles.treatments) + any(by_step[-1].crosses_worlds for by_step in plan.assignments)
-    return count_hazards(sample) + outcomes + losses + per_treatment * treatments
+    """How many models the engine fits in one split, for showing progress. A plugin announces its own."""
+    count = 0
+    for step, follow_up in enumerate(sample.steps):
+        changed = [own[step] for own in plan.assignments if own[step].kind != "natural"]
+        if sample.treatment.levels is None:
+            count += sum(assignment.find_ratio is None for assignment in changed)  # each shift has its classifier
+        elif changed:
+            count += 1
+        if not follow_up.observed.all():
+            count += 1
+        count += len(list(regressions(sample, plan, step)))
+    return count
 
 
 def _fit_step(models: Models, plan: Plan, step: int, later: PseudoOutcomes) -> tuple[list[Assignment], PseudoOutcomes]:
@@ -65,19 +101,23 @@ def _fit_step(models: Models, plan: Plan, step: int, later: PseudoOutcomes) -> t
             assignments[policy] = fitted_policies.policy_of_propensity(models, assignment, plan.policies[policy], step)
             if step > 0:
                 chances_by_fold[policy] = fitted_policies.chances_by_fold(models, propensity, function, step)
+    assignments = [with_entering(models, own, name, step) for own, name in zip(assignments, plan.policies, strict=True)]
     fit_observation(models, assignments, step, features)
+    if step + 1 == len(models.sample.steps):
+        fit_own_observation(models, plan, assignments, features)
 
     pseudo_outcomes: PseudoOutcomes = {}
     for regression in regressions(models.sample, plan, step):
-        model = fit_outcome(models, regression, step, features, later)
-        pseudo_outcomes |= predict_outcome(models, model, regression, step, features, assignments, chances_by_fold)
+        endpoint = plan.endpoints[regression.endpoint]
+        own = models.at(endpoint)
+        model = fit_outcome(own, regression, endpoint, step, features, later)
+        pseudo_outcomes |= predict_outcome(own, model, regression, step, features, assignments, chances_by_fold)
         for policy in regression.policies:
-            if assignments[policy].pending is not None:
+            if assignments[policy].pending is not None and not endpoint.measure:
                 name = plan.policies[policy]
-                assignments[policy] = fitted_policies.learned_policy(
+                assignments[policy] = fitted_policies.rule_from_models(
                     models, assignments[policy], policy, name, model, features
                 )
-
     for policy, ratio in enumerate(treatment_ratios(models, propensity, assignments, plan.policies, step, features)):
         models.predictions.treatment_ratios[policy, step] = ratio
     return assignments, pseudo_outcomes

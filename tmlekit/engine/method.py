@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError
 from tmlekit._base.workers import Workers
 from tmlekit.data.features import Features, Variable
@@ -21,7 +21,7 @@ from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.recursion import MeanEstimate
 from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track
-from tmlekit.engine.treatment_models import SMALLEST_PROBABILITY, discrete_ratio
+from tmlekit.engine.treatment_models import SMALLEST_PROBABILITY, discrete_ratio, with_factor
 from tmlekit.estimands.plan import Plan
 from tmlekit.learning.contract import Learner, TargetKind, Task
 from tmlekit.learning.crossfit import cross_fit
@@ -56,7 +56,7 @@ class Method(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class MethodTask:
-    """What a method is handed: one split of one complete table."""
+    """What a method is handed: the means of one outcome, in one split of one complete table."""
 
     fit: Fit
     """The models' held-out ``predictions``. The members below give what most methods need of it."""
@@ -74,11 +74,26 @@ class MethodTask:
     """The only source of randomness."""
     workers: Workers
     """``workers.map`` uses the fit's threads."""
+    laid: list[Track] | None = None
+    """The tracks, if they are already laid."""
 
     @cached_property
     def tracks(self) -> list[Track]:
         """For each mean, the initial predictions and the clever covariate at every step."""
-        return lay_tracks(self.sample, self.plan, self.fit.predictions, self.bound, self.weights)
+        return self.laid or lay_tracks(self.sample, self.plan, self.fit.predictions, self.bound, self.weights)
+
+    def of_means(self, indices: Sequence[int]) -> MethodTask:
+        """The same task for some means of one outcome.
+
+        Parameters
+        ----------
+        indices
+            Their positions in the plan.
+        """
+        plan, tracks = self.plan, [self.tracks[index] for index in indices]
+        sample = replace(self.sample.at(tracks[0].endpoint), endpoints=plan.endpoints)
+        fewer = replace(plan, means=tuple(track.key for track in tracks), quantities=())
+        return replace(self, fit=replace(self.fit, sample=sample), plan=fewer, laid=tracks)
 
     @property
     def sample(self) -> Sample:
@@ -94,6 +109,21 @@ class MethodTask:
     def propensities(self) -> Mapping[int, Floats]:
         """By step, the held-out chance of each level, shape (levels, rows at risk)."""
         return self.fit.predictions.propensities
+
+    def extra(self, name: Name) -> Any:
+        """A column of the table, with a value for each row. It raises for a saved result, which holds none.
+
+        Parameters
+        ----------
+        name
+            One that the method lists in ``supports = tk.Supports(extra_columns=(...))``.
+        """
+        if self.fit.design is None or name not in self.fit.design.extra_columns:
+            raise DataError(
+                f"This method needs the column {name!r}, which the result does not hold. Fit again with the method, "
+                "and list the column in its `supports.extra_columns`."
+            )
+        return self.fit.design.extra_columns[name]
 
     def features(self, step: int = 0, *, with_treatment: bool = False) -> Features:
         """What the models saw of the rows at risk. It raises for a saved result, which holds no covariates.
@@ -160,10 +190,13 @@ class MethodTask:
         """
         if self.plan.depends_on_propensity:
             raise OptionError("This method changes the propensity, so it cannot estimate what the propensity defines.")
+        touched = [by_step[step] for by_step in self.plan.assignments for step in propensities]
+        if any(own.entering is not None or own.kind not in ("natural", "set", "modified") for own in touched):
+            raise OptionError("This method changes the propensity, so it cannot estimate a policy with its own weight.")
         fitted = self.fit.predictions
         changed = {step: np.maximum(chances, SMALLEST_PROBABILITY) for step, chances in propensities.items()}
         ratios = {
-            (policy, step): discrete_ratio(by_step[step], chances)
+            (policy, step): with_factor(discrete_ratio(by_step[step], chances), by_step[step])
             for step, chances in changed.items()
             for policy, by_step in enumerate(self.plan.assignments)
             if by_step[step].kind != "natural"
@@ -171,7 +204,7 @@ class MethodTask:
         predictions = replace(
             fitted, propensities=fitted.propensities | changed, treatment_ratios=fitted.treatment_ratios | ratios
         )
-        return replace(self, fit=replace(self.fit, predictions=predictions))
+        return replace(self, fit=replace(self.fit, predictions=predictions), laid=None)
 
 
 @dataclass(frozen=True)
@@ -215,6 +248,6 @@ def run_method(method: Method, task: MethodTask) -> list[MeanEstimate]:
             raise fault("must give its estimates in the order of the tracks")
         if track.basis is not None and not shapes:
             raise OptionError(
-                f"The method {name_of(method)} uses no outcome model, so it cannot estimate a projection."
+                f"The method {name_of(method)} uses no outcome model, so it cannot estimate a coefficient."
             )
     return means

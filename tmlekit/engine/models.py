@@ -10,6 +10,7 @@ from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit._base.errors import DataError
 from tmlekit._base.workers import Workers
 from tmlekit.data.design import Design
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.features import Features
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.sample import Sample
@@ -28,10 +29,20 @@ class Learners:
     """The learner of each model."""
 
     outcome: Learner
+    """Of outcomes, and of the rates of events."""
     propensity: Learner
+    """Of treatment."""
     observation: Learner
+    """Of staying observed."""
 
     def of(self, modelled: Modelled) -> Learner:
+        """The learner for a target.
+
+        Parameters
+        ----------
+        modelled
+            What the target stands for, as in ``Task.models``.
+        """
         if isinstance(modelled, Outcome) or modelled == "event rate":
             return self.outcome
         return self.propensity if isinstance(modelled, Treatment) else self.observation
@@ -42,15 +53,33 @@ class Models:
     """What all the models of one split share. Their held-out predictions gather in ``predictions``."""
 
     sample: Sample
+    """Everything about the rows except their covariates."""
     design: Design
+    """The covariates: ``design.features(step, with_treatment)`` gives what a model sees."""
     learners: Learners
+    """The ``outcome``, ``propensity`` and ``observation`` learners."""
     weights: Floats | None
+    """Shape (rows,): the weights that every model is fitted under. A row of weight 0 is predicted, but not fitted."""
     seed: int
+    """The only source of randomness."""
     workers: Workers
+    """``workers.map`` uses the fit's threads, and ``workers.expect`` announces further models."""
     keep: bool
+    """Whether the fitted predictors are kept."""
     predictions: Predictions
-    pooled: dict[Any, Any] = field(default_factory=dict)  # the models that serve several steps, once fitted
-    shared: dict[str, Any] = field(default_factory=dict)  # between the rules that are learned
+    """The folds, and what has been predicted so far."""
+    shared: dict[Any, Any] = field(default_factory=dict)
+    """Holds whatever is fitted once for several steps, policies or outcomes, under a key of its owner's choice."""
+
+    def at(self, endpoint: Endpoint) -> "Models":
+        """The same, for an endpoint that may have values of its own.
+
+        Parameters
+        ----------
+        endpoint
+            One of the plan's.
+        """
+        return self if endpoint.follow_up is None else replace(self, sample=self.sample.at(endpoint))
 
     def fit(
         self,
@@ -63,7 +92,26 @@ class Models:
         usable: Mask | None = None,
         is_pseudo_outcome: bool = False,
     ) -> CrossFit:
-        """Regress targets of shape (folds or 1, rows) on the features, among the usable rows of one step or several."""
+        """Cross-fit one regression, and keep its report.
+
+        Parameters
+        ----------
+        name
+            What progress and the diagnostics call it.
+        step
+            From 0; or the steps whose rows are stacked in it.
+        modelled
+            What the target stands for, which picks the learner: a ``tk.Outcome``, a ``tk.Treatment``, "observed",
+            "event rate" or "observation rate".
+        features
+            The inputs.
+        targets
+            Shape (folds or 1, rows).
+        kind, is_pseudo_outcome
+            As in ``tk.Task``.
+        usable
+            The rows to fit on; by default all.
+        """
         sample, steps = self.sample, step if isinstance(step, tuple) else (step,)
         number = sample.roles.number(steps[0])
         if len(sample.steps) > 1:
@@ -94,11 +142,25 @@ class Models:
         return smooth_over_small_moves(model, features) if regresses_on_dose and len(steps) == 1 else model
 
     def folds_of(self, features: Features) -> Indices:
-        """The fold that holds out each of these rows."""
+        """The fold that holds out each of some rows.
+
+        Parameters
+        ----------
+        features
+            The rows.
+        """
         return self.predictions.folds[features.rows]
 
     def held_out(self, model: CrossFit, features: Features, assignments: Sequence[Assignment]) -> list[Floats]:
-        """For each assignment, the prediction at each branch, shape (branches, rows)."""
+        """For each assignment, the held-out prediction at each branch, shape (branches, rows).
+
+        Parameters
+        ----------
+        model, features
+            What was fitted, and the rows to predict.
+        assignments
+            The treatments to predict under.
+        """
         # Policies with the same branches, such as the points of a curve, share their predictions.
         distinct: list[Floats] = []
         which = []
@@ -111,7 +173,15 @@ class Models:
         return [by_values[index] for index in which]
 
     def own_fold(self, by_fold: Floats, features: Features) -> Floats:
-        """From every fold's predictions, shape (folds, branches, rows), those of the fold that holds each row out."""
+        """From every fold's predictions, those of the fold that holds each row out.
+
+        Parameters
+        ----------
+        by_fold
+            Shape (folds, branches, rows).
+        features
+            The rows.
+        """
         if len(by_fold) == 1:
             return np.asarray(by_fold[0])
         return np.asarray(np.take_along_axis(by_fold, self.folds_of(features)[None, None], axis=0)[0])

@@ -19,14 +19,12 @@ from tmlekit.learning.contract import LearnerReport, Predictor
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """What makes the rows that survived to a late entry stand for everybody. Arrays have shape (rows,)."""
+    """What makes rows that were selected into the table stand for everybody. Arrays have shape (rows,)."""
 
     weights: Floats
     """1 over the chance of being in the table, given treatment and covariates. They multiply the sampling weights."""
     terms: Floats
-    """What the row's own entry and follow-up add to its weight in a population, as a share of it. Their mean is 0."""
-    share_bounded: float
-    """The share of rows whose chance of being event-free at their entry was too small to be used as it is."""
+    """What the row's own data add to its weight in a population, as a share of it. Their mean is 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +43,30 @@ class Predictions:
     """By (policy, endpoint, step), the outcome regression Q."""
     endpoint_values: dict[int, Floats] = field(default_factory=dict)
     """By endpoint, if the models had to work it out: its value for each row at risk at its step."""
-    under_observation: dict[int, Floats] = field(default_factory=dict)
-    """By policy, for a time to an event: the chance of being under observation at the last horizon, if event-free."""
+    own_observation: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    """By (policy, endpoint), the chance of being observed at the last step, if the endpoint has gaps of its own."""
     selection: Selection | None = None
-    """Set if some rows entered late."""
+    """Set by a layout whose rows are not a plain sample of the population."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Plain data that plugins keep with the predictions, each under its own name."""
     reports: dict[str, LearnerReport] = field(default_factory=dict)
     """By model, what it wants the analyst to see."""
     models: dict[str, list[Predictor]] = field(default_factory=dict)
     """By model and fold, if they are kept."""
+
+    def staying(self, policy: int, step: int, endpoint: int | None = None) -> Floats | None:
+        """The chance of staying observed through a step; None if everybody does.
+
+        Parameters
+        ----------
+        policy, step
+            Their positions, from 0.
+        endpoint
+            The position of the endpoint that is measured at the end of the step, if any.
+        """
+        if endpoint is not None and (policy, endpoint) in self.own_observation:
+            return self.own_observation[policy, endpoint]
+        return self.observation.get((policy, step))
 
 
 @dataclass(frozen=True, eq=False)

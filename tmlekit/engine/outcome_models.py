@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.features import Features
 from tmlekit.data.sample import Sample
 from tmlekit.engine.models import Models
@@ -29,40 +31,48 @@ class Regression(NamedTuple):
 
 def regressions(sample: Sample, plan: Plan, step: int) -> Iterator[Regression]:
     """Policies share a regression unless a later treatment has already set them apart."""
-    if sample.times is not None:
-        return  # the hazards have given every prediction
     sharing: dict[tuple[int, int | None], list[int]] = defaultdict(list)
-    for policy, endpoint in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
-        if (last := sample.endpoints[endpoint].step) >= step:
-            is_apart = any(received is not None for received in sample.received[step + 1 : last + 1])
-            sharing[endpoint, _first_alike(sample, plan, policy) if is_apart else None].append(policy)
-    for (endpoint, owner), policies in sharing.items():
-        name = "outcome" if owner is None else f"outcome[{plan.policies[owner]}]"
-        if sample.roles.survival:
-            name += f", horizon {sample.endpoints[endpoint].horizon:g}"
-        yield Regression(name, endpoint, policies)
+    for policy, position in dict.fromkeys((key.policy, key.endpoint) for key in plan.means):
+        endpoint = plan.endpoints[position]
+        if endpoint.step >= step and not endpoint.is_modelled:
+            later = [at for at in range(step + 1, endpoint.step + 1) if sample.received[at] is not None]
+            sharing[position, _first_alike(sample, plan, policy, later) if later else None].append(policy)
+    for (position, owner), policies in sharing.items():
+        endpoint = plan.endpoints[position]
+        name = f"outcome: {endpoint.measure}" if endpoint.measure else "outcome"
+        if owner is not None:
+            name += f"[{plan.policies[owner]}]"
+        if sample.at(endpoint).roles.survival:
+            name += f", horizon {endpoint.horizon:g}"
+        yield Regression(name, position, policies)
 
 
-def _first_alike(sample: Sample, plan: Plan, policy: int) -> int:
-    """Policies that give the same treatment after the mediators have the same pseudo-outcome before them."""
-    if not sample.roles.mediators:
+def _first_alike(sample: Sample, plan: Plan, policy: int, later: list[int]) -> int:
+    """Policies that agree wherever a treatment is repeated have the same pseudo-outcome before that."""
+    if not all(sample.roles.steps[step].repeats_treatment for step in later):
         return policy
-    own = plan.assignments[policy][1].values
-    return next(other for other, (_, after) in enumerate(plan.assignments) if (after.values == own).all())
+
+    def agrees(one: Assignment, other: Assignment) -> bool:
+        return np.array_equal(one.values, other.values) and np.array_equal(one.probabilities, other.probabilities)
+
+    own = plan.assignments[policy]
+    return next(at for at, other in enumerate(plan.assignments) if all(agrees(own[s], other[s]) for s in later))
 
 
 def fit_outcome(
-    models: Models, regression: Regression, step: int, features: Features, later: PseudoOutcomes
+    models: Models, regression: Regression, endpoint: Endpoint, step: int, features: Features, later: PseudoOutcomes
 ) -> CrossFit:
     """Regress the outcome where it is settled, and elsewhere the next step's pseudo-outcome, on the history."""
     follow_up, outcome = models.sample.steps[step], models.sample.outcome
     targets, kind = outcome.to_learner(follow_up.outcome)[None], outcome.kind
-    is_early = models.sample.endpoints[regression.endpoint].step > step
+    is_early = endpoint.step > step
     if is_early:
         following = later[regression.policies[0], regression.endpoint]
         targets = targets.repeat(len(following), axis=0)
         targets[:, follow_up.continues] = following
         kind = "continuous" if kind == "continuous" else "fractional"
+    elif endpoint.learner is not None:
+        models = replace(models, learners=replace(models.learners, outcome=endpoint.learner(models)))
     is_pseudo_outcome = is_early and len(models.sample.roles.treatments) > 1
     return models.fit(regression.name, step, outcome, features, targets, kind, follow_up.observed, is_pseudo_outcome)
 

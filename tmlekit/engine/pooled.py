@@ -101,7 +101,7 @@ def _cells(models: Models, steps: Sequence[int]) -> int:
 
 def _pooled_model(models: Models, process: Process, steps: tuple[int, ...]) -> dict[int, StepModel]:
     """Stack the steps' rows and fit once. A person's rows all lie in that person's fold."""
-    if (process, steps) not in models.pooled:
+    if (process, steps) not in models.shared:
         sample = models.sample
         if _cells(models, steps) > MOST_CELLS:
             raise OptionError(f"The `pooled` steps would have over {MOST_CELLS:,} cells. Limit the `history`.")
@@ -112,8 +112,8 @@ def _pooled_model(models: Models, process: Process, steps: tuple[int, ...]) -> d
         targets = np.concatenate([_target(sample, process, step) for step in steps])[None]
         modelled = sample.treatment if process == "treatment" else process
         model = models.fit(process, steps, modelled, stacked, targets, _kind(sample, process))
-        models.pooled[process, steps] = {step: StepModel(model, part) for step, part in zip(steps, parts, strict=True)}
-    by_step: dict[int, StepModel] = models.pooled[process, steps]
+        models.shared[process, steps] = {step: StepModel(model, part) for step, part in zip(steps, parts, strict=True)}
+    by_step: dict[int, StepModel] = models.shared[process, steps]
     return by_step
 
 

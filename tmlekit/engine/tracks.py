@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Mask
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.followup import FollowUp
+from tmlekit.data.outcome import Outcome
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.plan import MeanKey
 
@@ -34,8 +36,8 @@ class Stage:
     auto_bound: float
     """The bound that would be chosen automatically."""
     carried: Floats | Mask
-    """Shape (branches, rows that go on): how much of the weight they take into the next step. It is ``followed``; or,
-    before a step that crosses worlds, the chance of having followed given the mediators."""
+    """Shape (branches, rows that go on): how much of the weight they take into the next step. It is ``followed``,
+    unless that step's assignment has ``entering``."""
 
     @cached_property
     def followers(self) -> Indices:
@@ -114,13 +116,17 @@ class Track:
     """Shape (rows,): sampling weights, scaled so that ``weights * population`` has a mean of 1."""
     population: Floats
     """Shape (rows,): how much each row belongs to the population; for a subgroup, 1 or 0."""
+    outcome: Outcome
+    """The kind and bounds of what it is a mean of."""
+    endpoint: Endpoint
+    """What that is, and when it is known."""
     basis: Floats | None = None
-    """Shape (rows, terms), if the "mean" is a coefficient of a projection on these terms."""
+    """Shape (rows, terms), if the "mean" is a coefficient of the outcome's least-squares fit on these terms."""
     term: int = 0
     """Which coefficient."""
 
     def average(self, values: Floats, corrections: Floats | float = 0.0) -> tuple[float, Floats]:
-        """The population's mean of some values, or their projection's coefficient; and its influence values.
+        """The population's mean of some values, or their coefficient on the ``basis``; and its influence values.
 
         Parameters
         ----------

@@ -1,15 +1,16 @@
 """The models of treatment and of staying observed, and the density ratio that each policy gets from them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
+from tmlekit._base.errors import PluginError, blaming
 from tmlekit.data.features import Features
-from tmlekit.engine.dose_model import DoseModel
 from tmlekit.engine.models import Models
 from tmlekit.engine.pooled import StepModel, fit_process
-from tmlekit.estimands.assignment import CERTAIN, Assignment
+from tmlekit.estimands.assignment import CERTAIN, Assignment, FromModels
 from tmlekit.estimands.plan import Plan
 
 SMALLEST_PROBABILITY = 1e-12  # keeps every ratio finite
@@ -44,6 +45,21 @@ def fit_observation(models: Models, assignments: Sequence[Assignment], step: int
         models.predictions.observation[policy, step] = np.maximum(chances, SMALLEST_PROBABILITY)
 
 
+def fit_own_observation(models: Models, plan: Plan, assignments: Sequence[Assignment], features: Features) -> None:
+    """The same at the last step, for each endpoint whose gaps are not those of the analysis's outcome."""
+    step, usual = len(models.sample.steps) - 1, models.sample.steps[-1].observed
+    by_gaps: dict[bytes, list[Floats]] = {}
+    for position, endpoint in enumerate(plan.endpoints):
+        if endpoint.follow_up is None or (observed := endpoint.follow_up.observed) is usual:
+            continue
+        if (gaps := observed.tobytes()) not in by_gaps:
+            name, targets = f"observed[{endpoint.measure}]", observed.astype(float)[None]
+            model = models.fit(name, step, "observed", features, targets, "binary")
+            by_gaps[gaps] = models.held_out(model, features, assignments)
+        for policy, chances in enumerate(by_gaps[gaps]):
+            models.predictions.own_observation[policy, position] = np.maximum(chances, SMALLEST_PROBABILITY)
+
+
 def treatment_ratios(
     models: Models,
     propensity: StepModel | None,
@@ -54,18 +70,37 @@ def treatment_ratios(
 ) -> Iterator[Floats]:
     """For each policy, its chance or density of each branch over the natural one, shape (branches, rows at risk)."""
     chances = None if propensity is None else _chances_behind_weights(models, propensity, step)
-    doses = DoseModel.fit(models, step) if any(assignment.kind == "dose" for assignment in assignments) else None
     for assignment, name in zip(assignments, names, strict=True):
-        if assignment.kind == "natural":
-            yield CERTAIN
+        if assignment.find_ratio is not None:
+            ratio = _own_weight(name, assignment.find_ratio, models, step, assignment.values.shape)
+        elif assignment.kind == "natural":
+            ratio = CERTAIN
         elif chances is not None:
-            yield discrete_ratio(assignment, chances)
-        elif doses is not None and assignment.kind == "dose":
-            # A dose within the window counts as the one that is given.
-            window = assignment.follows
-            yield np.array([window, np.ones_like(window)]) / np.maximum(doses.chance_of(window), SMALLEST_PROBABILITY)
+            ratio = discrete_ratio(assignment, chances)
         else:
-            yield _shift_ratio(models, assignment.values, name, step, features)
+            ratio = _shift_ratio(models, assignment.values, name, step, features)
+        yield with_factor(ratio, assignment)
+
+
+def with_factor(ratio: Floats, assignment: Assignment) -> Floats:
+    """A density ratio, times any further factor that the assignment has."""
+    return ratio if assignment.factor is None else ratio * assignment.factor
+
+
+def with_entering(models: Models, assignment: Assignment, name: str, step: int) -> Assignment:
+    """The assignment, with any weights by which its policy lets rows enter the step."""
+    if assignment.find_entering is None:
+        return assignment
+    entering = _own_weight(name, assignment.find_entering, models, step, assignment.follows.shape)
+    return replace(assignment, entering=entering, find_entering=None)
+
+
+def _own_weight(name: str, find: FromModels, models: Models, step: int, shape: tuple[int, ...]) -> Floats:
+    with blaming(f"The policy {name!r}", "find its weight"):
+        weights = np.asarray(find(models, step), dtype=float)
+    if weights.shape != shape or not 0 <= weights.min() <= weights.max() < np.inf:
+        raise PluginError(f"The policy {name!r} must give finite weights of at least 0, in the shape {shape}.")
+    return weights
 
 
 def _chances_behind_weights(models: Models, propensity: StepModel, step: int) -> Floats:

@@ -1,8 +1,10 @@
 """What a policy does to the rows at risk at one step, as arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +34,7 @@ OutcomesByFold = Callable[[int, Features], Floats]
 
 @dataclass(frozen=True, eq=False)
 class FittedModels:
-    """What a rule may be learned from. The rule of a fold must not look at the outcomes that the fold holds out."""
+    """What a rule may be made from. The rule of a fold must not look at the outcomes that the fold holds out."""
 
     folded: FoldedTask
     """Every row's features before treatment, outcome (0 where it is missing), sampling weight, cluster and fold."""
@@ -51,23 +53,30 @@ class FittedModels:
     levels: tuple[Any, ...]
     """The treatment's levels, with the reference first."""
     shared: dict[str, Any] = field(default_factory=dict)
-    """The same dict for every rule that is learned from these models, to keep what they have in common."""
+    """The same dict for every rule that is made from these models, to keep what they have in common."""
 
 
 # Gives each row's chance of each level under its own fold's rule, shape (levels, rows), and what to show of the rules.
 RuleLearner = Callable[[FittedModels], tuple[Floats, LearnerReport]]
 
 
+# Given the split's ``tk.Models`` and the step, from 0: an array for the rows at risk there.
+FromModels = Callable[[Any, int], Floats]
+
+
 @dataclass(frozen=True, eq=False)
 class Assignment:
     """A policy at one step. Its *branches* are the treatments at which the outcome regression is needed.
 
-    A rule has one branch, a random policy has one for each level, and a modified policy or a dose has two: the
-    treatment that was received, with probability 0, and the one that is given in its place.
+    A rule has one branch, and a random policy has one for each level. A modified policy has two: the treatment that
+    was received, with probability 0, and the one that is given in its place.
+
+    The step's factor of the weight is the policy's chance of each branch over the natural one. A policy for which
+    that will not do brings its own, by ``find_ratio`` or ``find_entering``.
     """
 
-    kind: Literal["natural", "set", "modified", "dose"]
-    """Whether treatment is left alone, set to a level, made from its natural value, or set to a dose."""
+    kind: str
+    """The core makes "natural", "set" and "modified". Any other kind needs ``find_ratio``."""
     values: Floats
     """Shape (branches, rows at risk): doses, or positions in the levels."""
     probabilities: Floats
@@ -82,8 +91,28 @@ class Assignment:
     """If the probabilities depend on the propensity, their derivative in the direction 1{A = level} - g."""
     pending: OfPropensity | RuleLearner | None = None
     """What will give the probabilities once the models are fitted."""
-    crosses_worlds: bool = False
-    """Whether the mediators stay as under another level. Its followers are then not those of the step before."""
+    find_ratio: FromModels | None = None
+    """``find_ratio(models, step)`` gives the density ratio of each branch, shape (branches, rows at risk)."""
+    factor: Floats | None = None
+    """Shape (rows at risk,): multiplies the density ratio."""
+    find_entering: FromModels | None = None
+    """``find_entering(models, step)`` gives ``entering``, once this step's propensity is fitted."""
+    entering: Floats | None = None
+    """Shape (rows at risk,): the share of the earlier steps' weight with which each row enters this one. By default
+    it is 1 for those who have followed the policy, and 0 for the rest."""
+    again: Callable[[Any], Assignment] | None = None
+    """``again(decision)`` answers a later step that repeats this treatment. By default the treatment stands."""
+
+    @property
+    def admits_everybody(self) -> bool:
+        """Whether rows enter this step whatever treatment they had at the last one."""
+        return self.entering is not None or self.find_entering is not None
+
+    @property
+    def fixed_level(self) -> int | None:
+        """The position of the level that everybody gets, if there is one."""
+        is_fixed = self.kind == "set" and self.values.min() == self.values.max()
+        return int(self.values[0, 0]) if is_fixed else None
 
     def average(self, values: Floats) -> Floats:
         """The policy's mean over branches.

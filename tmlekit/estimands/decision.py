@@ -12,7 +12,7 @@ from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import DataError, OptionError, TmlekitError, listing
 from tmlekit.data.treatment import Treatment, require_reference
 from tmlekit.estimands.assignment import CERTAIN, Assignment, OfPropensity, RuleLearner
-from tmlekit.estimands.dose_window import window_around
+from tmlekit.plugin.resolving import resolve
 
 PILE = 10  # this many rows sent to a fixed dose are no accident
 
@@ -37,11 +37,18 @@ class Decision:
     """Gives ``history`` when it is first needed."""
     read_recorded_history: Callable[[], pd.DataFrame] | None = None
     """Gives it with the gaps that were imputed. None if the two cannot differ."""
+    is_repeated: bool = False
+    """Whether the next step is about this treatment again, and so will call the assignment's ``again``."""
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """What is known just before this treatment, with a row for each row at risk."""
         return self.read_history()
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        """The treatment's levels, with the reference first. It is an error if there is no reference."""
+        return require_reference(self.treatment)
 
     def as_recorded(self) -> "Decision":
         """The same occasion, with a ``history`` in which nothing is imputed."""
@@ -68,26 +75,15 @@ class Decision:
         return Assignment("set", values, CERTAIN, received, received[0])
 
     def give_dose(self, dose: float) -> Assignment:
-        """Give everybody one dose. The rows whose own dose was near it count as its followers.
+        """Give everybody one dose, as the policy named "dose" does.
 
         Parameters
         ----------
         dose
             In the treatment's own units.
         """
-        actual = self.received
-        if self.treatment.levels is not None:
-            return self.give(dose)
-        if self.count > 1:
-            raise OptionError(f"The policy {self.name!r} needs one treatment. For doses over time, use tk.Shift.")
-        if (window := window_around(dose, actual)) is None:
-            low, high = np.quantile(actual, [0.1, 0.9])
-            raise DataError(
-                f"Too few rows have doses close to {dose:g} on both sides, so its mean would be an extrapolation. "
-                f"Four in five doses lie between {low:g} and {high:g}; tk.DoseResponse() chooses supported ones."
-            )
-        values, received = np.array([actual, np.full(len(actual), dose)]), np.array([window, np.zeros_like(window)])
-        return Assignment("dose", values, np.array([[0.0], [1.0]]), received, window)
+        assignment: Assignment = resolve("estimand", {"name": "dose", "dose": dose}).assign(self)
+        return assignment
 
     def draw(self, chances: Any) -> Assignment:
         """Draw each row's level at random.

@@ -6,7 +6,6 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import DataError, OptionError
-from tmlekit.data.event_times import EventTimes, without_rounding_errors
 from tmlekit.data.sample import Sample
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.plan import Plan
@@ -18,13 +17,14 @@ def require_followers(plan: Plan, sample: Sample) -> None:
         population = plan.populations[group]
         if population.treated_with is not None and plan.assignments[policy][0].kind == "modified":
             raise OptionError("A modified policy among the treated is a static one: use tk.Static with treated_with.")
+        _refuse_rule_over_time(plan, policy, sample)
         among, name = f" with {population.label}" if population.label else "", plan.policies[policy]
         members = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
         if population.subgroup is not None:
             members &= population.subgroup
         following = members
         for index, (step, assignment) in enumerate(zip(sample.steps, plan.assignments[policy], strict=True)):
-            if assignment.crosses_worlds:
+            if assignment.admits_everybody:
                 following = members[step.rows]
             if sample.treatment.levels is not None and _gives_several_levels(assignment):
                 _require_levels(name, assignment, following, sample, index)
@@ -38,15 +38,13 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                     f"{sample.roles.number(index)}, so its mean would be pure extrapolation. {remedy}."
                 )
             # Targeting makes the residuals sum to zero, so those of a lone cluster would show no variance at all.
-            is_first = index == 0 or assignment.crosses_worlds
+            is_first = index == 0 or assignment.admits_everybody
             if is_first and sample.clusters is not None and np.ptp(sample.clusters[step.rows[following]]) == 0:
                 raise DataError(
                     f"All rows{among} that follow the policy {name!r} lie in one cluster of {sample.roles.cluster!r}, "
                     "so the variance of its mean cannot be estimated. That needs at least 2 clusters."
                 )
-            if sample.times is not None:
-                _require_follow_up(f"{name!r}{among}", following, sample, sample.times)
-            basis = population.basis if population.term == 0 else None  # the terms of a projection share their rows
+            basis = population.basis if population.term == 0 else None  # the coefficients share their rows
             if basis is not None and first_redundant(basis[step.rows[following]]) is not None:
                 raise DataError(
                     f"The rows that follow the policy {name!r} and are observed do not vary in every term of the "
@@ -57,19 +55,15 @@ def require_followers(plan: Plan, sample: Sample) -> None:
                 break  # all who followed it have had an event, so their risk is settled
 
 
-def _require_follow_up(name: str, following: Mask, sample: Sample, times: EventTimes) -> None:
-    """Each arm has its own hazards, so each that a policy gives must reach the last horizon."""
-    horizon, levels = sample.endpoints[-1].horizon, sample.treatment.levels
-    arms = np.zeros(sample.size) if levels is None else np.asarray(sample.received[0])
-    for code in np.flatnonzero(np.bincount(arms[following].astype(np.intp))):
-        among = following & (arms == code)
-        end = times.exit[among].max()
-        if end < without_rounding_errors(horizon) and not times.runs_out_by_events(among, horizon):
-            arm = "" if levels is None else f" in the arm {sample.roles.treatments[0]} = {levels[code]!r}"
-            raise DataError(
-                f"The horizon {horizon:g} is beyond the follow-up{arm}, which ends at {times.named(end)} for the "
-                f"policy {name}. Its risk there would be pure extrapolation: choose an earlier horizon."
-            )
+def _refuse_rule_over_time(plan: Plan, policy: int, sample: Sample) -> None:
+    if not any(callable(assignment.pending) for assignment in plan.assignments[policy]):
+        return
+    endpoints = [plan.endpoints[key.endpoint] for key in plan.means if key.policy == policy]
+    if len(sample.steps) > 1 or sample.roles.survival or all(endpoint.measure for endpoint in endpoints):
+        raise OptionError(
+            f"The policy {plan.policies[policy]!r} learns its rule from the data. That needs one step, and the mean of "
+            "one outcome that is not a time to an event."
+        )
 
 
 def _gives_several_levels(assignment: Assignment) -> bool:
@@ -89,7 +83,13 @@ def _require_levels(name: str, assignment: Assignment, following: Mask, sample: 
 
 
 def first_redundant(basis: Floats) -> int | None:
-    """The first column that is, up to rounding, a combination of those before it."""
+    """The first column that is, up to rounding, a combination of those before it.
+
+    Parameters
+    ----------
+    basis
+        Shape (rows, terms).
+    """
     lengths = np.linalg.norm(basis, axis=0)
     unexplained = np.zeros(len(lengths))
     unexplained[: len(basis)] = np.abs(np.diagonal(np.linalg.qr(basis, mode="r")))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError
-from tmlekit.estimands.working_model import WorkingModel
+from tmlekit.estimands.equations import ScoreEquation
 
 Operation = Literal[
-    "mean", "sum", "product", "quotient", "log", "exp", "ratio", "odds_ratio", "function", "coefficient"
+    "mean", "sum", "product", "quotient", "power", "log", "exp", "ratio", "odds_ratio", "function", "root"
 ]
 
 
@@ -21,8 +21,8 @@ Operation = Literal[
 class Formula:
     """A smooth function of means.
 
-    Start from ``planner.mean(...)``, and combine formulas and numbers with ``+``, ``-``, ``*``, ``/`` and the methods
-    below. A formula is plain data, so a saved result can evaluate it without the code that made it.
+    Start from ``planner.mean(...)``, and combine formulas and numbers with ``+``, ``-``, ``*``, ``/``, ``**`` and the
+    methods below. A formula is plain data, so a saved result can evaluate it without the code that made it.
     """
 
     operation: Operation
@@ -32,17 +32,36 @@ class Formula:
     mean: int = -1
     """For a bare mean, its position among the plan's means."""
     coefficients: tuple[float, ...] = ()
-    """For a sum, the multiple of each part."""
+    """For a sum, the multiple of each part; for a power, the exponent."""
     constant: float = 0.0
     """For a sum, what is added to it."""
     function: Callable[..., float] | None = None
     """For the operation "function", the code to call."""
     is_contrast: bool = False
     """Whether 0, or 1 for a ratio, means no effect, so that it gets a p-value. Subtracting two formulas sets it."""
-    model: WorkingModel | None = None
-    """For the operation "coefficient", the model that is fitted to the parts."""
+    equation: ScoreEquation | None = None
+    """For the operation "root", the equation in the parts that it solves."""
     term: int = 0
-    """Which of its coefficients this is."""
+    """Which of the equation's unknowns this is."""
+
+    @staticmethod
+    def solving(
+        equation: ScoreEquation, parts: Iterable[Formula], term: int = 0, *, is_contrast: bool = False
+    ) -> Formula:
+        """The root of an equation in other formulas. Its gradient comes from the implicit function theorem.
+
+        Parameters
+        ----------
+        equation
+            What is solved.
+        parts
+            The formulas that the equation is in.
+        term
+            Which unknown, if it has several.
+        is_contrast
+            Whether a root of 0 means no effect.
+        """
+        return Formula("root", tuple(parts), equation=equation, term=term, is_contrast=is_contrast)
 
     def __add__(self, other: Formula | float) -> Formula:
         if not isinstance(other, Formula):
@@ -74,6 +93,17 @@ class Formula:
         if not isinstance(other, Formula):
             return self * (1 / other)
         return Formula("quotient", (self, other), is_contrast=self.is_contrast and not self.log_scale)
+
+    def __rtruediv__(self, other: float) -> Formula:
+        return other * self**-1
+
+    def __pow__(self, exponent: float) -> Formula:
+        if isinstance(exponent, Formula):
+            return (exponent * self.log()).exp()
+        return Formula("power", (self,), coefficients=(float(exponent),))
+
+    def __rpow__(self, base: float) -> Formula:
+        return (self * float(np.log(base))).exp()
 
     def log(self) -> Formula:
         """The natural logarithm."""
@@ -151,9 +181,9 @@ class Formula:
 
     def _apply(self, values: Floats) -> tuple[float, Floats]:
         """The value, and its derivative in each part."""
-        if self.model is not None:
-            coefficients, derivatives = self.model.fit(values)
-            return coefficients[self.term], derivatives[self.term]
+        if self.equation is not None:
+            roots, derivatives = self.equation.solve(values)
+            return roots[self.term], derivatives[self.term]
         match self.operation:
             case "sum":
                 slopes = np.array(self.coefficients, dtype=float)
@@ -162,6 +192,9 @@ class Formula:
                 return values[0] * values[1], values[::-1]
             case "quotient":
                 return values[0] / values[1], np.array([1 / values[1], -values[0] / values[1] ** 2])
+            case "power":
+                (exponent,) = self.coefficients
+                return values[0] ** exponent, exponent * values ** (exponent - 1)
             case "log":
                 return np.log(values[0]), 1 / values
             case "exp":

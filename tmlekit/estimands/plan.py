@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.errors import OptionError
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.policies import Policy
@@ -36,9 +39,52 @@ class Population:
     term: int = 0
     """Which coefficient."""
 
+    def shares(self, everybody: Floats) -> tuple[Floats, Floats]:
+        """Each row's weight h before the first step, and its share in the population's mean.
+
+        Parameters
+        ----------
+        everybody
+            A one for each row.
+        """
+        start = everybody if self.subgroup is None else self.subgroup.astype(float)
+        members = everybody if self.mask is None else self.mask.astype(float)
+        if self.weights is None:
+            return start, members
+        # At a mean of 1 the bound caps the same weights as it does for a plain mean.
+        unit = float(np.average(self.weights, weights=members))
+        term = 0.0 if self.propensity_term is None else self.propensity_term
+        return start * self.weights / unit, members * (self.weights + term) / unit
+
+    def first_weight(
+        self, start: Floats, ratio: Floats, assignment: Assignment, propensities: Floats | None
+    ) -> tuple[Floats, Floats | None]:
+        """The weight after the first step, as a part that the bound applies to and any part that it does not.
+
+        Among those who received a level it is g(level) x ratio, in which only the other arms' chances can be too small.
+
+        Parameters
+        ----------
+        start
+            Shape (rows,): the weight h.
+        ratio
+            Shape (branches, rows): h times the policy's density ratio.
+        assignment
+            The policy at that step.
+        propensities
+            Shape (levels, rows), if the treatment was modelled.
+        """
+        if self.treated_with is None or propensities is None:
+            return ratio, None
+        is_own = assignment.values == self.treated_with
+        if assignment.kind == "natural":
+            return start * is_own, np.ones_like(ratio)
+        chance = propensities[int(self.treated_with)]
+        return np.where(is_own, start * assignment.probabilities, ratio), np.where(is_own, 1.0, chance)
+
 
 class MeanKey(NamedTuple):
-    """One mean, by positions in the plan's policies and populations, and in the sample's endpoints."""
+    """One mean, by positions in the plan's policies, populations and endpoints."""
 
     policy: int
     population: int
@@ -48,18 +94,6 @@ class MeanKey(NamedTuple):
     def arm(self) -> tuple[int, int]:
         """The policy in the population, whatever the endpoint. The means of one arm share their weights."""
         return self.policy, self.population
-
-
-@dataclass(frozen=True, eq=False)
-class Profile:
-    """Points at which to show a projection's fit, as one covariate runs over its range."""
-
-    along: str
-    """That covariate."""
-    points: Mapping[str, list[Any]]
-    """For each covariate of the formula, its value at each point."""
-    terms: Floats
-    """Shape (points, terms)."""
 
 
 @dataclass(frozen=True)
@@ -73,15 +107,15 @@ class Quantity:
     formula: Formula
     """How it is made of means."""
     requested: bool = True
-    """If false, it is a mean that is shown because a requested contrast uses it."""
+    """If false, it is shown because a requested quantity is made of it."""
     family: str | None = None
-    """The label of the subgroups or the curve that it belongs to."""
+    """The label of the subgroups, the curve or the coefficients that it belongs to."""
     axis: str | None = None
     """What that curve runs along."""
     position: float | None = None
     """Where on the axis it lies."""
-    profiles: tuple[Profile, ...] | None = None
-    """Set on the intercept of a projection, whose coefficients are its family."""
+    null: Literal["equal", "zero"] | None = "equal"
+    """What the test of its family supposes of it: that it equals the others, that it is 0, or nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,37 +128,25 @@ class Plan:
     """By policy and step."""
     populations: tuple[Population, ...]
     """Whom the means are taken over."""
+    endpoints: tuple[Endpoint, ...]
+    """What they are means of: the sample's endpoints, and then those that estimands added."""
     means: tuple[MeanKey, ...]
     """What the engine estimates."""
     quantities: tuple[Quantity, ...]
     """What is reported."""
+    details: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By the label of a family, the plain data that its estimand keeps with it."""
     plugins: Mapping[str, str] = field(default_factory=dict)
     """The version of each registered estimand that was used."""
     sources: tuple[Policy, ...] = ()
     """The policies themselves. A saved plan does not hold them."""
-    time_lost: tuple[int, ...] = ()
-    """The endpoints that are shares of time lost. Any others are the outcome itself."""
+    methods: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the name of each estimand that needs particular methods, their names."""
 
     @property
     def families(self) -> list[str]:
         """The label of each set of subgroups."""
-        labels = dict.fromkeys(q.family for q in self.quantities if q.family and q.axis is None)
-        return [label for label in labels if label not in self.projections and label not in self.working_models]
-
-    @property
-    def projections(self) -> dict[str, tuple[Profile, ...]]:
-        """The label of each projection, and a profile for each covariate of its formula."""
-        return {q.family: q.profiles for q in self.quantities if q.family and q.profiles is not None}
-
-    @property
-    def working_models(self) -> list[str]:
-        """The label of each marginal structural model. Its coefficients, unlike subgroups, share their means."""
-        parts: dict[str, set[tuple[Formula, ...]]] = {}
-        last = {quantity.label: quantity for quantity in self.quantities}
-        for quantity in last.values():
-            if quantity.family and quantity.formula.model is not None:
-                parts.setdefault(quantity.family, set()).add(quantity.formula.parts)
-        return [label for label, distinct in parts.items() if len(distinct) == 1]
+        return list(dict.fromkeys(q.family for q in self.quantities if q.family and not q.axis and q.null == "equal"))
 
     @property
     def curves(self) -> dict[str, str]:
@@ -132,32 +154,58 @@ class Plan:
         return {q.family: q.axis for q in self.quantities if q.family and q.axis is not None}
 
     @property
+    def coefficients(self) -> list[str]:
+        """The label of each set of coefficients."""
+        return list(dict.fromkeys(q.family for q in self.quantities if q.family and q.null != "equal"))
+
+    @property
     def depends_on_propensity(self) -> bool:
         """Whether the propensity is part of what some policy or population means."""
         parts: list[Population | Assignment] = [*self.populations, *(a for steps in self.assignments for a in steps)]
         return any(part.propensity_term is not None or isinstance(part.pending, OfPropensity) for part in parts)
 
+    def details_of(self, plugin: str) -> dict[str, Any]:
+        """What one plugin's estimands keep with their families, by label.
+
+        Parameters
+        ----------
+        plugin
+            The key that they used in ``Family.details``.
+        """
+        return {label: kept[plugin] for label, kept in self.details.items() if plugin in kept}
+
+    def is_plain_mean(self, formula: Formula) -> bool:
+        """Whether a formula is one bare mean, and not a coefficient.
+
+        Parameters
+        ----------
+        formula
+            Of this plan.
+        """
+        return formula.operation == "mean" and self.populations[self.means[formula.mean].population].basis is None
+
     def mean_label(self, key: MeanKey) -> str:
-        """What the result calls a mean.
+        """What the result calls a policy's mean in a population.
 
         Parameters
         ----------
         key
             One of ``means``.
         """
-        population = self.populations[key.population].label
-        return f"mean[{self.policies[key.policy]}{' | ' if population else ''}{population}]"
+        policy, population = self.policies[key.policy], self.populations[key.population].label
+        return f"mean[{policy} | {population}]" if population else f"mean[{policy}]"
 
     def in_pairs(self) -> Plan:
         """The plan for a single epsilon, where each difference targets its own pair of means."""
         requested = [quantity for quantity in self.quantities if quantity.requested]
         if len(self.assignments[0]) > 1:
             raise OptionError("fluctuation='single' serves one time step only. Use 'weighted' or 'covariate'.")
-        has_projection = any(population.basis is not None for population in self.populations)
+        has_coefficients = any(population.basis is not None for population in self.populations)
         means: list[MeanKey] = []
         quantities = []
         for quantity in requested:
-            if has_projection or not quantity.formula.is_difference_of_means:
+            measures = {self.endpoints[self.means[mean].endpoint].measure for mean in quantity.formula.means()}
+            if has_coefficients or len(measures) > 1 or not quantity.formula.is_difference_of_means:
                 raise OptionError(
                     f"fluctuation='single' solves only the score of a difference, so it cannot estimate "
                     f"{quantity.label!r}. Use 'weighted' or 'covariate'."

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask, Name
 from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError, did_you_mean
+from tmlekit.data.covariates import read_covariate
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.sample import Sample
-from tmlekit.data.table import Table
+from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import require_reference
 from tmlekit.estimands.assignment import OfPropensity
+from tmlekit.estimands.derived import derived_endpoint, have_same_values
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import MeanKey, Population, Profile
+from tmlekit.estimands.plan import MeanKey, Population
 from tmlekit.estimands.policies import Policy
 from tmlekit.plugin.describing import name_of, plugins_in
 from tmlekit.plugin.resolving import resolve
@@ -24,7 +27,7 @@ from tmlekit.plugin.resolving import resolve
 
 @dataclass(frozen=True)
 class Family:
-    """Formulas that belong together: one estimand in several subgroups, or along a curve."""
+    """Formulas that belong together: one estimand in several subgroups or along a curve, or some coefficients."""
 
     formulas: Mapping[str, Formula]
     """By the text that follows the estimand's label, in square brackets."""
@@ -32,8 +35,10 @@ class Family:
     """For a curve, what it runs along. ``result.curve`` then gives it. Without one, they are subgroups."""
     positions: Sequence[float] | None = None
     """For a curve, where each formula lies."""
-    profiles: tuple[Profile, ...] | None = None
-    """For the coefficients of a projection, intercept first: the points at which its fit can be shown."""
+    tested: Collection[str] | None = None
+    """For coefficients, those that ``result.heterogeneity`` tests against 0. Otherwise it tests that all are equal."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Plain data to keep with the result, under the name of the plugin that will read it."""
 
 
 # A dict's keys follow the estimand's label, each in square brackets.
@@ -41,7 +46,10 @@ Planned = Formula | Family | Mapping[str, "Planned"]
 
 
 class Estimand(Protocol):
-    """A quantity to estimate, written as a function of means under policies."""
+    """A quantity to estimate, written as a function of means under policies.
+
+    It may also have ``methods``, the names of the only methods that estimate it rightly.
+    """
 
     def plan(self, planner: Planner) -> Planned:
         """Ask for the means that are needed. It is called once for each horizon.
@@ -62,11 +70,21 @@ class Estimand(Protocol):
 class Requests:
     """All that the estimands have asked for so far, each thing once."""
 
+    endpoints: list[Endpoint]
     policies: list[Policy] = field(default_factory=list)
     populations: dict[Hashable, Population] = field(default_factory=dict)
     means: dict[MeanKey, int] = field(default_factory=dict)
     plugins: dict[str, str] = field(default_factory=dict)
-    times: dict[tuple[str, int], Formula] = field(default_factory=dict)  # shown in place of a mean share of time lost
+    methods: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    shown: dict[Formula, str] = field(default_factory=dict)  # each with the name of its measure
+
+
+class Coefficient(NamedTuple):
+    """One coefficient of the outcome's least-squares fit on some terms."""
+
+    basis: Floats
+    term: int
+    label: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +98,11 @@ class Planner:
     requests: Requests
     """What has been asked for."""
     endpoint: int
-    """The position in ``sample.endpoints`` that means are for."""
+    """Which endpoint means are for: a position in ``sample.endpoints``, or one that ``of`` added."""
     conditions: tuple[tuple[str, Mask], ...] = ()
     """The subgroup that means are within: each condition's label, and who meets it."""
-    projection: tuple[Floats, int, str] | None = None
-    """If means are coefficients of a projection: its basis, the term, and the term's label."""
+    coefficient: Coefficient | None = None
+    """Set if each mean is a coefficient, as ``projected`` asks."""
 
     @property
     def members(self) -> Mask:
@@ -109,6 +127,17 @@ class Planner:
         column: pd.Series[Any] = self.table.frame([name], self.table.rows).iloc[:, 0]
         return column.mask(np.isnan(self.table.column(name).values))
 
+    def covariate(self, name: Name) -> Column:
+        """The same as the models read it: as numbers, or as positions in its labels, with NaN in any gaps.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
+        self.require_baseline(name)
+        return read_covariate(self.table, name, self.table.rows)
+
     def require_baseline(self, name: Name) -> None:
         """Raise unless a column is a baseline covariate.
 
@@ -119,7 +148,7 @@ class Planner:
         """
         if name not in self.sample.roles.covariates:
             raise DataError(
-                f"Subgroups and projections must be defined by baseline covariates, which the models adjust for, and "
+                f"Only baseline covariates, which the models adjust for, can say whom an effect is for, and "
                 f"{name!r} is not one. {did_you_mean(name, self.sample.roles.covariates)}"
             )
 
@@ -143,7 +172,51 @@ class Planner:
         endpoint
             A position in ``sample.endpoints``.
         """
-        return replace(self, endpoint=endpoint)
+        return replace(self, sample=self.sample.whole, endpoint=endpoint)
+
+    def of(
+        self,
+        name: str,
+        values: Callable[[pd.DataFrame], Any] | Name,
+        columns: Sequence[Name] = (),
+        *,
+        learner: Callable[[Any], Any] | None = None,
+    ) -> Planner:
+        """A planner whose means are of another outcome, with its own kind, bounds, regression and gaps.
+
+        Parameters
+        ----------
+        name
+            What it is called. One name must always stand for the same values.
+        values
+            A column; or a function that gives a number for each row of a frame. The frame has the outcome and
+            ``columns``, for the rows in which all are known. Each number may depend only on its own row.
+        columns
+            The further columns that the function reads.
+        learner
+            Given a split's ``tk.Models``, the learner of these values; by default the outcome learner.
+        """
+        endpoint = replace(derived_endpoint(self.sample, self.table, name, values, columns), learner=learner)
+        endpoints = self.requests.endpoints
+        position = next((at for at, known in enumerate(endpoints) if known.measure == name), len(endpoints))
+        if position == len(endpoints):
+            endpoints.append(endpoint)
+        elif not have_same_values(endpoint, endpoints[position]):
+            raise OptionError(f"Two different outcomes are both called {name!r}. Give each its own name.")
+        return replace(self, sample=self.sample.at(endpoints[position]), endpoint=position)
+
+    def show(self, measure: str, formula: Formula) -> Formula:
+        """Have the result show a formula of one policy's means beside the estimands, and return it.
+
+        Parameters
+        ----------
+        measure
+            What it is called, before the policy's name in square brackets.
+        formula
+            Such as one side of a difference.
+        """
+        self.requests.shown[formula] = measure
+        return formula
 
     def mean(
         self, policy: Any, *, treated_with: Any = None, weights: Floats | OfPropensity | None = None, label: str = ""
@@ -168,8 +241,8 @@ class Planner:
             if treated_with is not None or not label:
                 raise OptionError("A mean's `weights` need a `label`, and cannot be combined with `treated_with`.")
             population = replace(_narrowed(population, label), **self._weighted(weights))
-        if self.projection is not None:
-            basis, term, name = self.projection
+        if self.coefficient is not None:
+            basis, term, name = self.coefficient
             population = replace(_narrowed(population, name), basis=basis, term=term)
         return self._request(policy, population)
 
@@ -185,9 +258,9 @@ class Planner:
         label
             Names the term. One label must always stand for the same column of the same basis.
         """
-        if self.projection is not None:
-            raise OptionError("A projection cannot be projected again. Put all the terms in one formula.")
-        return replace(self, projection=(basis, term, label))
+        if self.coefficient is not None:
+            raise OptionError("A coefficient cannot be projected again. Put all the terms in one formula.")
+        return replace(self, coefficient=Coefficient(basis, term, label))
 
     def plan(self, estimand: Any) -> Planned:
         """Let another estimand plan itself.
@@ -198,6 +271,8 @@ class Planner:
             An estimand or a policy, or its name or option dict.
         """
         estimand = self._resolved(estimand)
+        if (methods := getattr(estimand, "methods", None)) is not None:
+            self.requests.methods[name_of(estimand)] = tuple(methods)
         if not hasattr(estimand, "plan"):
             if not hasattr(estimand, "assign"):
                 raise OptionError(

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit._base.errors import OptionError, PluginError, TmlekitError
-from tmlekit.data.analysis import Analysis
-from tmlekit.data.replaced import without_weightless_gaps
-from tmlekit.data.sample import Sample, read_sample
+from tmlekit._base.arrays import Mask
+from tmlekit._base.errors import OptionError, PluginError, blaming
+from tmlekit.data.analysis import BaseAnalysis
+from tmlekit.data.reading import prepared_table, read_sample
+from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
-from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.assignment import CERTAIN, Assignment
 from tmlekit.estimands.decision import Decision, natural_course
 from tmlekit.estimands.followers import require_followers
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.mediation import after_mediators, require_mediators
 from tmlekit.estimands.plan import Plan, Quantity
 from tmlekit.estimands.planner import Family, Planned, Planner, Requests
 from tmlekit.estimands.policies import Policy
@@ -30,7 +30,7 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
     return plan
 
 
-def plan_analysis(data: Any, analysis: Analysis) -> tuple[Sample, Plan]:
+def plan_analysis(data: Any, analysis: BaseAnalysis) -> tuple[Sample, Plan]:
     """What an analysis asks of a table, without fitting anything, and whether or not anybody follows its policies.
 
     Parameters
@@ -45,66 +45,77 @@ def plan_analysis(data: Any, analysis: Analysis) -> tuple[Sample, Plan]:
     tuple
         The ``Sample`` and the ``Plan``.
     """
-    table = without_weightless_gaps(Table(data), analysis.roles)
+    table = prepared_table(data, analysis)
     sample = read_sample(table, analysis, ())[0]
     return sample, _plan(analysis.labelled_estimands, sample, table)
 
 
 def _plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
-    """Let each estimand plan itself at each endpoint, and each policy assign treatment at each step."""
-    requests = Requests()
+    """Let each estimand plan itself at each horizon, and each policy assign treatment at each step."""
+    requests = Requests(list(sample.endpoints))
     by_label: dict[str, list[Quantity]] = {}
+    details: dict[str, Mapping[str, Any]] = {}
     for label, estimand in estimands.items():
         for position, endpoint in enumerate(sample.endpoints):
-            if endpoint.is_time_lost:
-                continue
-            planned = Planner(sample, table, requests, position).plan(estimand)
-            for quantity in _quantities(label, endpoint.horizon, planned):
-                by_label.setdefault(quantity.label, []).append(quantity)
-    quantities = [quantity for by_horizon in by_label.values() for quantity in by_horizon]
-    if not quantities:
+            if not endpoint.measure:
+                planned = Planner(sample, table, requests, position).plan(estimand)
+                for quantity in _quantities(label, endpoint.horizon, planned, details):
+                    by_label.setdefault(quantity.label, []).append(quantity)
+    if not by_label:
         raise PluginError("The estimands gave no formula, so there is nothing to estimate.")
-
     names = _names(requests.policies)
-    assignments = tuple(
-        _assignments(policy, name, sample, table) for policy, name in zip(requests.policies, names, strict=True)
+    plan = Plan(
+        policies=names,
+        assignments=tuple(
+            _assignments(policy, name, sample, table) for policy, name in zip(requests.policies, names, strict=True)
+        ),
+        populations=tuple(requests.populations.values()),
+        endpoints=tuple(requests.endpoints),
+        means=tuple(requests.means),
+        quantities=tuple(quantity for by_horizon in by_label.values() for quantity in by_horizon),
+        details=details,
+        plugins=requests.plugins,
+        sources=tuple(requests.policies),
+        methods=requests.methods,
     )
-    populations, sources = tuple(requests.populations.values()), tuple(requests.policies)
-    time_lost = tuple(position for position, endpoint in enumerate(sample.endpoints) if endpoint.is_time_lost)
-    plan = Plan(names, assignments, populations, tuple(requests.means), (), requests.plugins, sources, time_lost)
-    shown = {quantity.formula.mean for quantity in quantities}
-    for index, key in enumerate(plan.means):
-        if index not in shown and populations[key.population].basis is None and key.endpoint not in time_lost:
-            horizon = sample.endpoints[key.endpoint].horizon
-            quantities.append(Quantity(plan.mean_label(key), horizon, Formula("mean", mean=index), requested=False))
-    formulas = {
-        quantity.formula
-        for quantity in quantities
-        if len(quantity.formula.parts) == 1 and quantity.formula.coefficients
-    }
-    for (measure, index), formula in requests.times.items():
-        if formula not in formulas:
-            key = plan.means[index]
-            label = measure + plan.mean_label(key).removeprefix("mean")
-            quantities.append(Quantity(label, sample.endpoints[key.endpoint].horizon, formula, requested=False))
+    quantities = (*plan.quantities, *_shown_beside(plan, requests))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
-    return replace(plan, quantities=tuple(quantities))
+    return replace(plan, quantities=quantities)
 
 
-def _quantities(label: str, horizon: float, planned: Planned) -> Iterator[Quantity]:
+def _quantities(
+    label: str, horizon: float, planned: Planned, details: dict[str, Mapping[str, Any]]
+) -> Iterator[Quantity]:
     if isinstance(planned, Formula):
         yield Quantity(label, horizon, planned)
     elif isinstance(planned, Family):
+        if planned.details:
+            details[label] = planned.details
         positions = [None] * len(planned.formulas) if planned.positions is None else planned.positions
-        for index, ((key, formula), position) in enumerate(zip(planned.formulas.items(), positions, strict=True)):
+        for (key, formula), position in zip(planned.formulas.items(), positions, strict=True):
             member = Quantity(f"{label}[{key}]", horizon, formula, family=label, axis=planned.axis, position=position)
-            yield replace(member, profiles=planned.profiles) if index == 0 else member
+            yield member if planned.tested is None else replace(member, null="zero" if key in planned.tested else None)
     elif isinstance(planned, Mapping):
         for key, inner in planned.items():
-            yield from _quantities(f"{label}[{key}]", horizon, inner)
+            yield from _quantities(f"{label}[{key}]", horizon, inner, details)
     else:
         raise PluginError(f"The estimand {label!r} must return formulas, not {planned!r}.")
+
+
+def _shown_beside(plan: Plan, requests: Requests) -> Iterator[Quantity]:
+    """The means of the outcome itself, and whatever an estimand asked to show, unless they were requested."""
+    requested = {quantity.formula.mean for quantity in plan.quantities}
+    for index, key in enumerate(plan.means):
+        mean, endpoint = Formula("mean", mean=index), plan.endpoints[key.endpoint]
+        if index not in requested and plan.is_plain_mean(mean) and not endpoint.measure:
+            yield Quantity(plan.mean_label(key), endpoint.horizon, mean, requested=False)
+    formulas = {quantity.formula for quantity in plan.quantities} if requests.shown else set()
+    for formula, measure in requests.shown.items():
+        if formula not in formulas:
+            key = plan.means[next(formula.means())]
+            label = measure + plan.mean_label(key).removeprefix("mean")
+            yield Quantity(label, plan.endpoints[key.endpoint].horizon, formula, requested=False)
 
 
 def _names(policies: list[Policy]) -> tuple[str, ...]:
@@ -122,34 +133,52 @@ def _name(policy: Policy) -> str:
 
 
 def _assignments(policy: Policy, name: str, sample: Sample, table: Table) -> tuple[Assignment, ...]:
-    require_mediators(policy, sample)
-    if sample.roles.mediators:
-        first = _assign(policy, name, sample, table, 0)
-        return first, after_mediators(policy, first, sample)
-    return tuple(_assign(policy, name, sample, table, step) for step in range(len(sample.steps)))
+    assignments: list[Assignment] = []
+    for step, roles in enumerate(sample.roles.steps):
+        if sample.received[step] is None:
+            assignments.append(natural_course(np.zeros(len(sample.steps[step].rows))))
+            continue
+        decision = _decision(name, sample, table, step)
+        answer = assignments[-1].again if roles.repeats_treatment else policy.assign
+        if answer is None:
+            assignments.append(_standing(assignments[-1], sample.steps[step - 1].continues, decision))
+            continue
+        with blaming(f"The policy {name!r}", "assign treatment"):
+            assignments.append(_checked(answer(decision), name, decision))
+    return tuple(assignments)
 
 
-def _assign(policy: Policy, name: str, sample: Sample, table: Table, step: int) -> Assignment:
-    roles, rows, received = sample.roles, sample.steps[step].rows, sample.received[step]
-    if received is None:
-        return natural_course(np.zeros(len(rows)))
-    position, history = roles.treatments.index(roles.steps[step].treatment), roles.history(step)
-    decision = Decision(
+def _decision(name: str, sample: Sample, table: Table, step: int) -> Decision:
+    roles, rows = sample.roles, sample.steps[step].rows
+    history = roles.history(step)
+    return Decision(
         name,
         roles.number(step),
-        position,
-        len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
-        sample.treatment,
-        received,
-        partial(table.frame, history, rows),
-        partial(table.recorded.frame, history, rows),
+        position=sum(earlier.treatment is not None for earlier in roles.steps[: step + 1]) - 1,
+        count=len(roles.treatments) + sum(later.treatment is not None for later in roles.unused),
+        treatment=sample.treatment,
+        received=np.asarray(sample.received[step]),
+        read_history=partial(table.frame, history, rows),
+        read_recorded_history=partial(table.recorded.frame, history, rows),
+        is_repeated=any(later.repeats_treatment for later in roles.steps[step + 1 : step + 2]),
     )
-    try:
-        assignment = policy.assign(decision)
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise PluginError(f"The policy {name!r} failed to assign treatment: {error!r}") from error
+
+
+def _standing(earlier: Assignment, continues: Mask, decision: Decision) -> Assignment:
+    """Where a treatment is repeated, the policy leaves it as it is."""
+    if earlier.kind != "set" or len(earlier.values) > 1:
+        return decision.leave()
+    # For its followers this is the natural course. Keeping the level lets it share its regressions with any policy
+    # that sets the same level again, so that their errors cancel in the difference.
+    values, received = earlier.values[:, continues], earlier.received[:, continues]
+    return Assignment("natural", values, CERTAIN, received, earlier.follows[continues])
+
+
+def _checked(assignment: object, name: str, decision: Decision) -> Assignment:
     if not isinstance(assignment, Assignment):
         raise PluginError(f"The policy {name!r} must return what a method of its decision gives, not {assignment!r}.")
+    if assignment.kind not in ("natural", "set", "modified") and assignment.find_ratio is None:
+        raise PluginError(f"The policy {name!r} is of its own kind, {assignment.kind!r}, so it needs `find_ratio`.")
+    if assignment.again is not None and not decision.is_repeated:
+        raise OptionError(f"The policy {name!r} sets its treatment again at a later step, but no step repeats it.")
     return assignment

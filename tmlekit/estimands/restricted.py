@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.errors import OptionError
+from tmlekit.data.endpoints import TIME_LOST
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.planner import Planner
 from tmlekit.estimands.standard import Mean
@@ -32,17 +33,16 @@ class _Area:
     def plan(self, planner: Planner) -> Formula:
         sample = planner.sample
         if not sample.roles.survival:
-            raise OptionError("A restricted mean, or the time lost, needs a list of outcomes or tk.TimeToEvent.")
+            raise OptionError("A restricted mean, or the time lost, needs a list of outcomes, or a time and a status.")
         mean = Mean(self.policy, treated_with=self.treated_with, subgroup=self.subgroup)
-        if sample.times is None:
+        horizon = sample.endpoints[planner.endpoint].horizon
+        shares = [at for at, end in enumerate(sample.endpoints) if (end.measure, end.horizon) == (TIME_LOST, horizon)]
+        if not shares:
             return self._in_steps(planner, mean)
         if self.times is not None:
             raise OptionError("A time to an event has its own unit, so leave out `times`.")
-        endpoint = sample.endpoints[planner.endpoint]
-        share = mean.plan(planner.at(sample.endpoints.index(replace(endpoint, is_time_lost=True))))
-        formula = self._of([share], [endpoint.horizon], endpoint.horizon)
-        planner.requests.times["time_lost" if self.is_lost else "rmst", share.mean] = formula
-        return formula
+        formula = self._of([mean.plan(planner.at(shares[0]))], [horizon], horizon)
+        return planner.show("time_lost" if self.is_lost else "rmst", formula)
 
     def _in_steps(self, planner: Planner, mean: Mean) -> Formula:
         """The time lost is the sum over steps t <= h of (time t - time t-1) x the risk by t-1.

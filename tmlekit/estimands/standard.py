@@ -10,7 +10,8 @@ from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.outcome import Outcome
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.planner import Planner
+from tmlekit.estimands.planner import Planned, Planner
+from tmlekit.plugin.options import Options
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,27 @@ class Mean:
         for name, value in (self.subgroup or {}).items():
             planner = planner.within(f"{name}={value}", planner.baseline(name).isin([value]).to_numpy(dtype=bool))
         return planner.mean(self.policy, treated_with=self.treated_with)
+
+
+class AgainstReference(Options):
+    """The base of an estimand that compares each level with the reference. With over two arms, labels say which."""
+
+    def plan(self, planner: Planner) -> Planned:
+        reference, *others = planner.levels
+        formulas = {f"{level} vs {reference}": self.compare(planner, level, reference) for level in others}
+        return formulas if len(others) > 1 else formulas.popitem()[1]
+
+    def compare(self, planner: Planner, level: Any, reference: Any) -> Planned:
+        """The comparison of one level with the reference.
+
+        Parameters
+        ----------
+        planner
+            Gives each mean as a formula.
+        level, reference
+            As the table spells them.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

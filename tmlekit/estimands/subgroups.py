@@ -11,7 +11,6 @@ import pandas as pd
 
 from tmlekit._base.arrays import Mask, Name
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
-from tmlekit.data.covariates import read_covariate
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.planner import Family, Planned, Planner
 
@@ -78,14 +77,13 @@ def _values(planner: Planner, name: Name) -> dict[str, Mask]:
     if is_sparse_number or not 2 <= len(values) <= MOST_SUBGROUPS:
         raise DataError(
             f"{name!r} has {len(values)} values, but subgroups need 2 to {MOST_SUBGROUPS}, each with enough rows. "
-            "Put its values into a few groups, as `cuts` does for a number, or use tk.Projection."
+            "Put its values into a few groups, as `cuts` does for a number."
         )
     return {f"{name}={value}": column.isin([value]).to_numpy(dtype=bool) for value in values}
 
 
 def _ranges(planner: Planner, name: Name, given: Any) -> dict[str, Mask]:
-    planner.require_baseline(name)
-    column = read_covariate(planner.table, name, planner.table.rows)
+    column = planner.covariate(name)
     if column.labels is not None or column.clock is not None:
         raise DataError(f"Only numbers can be cut, but {name!r} holds {column.clock or 'levels'}.")
     cuts = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), dtype=float)
@@ -98,7 +96,13 @@ def _ranges(planner: Planner, name: Name, given: Any) -> dict[str, Mask]:
 
 
 def side_by_side(by_subgroup: Mapping[str, Any]) -> Planned:
-    """Turn {subgroup: {label: formula}} inside out, so that each label has a family of subgroups."""
+    """Turn {subgroup: {label: formula}} inside out, so that each label has a family of subgroups.
+
+    Parameters
+    ----------
+    by_subgroup
+        What one estimand planned in each subgroup, or for each term.
+    """
     first = next(iter(by_subgroup.values()))
     if isinstance(first, Formula):
         return Family(by_subgroup)

@@ -13,7 +13,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats, Mask, Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit._base.workers import Workers
-from tmlekit.data.analysis import Analysis
+from tmlekit.data.analysis import BaseAnalysis
 from tmlekit.data.design import Design
 from tmlekit.data.replaced import Completed
 from tmlekit.data.roles import Roles
@@ -91,7 +91,7 @@ class Imputing:
     other: Callable[[], Imputer] | None  # makes the imputer for the other assumption, if ``imputer`` draws nothing
     seed: int
 
-    def versions(self, table: Table, analysis: Analysis, read: Reader, workers: Workers) -> Versions:
+    def versions(self, table: Table, analysis: BaseAnalysis, read: Reader, workers: Workers) -> Versions:
         """The tables to fit and pool, and those for the other assumption about the gaps.
 
         Parameters

@@ -9,10 +9,9 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.workers import Workers
-from tmlekit.data.analysis import Analysis
+from tmlekit.data.analysis import BaseAnalysis
 from tmlekit.data.covariates import read_covariate
 from tmlekit.data.design import BASELINE, Design
-from tmlekit.data.event_times import COMPETING, EVENT, LOST, EventTimes
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
 from tmlekit.imputation.by_design import NeverRecorded, never_recorded, refuse_gaps_by_arm
@@ -20,7 +19,7 @@ from tmlekit.imputation.contract import ImputationColumn, ImputationTask
 
 
 def imputation_task(
-    table: Table, analysis: Analysis, sample: Sample, design: Design, seed: int, workers: Workers
+    table: Table, analysis: BaseAnalysis, sample: Sample, design: Design, seed: int, workers: Workers
 ) -> tuple[ImputationTask, list[NeverRecorded]]:
     """The task of filling a table's gaps once, and the groups of rows whose gaps it leaves alone.
 
@@ -30,7 +29,9 @@ def imputation_task(
     has_weight = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
 
     def covariate(name: Name, rows: Indices) -> ImputationColumn:
-        return as_imputation_column(read_covariate(table, name, rows, analysis.is_site(name)), "covariate", sample.size)
+        return as_imputation_column(
+            read_covariate(table, name, rows, roles.is_labelled(name)), "covariate", sample.size
+        )
 
     past = [_informative(covariate(name, table.rows)) for name in roles.covariates]
     baseline, later, groups = list(past), [], []
@@ -59,9 +60,13 @@ def imputation_task(
             column = replace(column, applies=~column.gaps | (column.wanted & ~np.any(left_alone, axis=0)))
         columns.append(column)
     to_fill = tuple(column.name for column in columns if column.wanted.any())
-    columns += [*markers, *_follow_up_columns(sample, design, [column.name for column in later])]
+    columns += markers
+    if told := next(filter(None, (layout.tell_imputer(sample) for layout in analysis.layouts)), None):
+        columns += [ImputationColumn(None, values, "outcome" if is_own else "auxiliary") for values, is_own in told]
+    else:
+        columns += _follow_up_columns(sample, design, [column.name for column in later])
     # Clusters that were made from a column with gaps would set the rows with a gap apart from every donor.
-    clusters = None if roles.cluster is None and has_gaps.keys() & set(sample.sites) else sample.clusters
+    clusters = None if roles.cluster is None and has_gaps.keys() & set(sample.summarised) else sample.clusters
     return ImputationTask(tuple(columns), to_fill, 1, sample.weights, clusters, seed, workers), groups
 
 
@@ -96,9 +101,6 @@ def _follow_up_columns(sample: Sample, design: Design, to_fill: Collection[Name]
 
     Without the outcome, imputed values would have no bearing on it, and their rows would stay confounded.
     """
-    if sample.times is not None:
-        yield from _time_to_event_columns(sample.times)
-        return
     size, last = sample.size, sample.steps[-1]
     events, lost, hazard = np.zeros((3, size))
     for step in sample.steps:
@@ -135,16 +137,6 @@ def _follow_up_columns(sample: Sample, design: Design, to_fill: Collection[Name]
             rows = design.at_risk[measured_at]
             for values in block[rows].T:
                 yield ImputationColumn(None, _spread(values, rows, size, values.mean()), "auxiliary")
-
-
-def _time_to_event_columns(times: EventTimes) -> Iterator[ImputationColumn]:
-    """For each kind of ending, whether the row had it and the hazard of it that the row went through."""
-    for ending in (EVENT, COMPETING, LOST):
-        if (has_it := times.ending == ending).any():
-            yield ImputationColumn(None, has_it.astype(float), "outcome" if ending == EVENT else "auxiliary")
-            yield ImputationColumn(None, times.accrued_hazard(ending), "outcome" if ending == EVENT else "auxiliary")
-    if times.entry is not None:
-        yield ImputationColumn(None, times.entry, "auxiliary")
 
 
 def _spread(values: Floats, rows: Indices, size: int, elsewhere: float) -> Floats:

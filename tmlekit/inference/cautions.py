@@ -1,6 +1,7 @@
 """What a reader of a result must be told."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +13,6 @@ from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track, effective_size
 from tmlekit.inference.estimates import Inference, Targeted
-from tmlekit.inference.follow_up import follow_up_problems
-from tmlekit.inference.mediators import ignored_mediators
 from tmlekit.inference.positivity import positivity_problems
 from tmlekit.inference.quotients import unstable_quotients
 from tmlekit.inference.units import Units
@@ -28,11 +27,10 @@ FEW_IN_VARIANCE = 4  # the variance is a sum of squared weights
 
 def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel, shares_epsilon: bool) -> list[Finding]:
     """Every finding about an analysis, each once."""
-    sample, tracks = nuisance.sample, last_tracks(inference)
+    sample, tracks = nuisance.sample, inference.last_tracks
     found = [
         *nuisance.findings,
         *positivity_problems(nuisance.fits[0], tracks),
-        *follow_up_problems(nuisance.fits[0], tracks),
         *_small_samples(sample, tracks),
         *(Finding("design", text) for text in _lone_clusters(sample)),
     ]
@@ -43,7 +41,6 @@ def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel, share
         found += [Finding("targeting", text) for text in _targeting(sample, repeat, submodel)]
     for text in (*_without_gradient(sample, inference), *unstable_quotients(sample, inference)):
         found.append(Finding("interval", text))
-    found += ignored_mediators(nuisance.fits[0])
     for name, count in sample.gaps:
         if any(f", {name}=" in f", {population.label}" for population in inference.plan.populations):
             text = f" rows have a gap in {name!r}, so they belong to none of its subgroups."
@@ -55,12 +52,6 @@ def cautions(nuisance: Nuisance, inference: Inference, submodel: Submodel, share
                 first, stop, rest = text.partition(". ")
                 found.append(Finding.of("models", f"In the {name} model: {first}", Private(stop + rest, stop.strip())))
     return list(dict.fromkeys(found))
-
-
-def last_tracks(inference: Inference) -> dict[str, Track]:
-    """Each mean's track at its last endpoint, by label. The terms of a projection share their weights."""
-    tracks = sorted(inference.repeats[0].tracks, key=lambda track: track.key.endpoint)
-    return {inference.plan.mean_label(track.key): track for track in tracks if track.term == 0}
 
 
 def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[Finding]:
@@ -114,9 +105,9 @@ def _lone_clusters(sample: Sample) -> Iterator[str]:
 
 
 def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterator[str]:
-    outcome = sample.outcome
-    last = {track.key.arm: track for track in sorted(targeted.tracks, key=lambda track: track.key.endpoint)}
-    for key, mean in zip(targeted.plan.means, targeted.means, strict=True):
+    last = {track.key.arm: track for track in targeted.last_tracks}
+    for track, mean in zip(targeted.tracks, targeted.means, strict=True):
+        key, outcome = track.key, track.outcome
         # Along a curve, a step without events is usual, and so is one at which all who are left have theirs.
         is_usual = (
             sample.roles.survival
@@ -124,6 +115,8 @@ def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterat
             and last[key.arm].common_outcome != 0
         )
         label = targeted.plan.mean_label(key)
+        if track.endpoint.follow_up is not None:
+            label = f"{label} of {track.endpoint.measure}"
         for step, root in enumerate(mean.roots):
             # A step at which nobody at all has an event is no surprise.
             if root.status == "no finite root" and not is_usual and np.ptp(mean.targets[step]) > 0:
@@ -135,7 +128,7 @@ def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterat
             elif root.status not in ("converged", "no finite root"):
                 yield f"Targeting of {label} ended with the status {root.status!r}. Do not rely on its estimate."
         is_unbounded = bool(mean.roots) and outcome.bounds_are_known and not submodel.is_bounded
-        if is_unbounded and any(map(submodel.outside, mean.predictions)):
+        if is_unbounded and any(map(replace(submodel, bounds=outcome.bounds).outside, mean.predictions)):
             yield (
                 f"Some targeted predictions of {label} lie outside the outcome's bounds {outcome.bounds}. "
                 "The logistic link keeps them inside."

@@ -13,8 +13,8 @@ from tmlekit._base.arrays import Floats, Indices, Name
 from tmlekit._base.errors import PluginError, TmlekitError
 from tmlekit._base.findings import Finding
 from tmlekit.data.covariates import read_covariate
-from tmlekit.data.event_times import EVENT
 from tmlekit.data.sample import Sample
+from tmlekit.data.statuses import Ending
 from tmlekit.data.table import Column, Table
 from tmlekit.estimands.plan import Plan
 from tmlekit.plugin.registry import HOOKS, get_registry
@@ -80,12 +80,12 @@ class CheckTask:
             From 0.
         """
         sample, follow_up = self.sample, self.sample.steps[step]
-        if sample.times is not None and (named := sample.roles.time_to_event) is not None:
-            has_event = sample.times.ending == EVENT
+        if (times := sample.times) is not None:
+            has_event = times.ending == Ending.EVENT
             # A censored time, like an age at entry, may follow from a baseline date.
-            lengths = sample.times.exit - (0 if sample.times.entry is None else sample.times.entry)
-            status = Column(named.status, has_event.astype(float), follow_up.rows)
-            return [status, Column(named.time, lengths[has_event], follow_up.rows[has_event])]
+            lengths = times.exit - (0 if times.entry is None else times.entry)
+            status = Column(times.status_column, has_event.astype(float), follow_up.rows)
+            return [status, Column(times.time_column, lengths[has_event], follow_up.rows[has_event])]
         name, observed = sample.roles.steps[step].outcome, follow_up.observed
         return [] if name is None else [Column(name, follow_up.outcome[observed], follow_up.rows[observed])]
 
@@ -117,7 +117,7 @@ class CheckTask:
         return str(value).removesuffix(" 00:00:00")
 
     def _covariates(self, names: Iterable[Name], rows: Indices) -> list[Column]:
-        labelled = (*self.sample.sites, self.sample.roles.cluster, self.sample.roles.fold)
+        labelled = (*self.sample.summarised, self.sample.roles.cluster, self.sample.roles.fold)
         return [read_covariate(self._table, name, rows, name in labelled) for name in names]
 
 

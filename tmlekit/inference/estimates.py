@@ -20,7 +20,7 @@ from tmlekit.engine.tracks import Track
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import Plan
 from tmlekit.inference.few_events import has_few_events, suits_newcombe
-from tmlekit.inference.options import DEFAULT_VARIANCE, TargetingOptions
+from tmlekit.inference.options import DEFAULT_VARIANCE, TargetingOptions, submodel_of
 from tmlekit.inference.variance import VarianceTask, checked_uncertainty
 
 
@@ -38,6 +38,12 @@ class Targeted:
     def influence(self) -> Floats:
         """Shape (rows, quantities). It can outweigh everything else, and few need it."""
         return influence_values(self.gradient, self.means)
+
+    @property
+    def last_tracks(self) -> list[Track]:
+        """One track for each policy in each population: of the outcome itself if it has one, at the last horizon."""
+        in_order = sorted(self.tracks, key=lambda track: (not track.endpoint.measure, track.key.endpoint))
+        return list({track.key.arm: track for track in in_order}.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,11 @@ class Inference:
     def plan(self) -> Plan:
         return self.repeats[0].plan
 
+    @property
+    def last_tracks(self) -> dict[str, Track]:
+        """Those of the first fit, by label. Coefficients share their weights, so the first stands for all."""
+        return {self.plan.mean_label(track.key): track for track in self.repeats[0].last_tracks if track.term == 0}
+
 
 def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
     """Each quantity, and its gradient in the means: shapes (quantities,) and (quantities, means)."""
@@ -67,19 +78,36 @@ def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
 
 
 def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
-    """The means, with each risk curve replaced by the nearest that never falls: no farther from the truth."""
+    """The means, with each curve over horizons replaced by the nearest that never falls: no farther from the truth."""
     values = np.array([mean.value for mean in means])
-    curves: dict[tuple[int, int, bool], dict[int, int]] = defaultdict(dict)
+    curves: dict[tuple[tuple[int, int], str], dict[float, int]] = defaultdict(dict)
     for index, key in enumerate(plan.means):
         if plan.populations[key.population].basis is None:
-            curves[*key.arm, key.endpoint in plan.time_lost][key.endpoint] = index
-    for by_endpoint in curves.values():
-        curve = [by_endpoint[endpoint] for endpoint in sorted(by_endpoint)]
+            endpoint = plan.endpoints[key.endpoint]
+            curves[key.arm, endpoint.measure][endpoint.horizon] = index
+    for by_horizon in curves.values():
+        curve = [by_horizon[horizon] for horizon in sorted(by_horizon)]
         if len(curve) > 1 and (np.diff(values[curve]) < 0).any():
             from scipy.optimize import isotonic_regression
 
             values[curve] = isotonic_regression(values[curve]).x
     return values
+
+
+def estimate_means(task: MethodTask, options: TargetingOptions) -> list[MeanEstimate]:
+    """Run the method once for each outcome, so that it sees only that one's kind and bounds."""
+    plan, method = task.plan, options.components.method
+    if all(endpoint.follow_up is None for endpoint in plan.endpoints):
+        return run_method(method, task)
+    by_outcome: dict[int | None, list[int]] = defaultdict(list)
+    for index, key in enumerate(plan.means):
+        by_outcome[None if plan.endpoints[key.endpoint].follow_up is None else key.endpoint].append(index)
+    found: dict[int, MeanEstimate] = {}
+    for indices in by_outcome.values():
+        own = task.of_means(indices)
+        means = run_method(method, replace(own, submodel=submodel_of(options, own.sample)))
+        found.update(zip(indices, means, strict=True))
+    return [found[index] for index in range(len(plan.means))]
 
 
 def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Workers) -> Inference:
@@ -95,7 +123,7 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         options.seed,
         workers,
     )
-    means = run_method(components.method, task)
+    means = estimate_means(task, options)
     of_means = mean_values(task.plan, means)
     values, gradient = combine(task.plan, of_means)
     # A ratio with a mean of zero has no gradient, and so no interval.
@@ -113,7 +141,7 @@ def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Work
         return without_intervals
 
     resamples = _Resamples(task, options, regular)
-    few = [index for index, track in enumerate(task.tracks) if has_few_events(track, of_means[index], sample.outcome)]
+    few = [index for index, track in enumerate(task.tracks) if has_few_events(track, of_means[index])]
     variance_task = VarianceTask(
         values[regular],
         sample.clusters,
@@ -184,5 +212,5 @@ class _Resamples:
             if any(len(s.followers) and not track.follower_weights(t).any() for t, s in enumerate(track.stages)):
                 # Nobody who follows this policy was counted, so there is no estimate.
                 return np.full(np.count_nonzero(self.regular), np.nan)
-        means = run_method(self.options.components.method, task)
+        means = estimate_means(task, self.options)
         return combine(plan, mean_values(plan, means))[0][self.regular]

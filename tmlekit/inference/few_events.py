@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Mask
-from tmlekit.data.outcome import Outcome
 from tmlekit.engine.tracks import Track, effective_size
 
 RARE = 0.15
@@ -13,11 +12,11 @@ FEW_EVENTS = 100
 EVEN_WEIGHTS = 0.75  # their effective size, as a share of the rows
 
 
-def has_few_events(track: Track, risk: float, outcome: Outcome) -> bool:
+def has_few_events(track: Track, risk: float) -> bool:
     """Whether one of a 0/1 outcome's two values is rare, and expected in few of the rows that follow a policy."""
-    if outcome.kind != "binary" or track.basis is not None:
+    if track.outcome.kind != "binary" or track.basis is not None:
         return False
-    low, high = outcome.bounds
+    low, high = track.outcome.bounds
     share = (risk - low) / (high - low)
     rarer = min(share, 1 - share)
     return bool(rarer < RARE and rarer * np.count_nonzero(track.follower_weights(0)) < FEW_EVENTS)

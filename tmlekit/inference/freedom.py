@@ -1,4 +1,4 @@
-"""Degrees of freedom for combinations of a projection's coefficients."""
+"""Degrees of freedom for combinations of some coefficients."""
 
 from math import inf
 

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from tmlekit._base.errors import OptionError
 from tmlekit.data.sample import Sample
 from tmlekit.engine.method import Form, FromSolver, Method
-from tmlekit.engine.site_shares import check_site_sizes
 from tmlekit.engine.submodel import Link, Submodel, auto_clip
 from tmlekit.estimands.plan import Plan
 from tmlekit.inference.variance import VarianceEstimator, check_strata
 from tmlekit.plugin.describing import describe, description_of, name_of, plugins_in, with_defaults
 from tmlekit.plugin.options import Options
-from tmlekit.plugin.resolving import resolve
+from tmlekit.plugin.resolving import origin, resolve
 
 DEFAULT_VARIANCE = "influence"  # for a method that names none
 
@@ -109,10 +109,15 @@ def submodel_of(options: TargetingOptions, sample: Sample) -> Submodel:
 def check_design(options: TargetingOptions, sample: Sample, plan: Plan) -> None:
     """Refuse what the method, the link, the form or the variance does not cover. It needs no fitted model."""
     components = options.components
-    Submodel(components.link, sample.outcome.bounds, 0.0)
+    for outcome in {plan.endpoints[key.endpoint].outcome or sample.outcome for key in plan.means}:
+        Submodel(components.link, outcome.bounds, 0.0)
     if options.fluctuation == "single":
         plan.in_pairs()
-    check_site_sizes(sample, plan)
+    entry = origin(components.method)
+    for estimand, methods in plan.methods.items():
+        if entry is None or entry.name not in methods:
+            needed = " or ".join(map(repr, methods))
+            raise OptionError(f"The estimand {estimand} needs the method {needed}, not {name_of(components.method)}.")
     if (check := getattr(components.method, "check", None)) is not None:
         check(sample, plan)
     if components.variance is not None:

@@ -1,12 +1,11 @@
 """Signs that some rows had almost no chance of following a policy."""
 
 from collections.abc import Iterator, Mapping
-from math import ceil
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.disclosure import Count, Private
+from tmlekit._base.disclosure import Private
 from tmlekit._base.findings import POSITIVITY, Finding
 from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.tracks import Track
@@ -31,11 +30,6 @@ def positivity_problems(fit: Fit, tracks: Mapping[str, Track]) -> Iterator[Findi
         yield from (Finding.of(POSITIVITY, f"Positivity is in doubt for {label}: ", *doubt) for doubt in found)
 
 
-def share_of_rows(share: float, rows: Count) -> Private:
-    """A share of so many rows, where a row may count in part."""
-    return Private.share(share, ceil(round(share * rows, 6)))
-
-
 def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
     stages = track.stages
     shares = [stage.share_below(stage.threshold) for stage in stages]
@@ -43,7 +37,7 @@ def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
     if shares[step] >= NOTABLE_SHARE:
         when = f" through step {fit.sample.roles.number(step)}" if len(stages) > 1 else ""
         yield (
-            share_of_rows(shares[step], np.count_nonzero(stages[step].weight_so_far)),
+            Private.part(shares[step], np.count_nonzero(stages[step].weight_so_far)),
             f" have a chance below {stages[step].threshold:.2g} of following the policy and "
             f"being observed{when}. For them the estimate rests on the outcome model alone, and the interval may be "
             f"too narrow.{_ways_out(fit)}",
@@ -53,7 +47,7 @@ def _small_chances(fit: Fit, track: Track) -> Iterator[Doubt]:
 def _ways_out(fit: Fit) -> str:
     """The estimands that need no overlap, if the design allows them."""
     sample = fit.sample
-    if len(sample.treatment.levels or ()) != 2 or fit.plan.depends_on_propensity or sample.roles.mediators:
+    if len(sample.treatment.levels or ()) != 2 or fit.plan.depends_on_propensity or sample.roles.post_treatment:
         return ""
     if len(sample.roles.treatments) > 1:
         return " A change in the odds of treatment, tk.Incremental, needs no overlap."
@@ -63,7 +57,7 @@ def _ways_out(fit: Fit) -> str:
 def _unseen_doses(natural: Floats, given: Floats) -> Iterator[Doubt]:
     if (share := np.mean((given < natural.min()) | (given > natural.max()))) >= NOTABLE_SHARE:
         yield (
-            share_of_rows(float(share), len(given)),
+            Private.part(float(share), len(given)),
             " are given a dose outside the range observed",
             Private(f" ({natural.min():.4g} to {natural.max():.4g})"),
             ". Bound the shift, or make it smaller.",

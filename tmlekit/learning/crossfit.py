@@ -1,14 +1,14 @@
 """Fits a learner fold by fold and predicts held-out rows. The one place where a learner's output is checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices
-from tmlekit._base.errors import OptionError, PluginError, TmlekitError
+from tmlekit._base.arrays import Floats, Indices, Name
+from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError, did_you_mean
 from tmlekit.data.features import Features
 from tmlekit.learning.contract import FoldedTask, Learner, LearnerReport, Predictor, Supports, TargetKind, Task
 from tmlekit.learning.weights import DirectWeights
@@ -29,8 +29,24 @@ class Constant:
         return np.full((len(features), *np.shape(self.value)), self.value, dtype=float)
 
 
-def check_support(learner: Learner, kind: TargetKind, weighted: bool) -> None:
+def check_learner(learner: Learner, kind: TargetKind, weighted: bool, covariates: Sequence[Name] | None = None) -> None:
+    """Raise unless a learner can do a job. It needs no table, so it can be called before anything is fitted.
+
+    Parameters
+    ----------
+    learner
+        Any learner.
+    kind
+        The kind of target.
+    weighted
+        Whether the rows have weights.
+    covariates
+        If given, those that the learner may name.
+    """
     supports = Supports.of(learner)
+    for name in supports.covariates:
+        if covariates is not None and name not in covariates:
+            raise DataError(f"A learner asks for {name!r}, which is not a covariate. {did_you_mean(name, covariates)}")
     if kind not in supports.kinds:
         raise OptionError(
             f"The learner {name_of(learner)} cannot fit a {kind} target, only {', '.join(sorted(supports.kinds))}. "
@@ -189,7 +205,7 @@ def cross_fit(learner: Learner, folded: FoldedTask) -> CrossFit:
     CrossFit
         A predictor for each fold.
     """
-    check_support(learner, folded.task.kind, folded.task.weights is not None)
+    check_learner(learner, folded.task.kind, folded.task.weights is not None)
     with _blame(learner, "fit"):
         predictors = fit_folds(learner, folded)
     if len(predictors) != folded.count:

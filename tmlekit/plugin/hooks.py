@@ -1,9 +1,9 @@
-"""The hooks that plugins implement. All but the last return ``{name: factory}``.
+"""The hooks that plugins implement.
 
-A factory is called with the user's options as keyword arguments.
+Most return ``{name: factory}``. A factory is called with the user's options as keyword arguments.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pluggy
@@ -40,6 +40,11 @@ def tmlekit_estimands() -> Factories | None:
 
 
 @hookspec
+def tmlekit_layouts() -> Factories | None:
+    """Factories of a ``Layout``: a kind of outcome or of treatment, or a study's design."""
+
+
+@hookspec
 def tmlekit_fluctuation_links() -> Factories | None:
     """Factories of a ``Link``."""
 
@@ -67,6 +72,26 @@ def tmlekit_matrix_parts() -> Factories | None:
 @hookspec
 def tmlekit_commands() -> Factories | None:
     """Factories of a ``click.Command``, which joins the ``tmlekit`` program."""
+
+
+@hookspec
+def tmlekit_findings(result: Any) -> Iterable[Any] | None:
+    """Each ``Finding`` that the plugin has about a result. It is called for every result, so it must be quick."""
+
+
+@hookspec
+def tmlekit_sections(result: Any) -> Iterable[Any] | None:
+    """Each ``Section`` that the plugin adds to a result's summary and report. It is called when one is first shown."""
+
+
+@hookspec
+def tmlekit_exports() -> Factories | None:
+    """The classes and functions behind those of tmlekit's own names that belong to a question."""
+
+
+@hookspec
+def tmlekit_parts() -> Iterable[str] | None:
+    """The names of further modules of the same package, each to be loaded as a plugin of its own."""
 
 
 @hookspec(firstresult=True)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata
+from importlib import import_module, metadata
 from inspect import isroutine
 from typing import Any, Literal
 
 import pluggy
 
-from tmlekit._base.errors import OptionError, PluginError, TmlekitError, did_you_mean
+from tmlekit._base.errors import OptionError, PluginError, TmlekitError, blaming, did_you_mean
 from tmlekit.plugin import hooks
 
 Kind = Literal[
@@ -19,6 +19,7 @@ Kind = Literal[
     "imputer",
     "method",
     "estimand",
+    "layout",
     "link",
     "variance",
     "check",
@@ -33,6 +34,7 @@ HOOKS: dict[Kind, str] = {
     "imputer": "tmlekit_imputers",
     "method": "tmlekit_methods",
     "estimand": "tmlekit_estimands",
+    "layout": "tmlekit_layouts",
     "link": "tmlekit_fluctuation_links",
     "variance": "tmlekit_variance_estimators",
     "check": "tmlekit_checks",
@@ -110,8 +112,13 @@ class Registry:
         self.remove(key)
         self.manager.register(plugin, key)
         self._sources[key] = source
+        for module in getattr(plugin, "tmlekit_parts", tuple)() or ():
+            with self._noting_failure(_key(source.distribution, f"{name}/{module}"), source):
+                self.add(import_module(module), source, f"{name}/{module}")
 
     def remove(self, key: str) -> None:
+        for part in [known for known in self._sources if known.startswith(f"{key}/")]:
+            self.remove(part)
         if self._sources.pop(key, None):
             self.manager.unregister(name=key)
         self._failures = {where: failure for where, failure in self._failures.items() if where[0] != key}
@@ -129,6 +136,28 @@ class Registry:
                     found += [Entry(kind, name, factory, source) for name, factory in factories.items()]
             self._entries[kind] = sorted(found, key=lambda entry: not entry.is_built_in)
         return self._entries[kind]
+
+    def gather(self, hook: str, *arguments: Any) -> list[Any]:
+        """All that the plugins give for a hook, in the order in which they were loaded. One that fails is named."""
+        found: list[Any] = []
+        for implementation in getattr(self.manager.hook, hook).get_hookimpls():
+            with blaming(f"The plugin {implementation.plugin_name}", f"run {hook}"):
+                found += implementation.function(*arguments) or ()
+        return found
+
+    def exported(self, name: str) -> Any:
+        """What a question's plugin exports under this name, the built-in one first."""
+        implementations = self.manager.hook.tmlekit_exports.get_hookimpls()
+        for own in sorted(implementations, key=lambda own: self._sources[own.plugin_name].distribution != BUILT_IN):
+            with self._noting_failure(own.plugin_name, self._sources[own.plugin_name], "tmlekit_exports"):
+                exports: Any = own.function() or {}
+                if name in exports:
+                    return exports[name]
+        raise PluginError(f"No installed plugin provides {name}.{''.join(f' {fault}.' for fault in self.failures)}")
+
+    def has(self, kind: Kind, name: str) -> bool:
+        """Whether some plugin has a component of this name."""
+        return any(entry.name == name for entry in self.entries(kind))
 
     def search(self, name: str | None = None) -> tuple[list[Entry], list[Failure]]:
         """The entries and failures of a component's name or a distribution; by default, all."""

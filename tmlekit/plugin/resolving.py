@@ -20,6 +20,7 @@ REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
     "imputer": ("impute",),
     "method": ("estimate",),
     "estimand": (),  # either plan() or, for a policy, assign()
+    "layout": ("arrange", "fit"),
     "link": ("forward", "inverse"),
     "variance": ("estimate",),
     "check": ("check",),

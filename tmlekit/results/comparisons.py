@@ -20,11 +20,12 @@ def locate(result: Record, label: str | None) -> tuple[int, Quantity]:
 
 
 def compared_means(plan: Plan, formula: Formula) -> tuple[MeanKey, MeanKey] | None:
-    """The two means of a difference, ratio or odds ratio within one population."""
+    """The two means of the outcome in a difference, ratio or odds ratio within one population."""
     if not (formula.is_difference_of_means or formula.log_scale) or any(part.parts for part in formula.parts):
         return None
     first, second = (plan.means[part.mean] for part in formula.parts)
     is_mean = plan.populations[first.population].basis is None
+    is_mean &= not any(plan.endpoints[key.endpoint].follow_up for key in (first, second))
     return (first, second) if is_mean and first.population == second.population else None
 
 

@@ -12,6 +12,7 @@ from tmlekit.inference.cautions import cautions
 from tmlekit.inference.estimates import infer
 from tmlekit.inference.options import TargetingOptions, check_design, submodel_of
 from tmlekit.inference.pooling import pool_imputations, pool_splits
+from tmlekit.plugin.registry import get_registry
 from tmlekit.results.gaps import disagreements
 from tmlekit.results.record import Record
 
@@ -40,6 +41,7 @@ def conclude(nuisance: Nuisance, options: TargetingOptions) -> tuple[Record, Seq
         alternative=None if nuisance.alternative is None else conclude(nuisance.alternative, options)[0],
     )
     found += disagreements(record)
+    found += get_registry().gather("tmlekit_findings", record)
     return replace(record, findings=tuple(found)), warnings_of(found)
 
 
@@ -78,7 +80,7 @@ def pool(records: Sequence[Record]) -> Record:
         findings=tuple(dict.fromkeys(finding for record in records for finding in record.findings)),
         alternative=None,
         saved_untargeted=None,
-        sections=(),  # they describe one table's estimates
+        fixed_sections=None,
     )
 
 

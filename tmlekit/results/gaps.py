@@ -1,4 +1,4 @@
-"""What a result assumed about gaps and sites, in words, and whether the other assumption gives another answer."""
+"""What a result assumed about gaps, in words, and whether the other assumption gives another answer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -56,24 +56,6 @@ def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
         shown = "; ".join(_estimate(result.alternative, label) for label in labels[:MOST_ESTIMATES])
         more = "; the rest are in `result.alternative`" if len(labels) > MOST_ESTIMATES else ""
         yield f"{_other_assumption(result)}, {shown}{more}."
-
-
-def site_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
-    """How covariates with many levels were adjusted for."""
-    sample = result.nuisance.sample
-    if not sample.sites:
-        return
-    note = f"We adjusted for {in_words(sample.sites)} through each level's share treated, size and case mix."
-    if sample.lost:
-        note += " The models also saw how many of each arm it lost."
-    if sample.clusters is not None and sample.roles.cluster is None:
-        note += " The rows of each small level were one cluster in the folds and the variance."
-    if sample.carrying is not None and (alone := int(np.count_nonzero(sample.carrying == 0))):
-        note += (
-            f" For {_people(alone, include_rows)} rows, all of their level who were observed had the same treatment, "
-            "so the effect in the remaining levels is assumed to hold for them too."
-        )
-    yield note
 
 
 def disagreements(result: Record) -> Iterator[Finding]:

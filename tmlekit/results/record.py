@@ -16,13 +16,16 @@ from tmlekit._base.errors import UnknownLabelError, did_you_mean
 from tmlekit._base.findings import Finding, texts
 from tmlekit.engine.nuisance import Nuisance
 from tmlekit.engine.recursion import recurse
+from tmlekit.engine.tracks import Track
 from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.plan import Quantity
 from tmlekit.inference import intervals
 from tmlekit.inference.estimates import Inference, combine, mean_values
 from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.learning.contract import Predictor
+from tmlekit.plugin.registry import get_registry
 from tmlekit.results.provenance import fingerprint
 from tmlekit.results.sections import Section
 
@@ -53,8 +56,8 @@ class Record:
     """The same analysis under the other assumption about gaps, if they are many."""
     saved_untargeted: Mapping[str, float] | None = None
     """From a file, which cannot hold the code of a ``tk.Function`` to work them out again."""
-    sections: tuple[Section, ...] = ()
-    """What the questions add to the summary and the report."""
+    fixed_sections: tuple[Section, ...] | None = None
+    """The ``sections``, if they are not to be made by the installed plugins: those of a file, say."""
 
     def __getitem__(self, label: str) -> Estimate:
         return self._estimate(self.positions(label)[-1])
@@ -92,9 +95,21 @@ class Record:
 
     @property
     def rules(self) -> dict[str, pd.DataFrame]:
-        """By the name of each learned policy, who is given what. It is of the first split and imputation."""
+        """By the name of each policy that learns its rule, who is given what, in the first split and imputation."""
         reports, names = self.nuisance.fits[0].predictions.reports, self.inference.plan.policies
         return {n: pd.DataFrame(list(reports[f"rule[{n}]"].candidates)) for n in names if f"rule[{n}]" in reports}
+
+    @cached_property
+    def sections(self) -> tuple[Section, ...]:
+        """What the questions add to the summary and the report."""
+        if self.fixed_sections is not None:
+            return self.fixed_sections
+        return tuple(get_registry().gather("tmlekit_sections", self))
+
+    @property
+    def tracks(self) -> dict[str, Track]:
+        """By the label of each mean, its weights and predictions at the last horizon, in the first fit."""
+        return self.inference.last_tracks
 
     @cached_property
     def fingerprint(self) -> str:
@@ -166,13 +181,12 @@ class Record:
     def heterogeneity(self, label: str) -> WaldTest:
         """Test whether an estimand is the same in all its subgroups, or at all points of its curve.
 
-        For a projection, the test is that every coefficient but the intercept is 0; for a ``tk.MSM``, that those of
-        the terms which differ between policies are.
+        For coefficients, the test is that those which say how it varies are all 0.
 
         Parameters
         ----------
         label
-            What the ``tk.Subgroups``, the ``tk.Projection``, the ``tk.MSM`` or the curve was called.
+            What the subgroups, the curve or the coefficients were called.
 
         Returns
         -------
@@ -183,10 +197,8 @@ class Record:
         if not (positions := self.family(label)):
             families = {quantity.family: None for quantity in self.inference.plan.quantities if quantity.family}
             raise UnknownLabelError(f"No subgroups are labelled {label!r}. {did_you_mean(label, families)}")
-        if label in self.inference.plan.working_models:
-            return self._zero_test([at for at in positions if self.inference.plan.quantities[at].formula.is_contrast])
-        if label in self.inference.plan.projections:
-            return self._zero_test(positions[1:])
+        if label in self.inference.plan.coefficients:
+            return self._zero_test([at for at in positions if self.inference.plan.quantities[at].null == "zero"])
         return subgroup_test(self.inference, positions)
 
     def _zero_test(self, positions: list[int]) -> WaldTest:
@@ -194,6 +206,56 @@ class Record:
         freedom = float(combined_freedom(self.nuisance, inference, positions, np.eye(len(positions))[None])[0])
         covariance = inference.covariance[np.ix_(positions, positions)]
         return intervals.hotelling_test(inference.values[positions], covariance, freedom)
+
+    def combinations(self, label: str, multiples: Floats, *, simultaneous: bool = False) -> pd.DataFrame:
+        """Sums of multiples of some coefficients, with their intervals.
+
+        Parameters
+        ----------
+        label
+            What the coefficients were called.
+        multiples
+            Shape (sums, coefficients).
+        simultaneous
+            Widen the intervals so that they cover all the sums at once.
+        """
+        inference, positions, level = self.inference, self.family(label), self.confidence_level
+        values = multiples @ inference.values[positions]
+        covariance = multiples @ inference.covariance[np.ix_(positions, positions)] @ multiples.T
+        if simultaneous:
+            level = intervals.simultaneous_level(covariance, level, self.options["seed"])
+        errors = np.sqrt(covariance.diagonal().clip(0))
+        freedom = combined_freedom(self.nuisance, inference, positions, multiples[:, None])
+        margins = np.array([intervals.quantile(level, own) for own in freedom.tolist()]) * errors
+        return pd.DataFrame(
+            {"estimate": values, "std_error": errors, "ci_lower": values - margins, "ci_upper": values + margins}
+        )
+
+    def value_of(self, formula: Formula) -> float:
+        """The estimate of any formula of the result's means, without an interval.
+
+        Parameters
+        ----------
+        formula
+            Such as a part of an estimand's.
+        """
+        value = formula.evaluate(self._mean_values)[0]
+        return float(np.exp(value) if formula.log_scale else value)
+
+    @cached_property
+    def _mean_values(self) -> Floats:
+        each = [mean_values(self.inference.plan, repeat.means) for repeat in self.inference.repeats]
+        return np.asarray(np.mean(each, axis=0))
+
+    def quantity(self, label: str) -> Quantity:
+        """An estimand's ``formula``, ``family`` and ``horizon``, at the last horizon.
+
+        Parameters
+        ----------
+        label
+            The estimand.
+        """
+        return self.inference.plan.quantities[self.positions(label)[-1]]
 
     def positions(self, label: str) -> list[int]:
         """Where an estimand lies among the plan's quantities, at each horizon.
@@ -219,7 +281,7 @@ class Record:
         return [label for label, positions in self._labels.items() if quantities[positions[0]].requested == requested]
 
     def family(self, label: str) -> list[int]:
-        """Where the members of a set of subgroups, a curve or a projection lie, at the last horizon.
+        """Where the members of a set of subgroups, a curve or some coefficients lie, at the last horizon.
 
         Parameters
         ----------
@@ -240,7 +302,7 @@ class Record:
         if interval is None and (hybrid := self._hybrid_interval(position)) is not None:
             ends = hybrid(intervals.quantile(level, freedom)).tolist()
             return Estimate(value, std_error, tuple(ends), intervals.p_value_of(hybrid, freedom), False, freedom)
-        if interval is None and inference.within_bounds and self.nuisance.sample.outcome.bounds_are_known:
+        if interval is None and inference.within_bounds:
             interval = self._bounded_interval(formula, value, std_error, intervals.quantile(level, freedom))
         return intervals.wald_estimate(
             value,
@@ -281,8 +343,9 @@ class Record:
     def _range(self, formula: Formula) -> Bounds:
         """The values that a mean, or a sum of multiples of means, can take."""
         plan = self.inference.plan
-        if formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None:
-            return self.nuisance.sample.outcome.bounds
+        if plan.is_plain_mean(formula):
+            outcome = plan.endpoints[plan.means[formula.mean].endpoint].outcome or self.nuisance.sample.outcome
+            return outcome.bounds if outcome.bounds_are_known else (-inf, inf)
         if formula.operation != "sum":
             return -inf, inf
         low = high = formula.constant

@@ -98,6 +98,19 @@ class Series:
         if len(ends) == 1 or any(len(values) != len(self.at) for values in (self.values, *ends)):
             raise OptionError(f"The series {self.name!r} needs one value, and both ends or neither, for each of `at`.")
 
+    @classmethod
+    def of(cls, frame: pd.DataFrame, name: str = "") -> Series:
+        """A frame's ``estimate``, ``ci_lower`` and ``ci_upper``, at its index.
+
+        Parameters
+        ----------
+        frame
+            Such as ``result.curve`` gives.
+        name
+            What the legend calls it.
+        """
+        return cls(list(frame.index), list(frame["estimate"]), list(frame["ci_lower"]), list(frame["ci_upper"]), name)
+
 
 @dataclass(frozen=True)
 class SectionFigure:

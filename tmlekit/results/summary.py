@@ -12,11 +12,7 @@ from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.findings import Finding, shown, texts
 from tmlekit._base.formats import number
 from tmlekit.engine.tracks import effective_size
-from tmlekit.inference.cautions import last_tracks
-from tmlekit.results import working_models
-from tmlekit.results.follow_up import follow_up_notes
-from tmlekit.results.gaps import gap_notes, site_notes
-from tmlekit.results.mediation import mediation_notes
+from tmlekit.results.gaps import gap_notes
 from tmlekit.results.record import Record
 from tmlekit.results.sections import Section, SectionTable
 
@@ -30,7 +26,6 @@ def summary(result: Record) -> str:
     sections = [
         [_wrapped(heading(result))],
         _table(result),
-        *_rules(result),
         *(list(_section(section)) for section in result.sections),
         warnings,
         [_wrapped(note) for note in notes(result)],
@@ -83,11 +78,6 @@ def _table(result: Record) -> list[str]:
     return lines + ["* of the logarithm"] * any(found.log_scale for found in result.estimates.values())
 
 
-def _rules(result: Record) -> Iterator[list[str]]:
-    for name, table in result.rules.items():
-        yield [f"The {name}:", table.to_string(index=False, float_format="{:.0%}".format)]
-
-
 def _section(section: Section) -> Iterator[str]:
     if section.blocks or section.headline:
         yield f"{section.title}:"
@@ -108,10 +98,6 @@ def notes(result: Record) -> Iterator[str]:
 def _notes(result: Record) -> Iterator[str | Finding]:
     settings = result.settings
     yield from subgroup_notes(result)
-    yield from (projection_note(result, label) for label in result.inference.plan.projections)
-    yield from map(rule_note, result.rules)
-    yield from (working_models.note(result, label) for label in result.inference.plan.working_models)
-    yield from mediation_notes(result)
     folds, repeats = result.nuisance.fits[0].predictions.folds.max() + 1, result.nuisance.splits
     splitting = f"cross-fitted in {folds} folds" if folds > 1 else "not cross-fitted"
     if repeats > 1:
@@ -128,8 +114,6 @@ def _notes(result: Record) -> Iterator[str | Finding]:
         f"propensity {component_name(settings['propensity_learner'])}, "
         f"{splitting}. {targeting}{variance}"
     )
-    yield from follow_up_notes(result.nuisance.sample)
-    yield from site_notes(result)
     yield from gap_notes(result)
     yield from texts(result.findings, "note", include_rows=True)
 
@@ -141,7 +125,7 @@ def effective_rows(size: float, rows: int) -> Private:
 
 def size_note(result: Record) -> Finding:
     """How many equally weighted rows each mean is worth, and the degrees of freedom if they are few."""
-    weights = {label: track.follower_weights(-1) for label, track in last_tracks(result.inference).items()}
+    weights = {label: track.follower_weights(-1) for label, track in result.tracks.items()}
     sizes = sorted((effective_size(own), int(np.count_nonzero(own)), label) for label, own in weights.items())
     parts: list[str | Private] = []
     for size, rows, label in sizes[:MOST_SIZES]:
@@ -150,20 +134,6 @@ def size_note(result: Record) -> Finding:
     if (fewest := result.inference.degrees_of_freedom.min()) < NOTABLE_FREEDOM:
         parts.append(f" The intervals have as few as {fewest:.3g} degrees of freedom.")
     return Finding.of("effective size", *parts, severity="note")
-
-
-def projection_note(result: Record, label: str) -> str:
-    test = result.heterogeneity(label)
-    if test.degrees_of_freedom == 0:
-        return f"The projection {label} has only an intercept."
-    return f"Test that every coefficient of {label} but the intercept is 0: p = {test.p_value:.3g}."
-
-
-def rule_note(name: str) -> str:
-    return (
-        f"The {name} was learned in each fold and applied to the rows held out. Its interval is for the rules that "
-        "were learned from this table, and not for the best possible rule."
-    )
 
 
 def subgroup_notes(result: Record) -> Iterator[str]:

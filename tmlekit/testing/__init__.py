@@ -33,6 +33,7 @@ CHECKS: dict[Kind, Sequence[Check]] = {
     "imputer": imputers.CHECKS,
     "method": methods.CHECKS,
     "estimand": estimands.CHECKS,
+    "layout": (can_be_sent_to_a_worker,),
     "link": links.CHECKS,
     "variance": variances.CHECKS,
     "check": table_checks.CHECKS,

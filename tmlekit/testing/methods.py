@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.errors import OptionError, TmlekitWarning
-from tmlekit.data.analysis import Analysis
+from tmlekit.analysis import Analysis
 from tmlekit.estimator import TMLE
 from tmlekit.result import Result
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require

@@ -4,8 +4,8 @@ import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.findings import Finding
-from tmlekit.data.analysis import Analysis
-from tmlekit.data.sample import read_sample
+from tmlekit.analysis import Analysis
+from tmlekit.data.reading import read_sample
 from tmlekit.data.table import Table
 from tmlekit.estimands.planning import make_plan
 from tmlekit.inference.checking import CheckTask, run_check

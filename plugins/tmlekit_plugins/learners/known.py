@@ -234,4 +234,4 @@ def _checked(given: GivenChances, task: tk.Task, labels: Sequence[Any]) -> Given
 
 
 def _sees_mediators(task: tk.Task) -> bool:
-    return any(variable.is_mediator for variable in task.features.variables)
+    return any(variable.is_post_treatment for variable in task.features.variables)

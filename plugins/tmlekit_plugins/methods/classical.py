@@ -36,7 +36,7 @@ class IPW(tk.Options):
 
     def check(self, sample: tk.Sample, plan: tk.Plan) -> None:
         """Refuse an estimand whose interval would leave out the error of the propensity that defines it."""
-        if any(by_step[-1].crosses_worlds for by_step in plan.assignments):
+        if any(by_step[-1].admits_everybody for by_step in plan.assignments):
             raise tk.OptionError(
                 "IPW treats the chance of treatment given the mediators as known, so it has no valid interval for a "
                 "direct or indirect effect. Use method='tmle' or 'aipw'."

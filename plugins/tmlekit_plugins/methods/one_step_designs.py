@@ -7,7 +7,7 @@ def require_fixed_treatments(method: str, sample: tk.Sample, plan: tk.Plan) -> N
     """Raise unless every mean is of one treatment that is set by a fixed rule, over the whole population."""
     assignments = [by_step[0] for by_step in plan.assignments]
     reasons = {
-        "mediation": bool(sample.roles.mediators),
+        "mediation": bool(sample.roles.post_treatment),
         "treatment or follow-up over time": len(sample.steps) > 1 or sample.roles.survival,
         "a dose": sample.treatment.levels is None,
         "a policy that is random, learned, or made from the natural treatment": any(

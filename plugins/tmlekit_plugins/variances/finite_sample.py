@@ -129,7 +129,7 @@ def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -
 def _count_treatments(track: tk.Track) -> int:
     """At how many steps the policy sets a treatment, and at least 1."""
     assignments = [stage.assignment for stage in track.stages]
-    return max(sum(given.kind != "natural" and not given.crosses_worlds for given in assignments), 1)
+    return max(sum(given.kind != "natural" and not given.admits_everybody for given in assignments), 1)
 
 
 def _is_unadjusted(track: tk.Track) -> bool:

@@ -10,9 +10,10 @@ def variances_without_events(task: tk.VarianceTask) -> tk.Floats:
 
     No events among m rows is not certainty: the risk may be up to 3 / m, or anything if m is 3 or less.
     """
-    variances, (low, high) = np.zeros(len(task.tracks)), task.outcome.bounds
+    variances = np.zeros(len(task.tracks))
     for index, track in enumerate(task.tracks):
-        if task.outcome.bounds_are_known and track.basis is None and track.common_outcome in (low, high):
+        low, high = track.outcome.bounds
+        if track.outcome.bounds_are_known and track.basis is None and track.common_outcome in (low, high):
             effective = tk.effective_size(track.last_followers[1])
             variances[index] = ((high - low) * 3 / max(effective, 3) / 1.96) ** 2
     return variances

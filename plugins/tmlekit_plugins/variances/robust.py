@@ -11,7 +11,7 @@ import tmlekit as tk
 from tmlekit_plugins.variances.influence import Influence
 from tmlekit_plugins.variances.no_events import covariance_without_events
 
-KINDS = ("natural", "modified", "dose", "set")
+ORDER = {"natural": 0, "modified": 1, "set": 3}  # any other kind comes just before "set"
 
 
 class Robust(tk.Options):
@@ -49,7 +49,7 @@ def missed_covariance(task: tk.VarianceTask, chosen: Sequence[int]) -> tk.Floats
         groups[key.endpoint, key.population if task.tracks[index].basis is None else None].append(index)
     missed = np.zeros((len(task.means), len(task.means)))
     for together in groups.values():
-        steps = [list(_steps(task.tracks[index], task.means[index], task.outcome)) for index in together]
+        steps = [list(_steps(task.tracks[index], task.means[index])) for index in together]
         excess = np.zeros((len(together), len(together)))
         for one, other in combinations_with_replacement(range(len(together)), 2):
             excess[one, other] = excess[other, one] = sum(map(_excess, steps[one], steps[other]))
@@ -69,7 +69,8 @@ class Step(NamedTuple):
     residuals: tk.Floats  # (rows at risk,) weighted, and 0 but for followers
 
 
-def _steps(track: tk.Track, mean: tk.MeanEstimate, outcome: tk.Outcome) -> Iterator[Step]:
+def _steps(track: tk.Track, mean: tk.MeanEstimate) -> Iterator[Step]:
+    outcome = track.outcome
     low, high = outcome.bounds
     reach = track.population  # the cumulative weight so far, without the bound
     for stage, predicted, target in zip(track.stages, mean.predictions, mean.targets, strict=True):
@@ -92,9 +93,11 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, outcome: tk.Outcome) -> Itera
 def _excess(one: Step, other: Step) -> float:
     """The expected less the observed sum of the products of two means' weighted residuals."""
     # The second's weight must be known wherever the first leads. That of a set treatment always is: 0 off its branches.
-    one, other = sorted((one, other), key=lambda step: KINDS.index(step.assignment.kind))
+    one, other = sorted((one, other), key=lambda step: ORDER.get(step.assignment.kind, 2))
     given, also_given = one.assignment.values, other.assignment.values
-    if {one.assignment.kind, other.assignment.kind} <= {"modified", "dose"} and not np.array_equal(given, also_given):
+    if {one.assignment.kind, other.assignment.kind}.isdisjoint({"natural", "set"}) and not np.array_equal(
+        given, also_given
+    ):
         return 0.0
     agree = given[:, None] == also_given[None]  # (branches, the other's branches, rows at risk)
     theirs = (agree * other.clever * other.spread).sum(axis=1) / agree.sum(axis=1).clip(1)

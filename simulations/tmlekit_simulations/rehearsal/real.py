@@ -75,8 +75,8 @@ def read_real(data: Any, analysis: tk.Analysis, extra_columns: Collection[tk.Nam
         step.observed,
         sample.outcome,
         np.ones(sample.size) if sample.weights is None else sample.weights,
-        pd.factorize(pd.Series(frame[sample.sites[0]]).to_numpy(), use_na_sentinel=False)[0]
-        if sample.sites
+        pd.factorize(pd.Series(frame[sample.summarised[0]]).to_numpy(), use_na_sentinel=False)[0]
+        if sample.summarised
         else sample.clusters,
     )
     _check_size(real)

@@ -80,8 +80,8 @@ def months_of_treatment(effect: float = -0.6, overlap: Overlap = 1.0) -> Scenari
     model = tk.MSM("months + horizon", [tk.Static(c) for c in courses], {"months": months.tolist()}, link="logit")
 
     cells = [(1.0, float(treated), float(t)) for own in months for treated, t in zip(own, MONTHS, strict=True)]
-    exact = tk.WorkingModel(model.formula, model.link, tuple(cells), (1.0,) * len(cells), (), ())
-    coefficients = exact.fit(np.ravel([risks(course) for course in courses]))[0].tolist()
+    exact = tk.ScoreEquation("logit", tuple(cells), (1.0,) * len(cells))
+    coefficients = exact.solve(np.ravel([risks(course) for course in courses]))[0].tolist()
     truth = {f"model[{term}]": b for term, b in zip(("Intercept", "months", "horizon"), coefficients, strict=True)}
 
     equations: dict[str, Equation] = {"w": lambda past, n, rng: rng.uniform(-1, 1, n)}

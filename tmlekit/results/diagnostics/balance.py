@@ -84,8 +84,8 @@ def comparisons(result: Record, repeat: int) -> Iterator[Comparison]:
     first = {visit.track.key.arm: visit for visit in every if visit.step == 0}
     sides = [tuple(dict.fromkeys(plan.means[mean].arm for mean in q.formula.means())) for q in plan.quantities]
     pairs = [pair for pair in dict.fromkeys(sides) if len(pair) == 2 and pair[0][1] == pair[1][1] and pair[0] in first]
-    # A policy that crosses worlds is judged at its second step, against those whose mediators it takes.
-    pairs = [pair for pair in pairs if not any(plan.assignments[policy][-1].crosses_worlds for policy, _ in pair)]
+    # A policy that admits everybody to its second step is judged there, against those whom they stand for.
+    pairs = [pair for pair in pairs if not any(plan.assignments[policy][-1].admits_everybody for policy, _ in pair)]
     for one, other in pairs:
         among = plan.populations[one[1]].label
         groups = plan.policies[one[0]], plan.policies[other[0]]

@@ -50,7 +50,7 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
 def is_time(result: Record, formula: Formula) -> bool:
     """Whether it is a restricted mean, a time lost, or a difference in either."""
     plan = result.inference.plan
-    is_area = any(plan.means[mean].endpoint in plan.time_lost for mean in formula.means())
+    is_area = any(plan.endpoints[plan.means[mean].endpoint].is_time_lost for mean in formula.means())
     return (is_area or any(part.constant for part in (formula, *formula.parts))) and not formula.log_scale
 
 

@@ -57,9 +57,9 @@ def scored(result: Record, repeat: int) -> Iterator[Scored]:
         last = {
             policy: means
             for (policy, endpoint, at), means in predictions.outcomes.items()
-            if at == step == sample.endpoints[endpoint].step
+            if at == step == plan.endpoints[endpoint].step and not plan.endpoints[endpoint].measure
         }
-        if sample.times is not None:
+        if predictions.endpoint_values:
             # The risk by the last horizon is compared with its unbiased stand-in, which need not be 0 or 1.
             endpoint = max(predictions.endpoint_values)
             last = {policy: means for (policy, own, _), means in predictions.outcomes.items() if own == endpoint}

@@ -20,10 +20,12 @@ def when(result: Record, step: int) -> dict[str, Any]:
 
 def _endpoint(result: Record, position: int) -> dict[str, Any]:
     """The columns that name an endpoint."""
-    plan, endpoint = result.inference.plan, result.nuisance.sample.endpoints[position]
-    if not any(key.endpoint in plan.time_lost for key in plan.means):
+    plan = result.inference.plan
+    endpoint = plan.endpoints[position]
+    if not any(plan.endpoints[key.endpoint].measure for key in plan.means):
         return {"horizon": endpoint.horizon}
-    return {"horizon": endpoint.horizon, "measure": "share of time lost" if endpoint.is_time_lost else "risk"}
+    own = "risk" if result.nuisance.sample.roles.survival else "outcome"
+    return {"horizon": endpoint.horizon, "measure": endpoint.measure or own}
 
 
 def propensities(result: Record, repeat: int) -> pd.DataFrame:

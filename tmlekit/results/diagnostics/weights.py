@@ -42,11 +42,9 @@ class Visit(NamedTuple):
 
 
 def visits(result: Record, repeat: int) -> Iterator[Visit]:
-    """Every step of every mean, once: horizons share their weights, as do the terms of a projection."""
-    tracks = sorted(result.inference.repeats[repeat].tracks, key=lambda track: track.key.endpoint)
-    longest = {track.key.arm: track for track in tracks if track.term == 0}
-    for track in longest.values():
-        for step, stage in enumerate(track.stages):
+    """Every step of every mean, once: horizons share their weights, as do coefficients."""
+    for track in result.inference.repeats[repeat].last_tracks:
+        for step, stage in enumerate(track.stages if track.term == 0 else ()):
             yield Visit(result.inference.plan.mean_label(track.key), step, track, stage)
 
 

@@ -10,7 +10,6 @@ from tmlekit._base.disclosure import Private
 from tmlekit._base.errors import TmlekitError
 from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, shown
 from tmlekit._base.formats import in_words, number
-from tmlekit.data.event_times import LOST
 from tmlekit.inference.positivity import NOTABLE_SHARE
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics
@@ -21,7 +20,7 @@ from tmlekit.results.report import prose
 from tmlekit.results.report.balance import Balance
 from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
-from tmlekit.results.summary import effective_rows, projection_note, subgroup_notes
+from tmlekit.results.summary import effective_rows, subgroup_notes
 
 MOST_FINDINGS = 8  # the others are one click away
 MUCH_MISSING = 0.3  # of the information, or of the outcomes
@@ -33,11 +32,9 @@ Verdict = tuple[str, bool]  # a sentence, and whether it is poor
 def findings(wording: Wording) -> Iterator[str]:
     """What the sections say, and then every other estimand: contrasts first, since they are what a study is about."""
     result = wording.shown
-    projections = result.inference.plan.projections
     for section in result.sections:
         yield from (html_paragraph(shown(text, wording.include_rows), "lead") for text in section.headline)
-    # A projection's coefficients mean little one by one, so its test stands for them.
-    spoken_for = {*projections, *(label for section in result.sections for label in section.speaks_for)}
+    spoken_for = {label for section in result.sections for label in section.speaks_for}
     labels = [label for label in result if spoken_for.isdisjoint({label, locate(result, label)[1].family})]
     labels.sort(key=lambda label: not locate(result, label)[1].formula.is_contrast)
     blocks = [html_paragraph(prose.finding(wording, label), "lead") for label in labels]
@@ -47,7 +44,6 @@ def findings(wording: Wording) -> Iterator[str]:
         which = f"The interval excludes no effect for {in_words(clear)}" if clear else "None shows a clear effect"
         title = f"{len(others)} more finding{'s' if len(others) > 1 else ''}. {which}."
         yield html_section(title, *blocks[MOST_FINDINGS:], folded=True)
-    yield from (html_paragraph(projection_note(result, label), "lead") for label in projections)
     yield from map(html_paragraph, subgroup_notes(result))
 
 
@@ -111,7 +107,7 @@ def _balance(wording: Wording, balance: Balance) -> Verdict:
 def _missing(wording: Wording) -> Verdict:
     record = wording.record
     sample, information = record.nuisance.sample, record.inference.missing_information
-    lost = sample.lost if sample.times is None else int(sample.times.ended_by(sample.endpoints[-1].horizon, LOST).sum())
+    lost = sample.lost
     parts, is_poor = [], lost > MUCH_MISSING * sample.size
     if lost:
         share = Private.share(lost / sample.size, lost).shown(wording.include_rows)

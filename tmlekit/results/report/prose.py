@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tmlekit._base.disclosure import is_few
+from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.findings import Finding, shown
 from tmlekit._base.formats import in_words, number
 from tmlekit.estimands.plan import MeanKey
-from tmlekit.inference.positivity import share_of_rows
-from tmlekit.results import working_models
 from tmlekit.results.comparisons import compared_means, locate
-from tmlekit.results.follow_up import follow_up_notes
-from tmlekit.results.gaps import gap_notes, site_notes
-from tmlekit.results.mediation import mediation_notes, natural_effect
+from tmlekit.results.gaps import gap_notes
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
 from tmlekit.results.report.wording import Wording
@@ -31,11 +27,9 @@ FORMS = {
 
 
 def title(result: Record) -> str:
-    roles = result.nuisance.sample.roles
-    if (outcome := roles.time_to_event) is not None:
-        return (
-            f"Effect of {roles.treatments[0]} on the time to {outcome.status} = {' or '.join(map(str, outcome.event))}"
-        )
+    roles, times = result.nuisance.sample.roles, result.nuisance.sample.times
+    if times is not None:
+        return f"Effect of {roles.treatments[0]} on the time to {times.event_in_words}"
     return f"Effect of {_span(roles.treatments)} on {_span([s.outcome for s in roles.steps if s.outcome is not None])}"
 
 
@@ -53,7 +47,7 @@ def finding(wording: Wording, label: str) -> str:
         return f"The data give no finite estimate of {label}."
     value, low, high = _rounded(*(v * factor for v in (found.estimate, *found.ci)))
     interval = f"{wording.interval} {low} to {high}"
-    if formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None:
+    if plan.is_plain_mean(formula) and not plan.endpoints[plan.means[formula.mean].endpoint].measure:
         key = plan.means[formula.mean]
         text = f"With {_policy(result, key)}, {_measure(wording, key)} is estimated at {value}{in_unit}"
     elif formula.coefficients == (1, -1) and all(part.constant for part in formula.parts):
@@ -137,16 +131,14 @@ def methods(result: Record, include_rows: bool = False) -> str:
 def _design(result: Record, include_rows: bool) -> Iterator[str | Finding]:
     sample = result.nuisance.sample
     roles, steps = sample.roles, sample.roles.number(len(sample.steps) - 1)
-    over_time = f" over {steps} time steps, by sequential regression" * (steps > 1)
-    if roles.mediators:
-        over_time = f", by two nested regressions: with the mediators ({in_words(roles.mediators)}), and then without"
+    has_visits = steps > 1 and not roles.post_treatment
+    over_time = f" over {steps} time steps, by sequential regression" if has_visits else ""
     yield (
         f"We estimated {in_words([_estimand(result, label) for label in result])} "
         f"by {result.descriptions['method']} in {sample.size:,} rows{over_time}."
     )
-    groups = {"baseline": roles.covariates, "time-varying": roles.all_covariates[len(roles.covariates) :]}
-    if roles.mediators:
-        del groups["time-varying"]
+    later = roles.all_covariates[len(roles.covariates) :]
+    groups = {"baseline": roles.covariates, "time-varying": later if has_visits or steps == 1 else []}
     adjusted = [
         f"{len(names):,} {kind} covariate{'s' * (len(names) > 1)} ({in_words(names)})"
         for kind, names in groups.items()
@@ -159,10 +151,6 @@ def _design(result: Record, include_rows: bool) -> Iterator[str | Finding]:
         yield "A competing event ruled the outcome out, so risks are cumulative incidences."
     if roles.weights is not None:
         yield f"Rows were weighted by {roles.weights}."
-    yield from follow_up_notes(sample)
-    yield from mediation_notes(result)
-    yield from (working_models.definition(result, label) for label in result.inference.plan.working_models)
-    yield from site_notes(result, include_rows)
     yield from gap_notes(result, include_rows)
 
 
@@ -176,34 +164,18 @@ def _estimand(result: Record, label: str) -> str:
     risks = {"mean": "risk", "ratio of means": "risk ratio", "difference in means": "risk difference"}
     among = plan.populations[plan.means[next(formula.means())].population].label
     kind = risks.get(kind, kind) if _is_risk(result) else kind
-    if (pair := compared_means(plan, formula)) is not None and (effect := natural_effect(plan, pair)):
-        kind = f"{effect} as {'an' if kind == 'odds ratio' else 'a'} {kind}"
     return f"the {kind}{f' among rows with {among}' * bool(among)} ({label})"
 
 
 def _models(result: Record) -> Iterator[str]:
     described, predictions, sample = result.descriptions, result.nuisance.fits[0].predictions, result.nuisance.sample
-    if sample.times is None:
+    if any(model.startswith("outcome") for model in predictions.reports):
         yield f"The outcome was modelled by {described['outcome']}."
-    else:
-        yield (
-            "Each kind of ending had a baseline hazard for each arm, in continuous time, and a relative rate for each "
-            f"row. The rates of events were modelled by {described['outcome']}, and those of censoring and of any late "
-            f"entry by {described['observed']}. From these, each row's outcome at each horizon was replaced by its "
-            "doubly robust, censoring-unbiased transformation."
-        )
     if any(model.startswith("treatment") for model in predictions.reports):
         what = "chance of treatment" if sample.treatment.levels else "density ratio of the shifted to the natural dose"
         source = described["treatment"] if sample.treatment.levels else described.get("shift", described["treatment"])
         same = source == described["outcome"]
         yield f"The {what} was modelled in the same way." if same else f"The {what} came from {source}."
-    if sample.roles.mediators and 1 in predictions.propensities:
-        yield "The chance of treatment was also modelled given the mediators, which takes the place of their density."
-    if "dose" in {assignments[0].kind for assignments in result.inference.plan.assignments}:
-        yield (
-            "For each fixed dose, the rows with the nearest doses were weighted by the inverse of their chance of such "
-            f"a dose, from models of its mean and spread by {described['treatment']}."
-        )
     if predictions.observation:
         yield f"The chance of staying observed came from {described['observed']}."
     if pooled := [name for name in predictions.reports if re.fullmatch(r"\w+, (after )?steps \d+ to \d+", name)]:
@@ -248,7 +220,7 @@ def _targeting(result: Record, include_rows: bool) -> Iterator[str]:
     observed = " and being observed" if result.nuisance.sample.times is None else ""
     effect = f"up to {number(100 * share, 2)}% of rows" if share else "no row"
     if not include_rows and is_few(ceil(round(share * rows, 6))):
-        effect = share_of_rows(share, rows).instead
+        effect = Private.part(share, rows).instead
     yield (
         f"The chance of following a policy{observed} was bounded below at {' to '.join(ends)}"
         f"{' (chosen automatically)' * (settings['propensity_bound'] == 'auto')}, which affected {effect}."
@@ -268,7 +240,7 @@ def _inference(result: Record) -> Iterator[str]:
         return
     design = []
     if sample.clusters is not None:
-        named = in_words(sample.sites) if sample.roles.cluster is None else sample.roles.cluster
+        named = in_words(sample.summarised) if sample.roles.cluster is None else sample.roles.cluster
         design.append(f"{sample.clusters.max() + 1:,} clusters of {named}")
     if sample.strata is not None:
         design.append(f"{sample.strata.max() + 1:,} strata of {sample.roles.strata}")

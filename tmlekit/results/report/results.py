@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -25,7 +25,7 @@ from tmlekit.results.html.page import (
 )
 from tmlekit.results.provenance import versions
 from tmlekit.results.record import Record
-from tmlekit.results.report import headline, paths, prose, variation
+from tmlekit.results.report import headline, prose
 from tmlekit.results.report.balance import Balance
 from tmlekit.results.report.balance import section as balance_section
 from tmlekit.results.report.layout import (
@@ -46,16 +46,13 @@ from tmlekit.results.summary import cells, component_name, heading, notes, size_
 IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 
 
-def report(wording: Wording, title: str | None, more: Mapping[str, Iterator[str]] | None = None) -> str:
-    """The whole page. ``more`` has further sections, which follow the estimates."""
+def report(wording: Wording, title: str | None) -> str:
+    """The whole page."""
     record, result, balance = wording.record, wording.shown, Balance(wording)
     added = [section for section in record.sections if section.blocks]
     sections: dict[str, Iterable[str]] = {
         "Estimates": _estimates(wording),
         **{section.title: () for section in added if section.title != "Estimates"},
-        **variation.sections(record, wording.include_rows),
-        **paths.sections(result, wording.include_rows),
-        **(more or {}),
         "Overlap and weights": _overlap(wording),
         "Covariate balance": balance_section(balance),
         "Models": _models(wording),

@@ -69,6 +69,7 @@ class Wording:
             ),
             inference=replace(record.inference, repeats=repeats, intervals=intervals),
             findings=tuple(map(reword, record.findings)),
+            fixed_sections=record.sections,
         )
 
     def _policy(self, plan: Plan, policy: int) -> str:
@@ -122,7 +123,7 @@ class Wording:
             return f"time {roles.grid[number - 1]:g}"
         own = [step for step in roles.steps if not step.interim][number - 1]
         column = own.outcome if own.treatment is None else own.treatment
-        return f"step {number}" if column is None or roles.mediators else str(column)
+        return f"step {number}" if column is None or roles.post_treatment else str(column)
 
     def horizon(self, horizon: float) -> str:
         """A horizon, by its time, the user's name for its step, or the column of its outcome."""
@@ -146,7 +147,7 @@ class Wording:
         if is_time(self.shown, formula) and sample.roles.survival:
             own = None if sample.times is None else sample.times.unit
             return 1.0, own or self.unit or ("steps" if sample.times is None and sample.roles.grid is None else "")
-        is_mean = formula.operation == "mean" and plan.populations[plan.means[formula.mean].population].basis is None
+        is_mean = plan.is_plain_mean(formula) and not plan.endpoints[plan.means[formula.mean].endpoint].measure
         if not is_mean and compared_means(plan, formula) is None:
             return 1.0, ""
         if sample.outcome.kind == "binary" and sample.outcome.bounds == (0, 1):

@@ -106,9 +106,10 @@ def omitted_variable(result: Record, label: str | None) -> OmittedVariable:
 
 
 def _is_of_another_kind(plan: Plan, key: MeanKey) -> bool:
-    """A projection, or a mean that the propensity defines, which an omitted variable would change too."""
+    """A coefficient; a mean of other values; or one that the propensity defines, which confounders would change too."""
     population, assignment = plan.populations[key.population], plan.assignments[key.policy][0]
-    return any(part is not None for part in (population.basis, population.propensity_term, assignment.propensity_term))
+    parts = population.basis, plan.endpoints[key.endpoint].follow_up, population.propensity_term
+    return any(part is not None for part in (*parts, assignment.propensity_term))
 
 
 def _scale(tracks: list[Track], sample: Sample) -> tuple[float, Floats]:

@@ -8,70 +8,84 @@ what a key means, raise the version and add a migration.
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.roles import Roles, StepRoles
-from tmlekit.data.sample import Endpoint, GapsByDesign, Sample
-from tmlekit.data.time_to_event import TimeToEvent
+from tmlekit.data.sample import GapsByDesign, Sample
 from tmlekit.data.treatment import Treatment
 from tmlekit.engine.clever import lay_tracks
 from tmlekit.engine.nuisance import CovariateSummaries, Fit, Nuisance, Predictions, Selection
 from tmlekit.engine.recursion import MeanEstimate
 from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.equations import ScoreEquation
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import MeanKey, Plan, Population, Profile, Quantity
-from tmlekit.estimands.working_model import WorkingModel
+from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
 from tmlekit.inference.estimates import Inference, Targeted, plan_under
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
 from tmlekit.results.provenance import bounds_used, fingerprint, versions
 from tmlekit.results.record import Record
-from tmlekit.results.storage.layout import NAME, PLAIN, Layout, entry, keyed, many
+from tmlekit.results.storage.codecs import NAME, PLAIN, Codec, entry, keyed, many, one_of
 from tmlekit.results.storage.sections import FINDING, SECTION
 
 NAMES = many(NAME)
-TABLE = Layout(lambda frame: frame.to_dict("list"), pd.DataFrame)
+TABLE = Codec(lambda frame: frame.to_dict("list"), pd.DataFrame)
 
+STEP_COLUMNS = entry(
+    StepRoles,
+    time_varying=NAMES,
+    treatment=NAME,
+    observed=NAME,
+    outcome=NAME,
+    competing=NAME,
+    interim=PLAIN,
+    repeats_treatment=PLAIN,
+)
 COLUMNS = entry(
     Roles,
     covariates=NAMES,
-    steps=many(
-        entry(StepRoles, time_varying=NAMES, treatment=NAME, observed=NAME, outcome=NAME, competing=NAME, interim=PLAIN)
-    ),
+    steps=many(STEP_COLUMNS),
     survival=PLAIN,
     weights=NAME,
     cluster=NAME,
     fold=NAME,
     strata=NAME,
     grid=many(),
-    mediators=NAMES,
-    time_to_event=entry(
-        TimeToEvent,
-        time=NAME,
-        status=NAME,
-        horizons=many(),
-        event=NAMES,
-        censored=NAMES,
-        competing=NAMES,
-        or_else=NAMES,
-        entry=NAME,
-        origin=Layout(str),
-        unit=PLAIN,
+    named=Codec(
+        lambda named: keyed(item=NAMES).write(dict(named)), lambda stored: tuple(keyed(item=NAMES).read(stored).items())
     ),
+    also_read=NAMES,
+    labelled=NAMES,
+)
+OUTCOME = entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN)
+FOLLOW_UP = entry(FollowUp, rows=PLAIN, observed=PLAIN, continues=PLAIN, outcome=PLAIN)
+ENDPOINTS = many(
+    entry(Endpoint, step=PLAIN, horizon=PLAIN, measure=PLAIN, is_modelled=PLAIN, outcome=OUTCOME, follow_up=FOLLOW_UP)
+)
+TIMES = entry(
+    EventTimes,
+    exit=PLAIN,
+    ending=PLAIN,
+    entry=PLAIN,
+    unit=PLAIN,
+    competing=NAMES,
+    event=NAMES,
+    time_column=NAME,
+    status_column=NAME,
 )
 SAMPLE = entry(
     Sample,
     columns=("roles", COLUMNS),
-    outcome=entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN),
+    outcome=OUTCOME,
     treatment=entry(Treatment, levels=NAMES, has_reference=PLAIN, is_yes_no=PLAIN),
-    follow_up=("steps", many(entry(FollowUp, rows=PLAIN, observed=PLAIN, continues=PLAIN, outcome=PLAIN))),
-    endpoints=many(entry(Endpoint, step=PLAIN, horizon=PLAIN, is_time_lost=PLAIN)),
-    times=entry(EventTimes, exit=PLAIN, ending=PLAIN, entry=PLAIN, unit=PLAIN, competing=NAMES),
+    follow_up=("steps", many(FOLLOW_UP)),
+    endpoints=ENDPOINTS,
+    times=TIMES,
     received=many(),
     weights=PLAIN,
     clusters=PLAIN,
@@ -80,25 +94,23 @@ SAMPLE = entry(
     gaps=many(NAMES),
     event=NAME,
     history=PLAIN,
-    sites=NAMES,
-    carrying=PLAIN,
+    summarised=NAMES,
+    details=PLAIN,
     imputed=many(NAMES),
     by_design=many(entry(GapsByDesign, name=NAME, count=PLAIN, by=NAMES)),
     splits_clusters=PLAIN,
     pooled=PLAIN,
 )
 
-FORMULA: Layout = entry(
+FORMULA: Codec = entry(
     Formula,
     operation=PLAIN,
-    parts=many(Layout(lambda part: FORMULA.write(part), lambda part: FORMULA.read(part))),
+    parts=many(Codec(lambda part: FORMULA.write(part), lambda part: FORMULA.read(part))),
     mean=PLAIN,
     coefficients=many(),
     constant=PLAIN,
     is_contrast=PLAIN,
-    model=entry(
-        WorkingModel, formula=PLAIN, link=PLAIN, terms=many(many()), weights=many(), policies=many(), horizons=many()
-    ),
+    equation=one_of(score=(ScoreEquation, entry(ScoreEquation, link=PLAIN, terms=many(many()), weights=many()))),
     term=PLAIN,
 )
 ASSIGNMENT = entry(
@@ -109,7 +121,8 @@ ASSIGNMENT = entry(
     received=PLAIN,
     follows=PLAIN,
     by_natural_level=PLAIN,
-    crosses_worlds=PLAIN,
+    factor=PLAIN,
+    entering=PLAIN,
     propensity_term=PLAIN,
 )
 POPULATION = entry(
@@ -132,16 +145,18 @@ QUANTITY = entry(
     family=PLAIN,
     axis=PLAIN,
     position=PLAIN,
-    profiles=many(entry(Profile, along=PLAIN, points=keyed(), terms=PLAIN)),
+    null=PLAIN,
 )
 QUESTION = entry(
     Plan,
     policies=many(),
     assignments=many(many(ASSIGNMENT)),
     populations=many(POPULATION),
-    means=many(Layout(list, lambda stored: MeanKey(*stored))),
+    means=many(Codec(list, lambda stored: MeanKey(*stored))),
     quantities=many(QUANTITY),
-    time_lost=many(),
+    endpoints=ENDPOINTS,
+    details=keyed(),
+    methods=keyed(item=many()),
 )
 
 PREDICTIONS = entry(
@@ -152,8 +167,9 @@ PREDICTIONS = entry(
     observation=keyed(many()),
     outcomes=keyed(many()),
     endpoint_values=keyed(),
-    under_observation=keyed(),
-    selection=entry(Selection, weights=PLAIN, terms=PLAIN, share_bounded=PLAIN),
+    own_observation=keyed(many()),
+    details=PLAIN,
+    selection=entry(Selection, weights=PLAIN, terms=PLAIN),
     reports=keyed(item=entry(LearnerReport, candidates=many(), warnings=many())),
 )
 FIT = entry(
@@ -199,11 +215,11 @@ RESULT = entry(
     settings=PLAIN,
     clip=PLAIN,
     findings=many(FINDING),
-    sections=many(SECTION),
+    sections=("fixed_sections", many(SECTION)),
     plugins=PLAIN,
     descriptions=PLAIN,
     untargeted=("saved_untargeted", keyed()),
-    alternative=Layout(lambda record: write(record), lambda stored: read(stored)),
+    alternative=Codec(lambda record: write(record), lambda stored: read(stored)),
 )
 
 
@@ -216,6 +232,7 @@ def write(record: Record) -> Any:
         nuisance=replace(nuisance, fits=fits, versions=versions(nuisance)),
         options={name: None if given is None else record.settings[name] for name, given in record.options.items()},
         saved_untargeted=record.untargeted,
+        fixed_sections=record.sections,
     )
     return RESULT.write(stored)
 
@@ -224,9 +241,6 @@ def read(stored: Any) -> Record:
     """The inverse of ``write``."""
     parts = RESULT.read(stored)
     nuisance, estimates, options = parts["nuisance"], parts["inference"], parts["options"]
-    if "newcombe" not in estimates and nuisance.sample.times is not None:
-        # Files without this key gave Newcombe's interval to every difference in a time to an event.
-        estimates["newcombe"] = np.ones(len(estimates["values"]), dtype=bool)
     repeats = []
     for fit, own in zip(nuisance.fits, estimates["repeats"], strict=True):
         plan = plan_under(fit, options["fluctuation"])

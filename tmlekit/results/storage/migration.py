@@ -11,6 +11,7 @@ from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, WITHHELD
 from tmlekit.plugin.describing import description_of, name_of
 from tmlekit.plugin.registry import Kind
 from tmlekit.plugin.resolving import resolve
+from tmlekit.results.storage.migration_of_questions import with_questions_as_details
 from tmlekit.results.summary import component_name
 
 Document = dict[str, Any]
@@ -131,10 +132,14 @@ def _descriptions(settings: Document) -> dict[str, str]:
 
 
 def from_version_2(old: Document) -> Document:
-    """Format 2 held each warning as one text, written for the analyst."""
+    """Format 2 held each warning as one text, written for the analyst, and had keys for particular questions."""
     new, models = dict(old), dict(old["models"])
     new["findings"] = [_finding(text) for text in new.pop("warnings")]
     models["findings"] = [_finding(warning["text"]) for warning in models.pop("warnings", ())]
+    if models["fits"][0]["sample"].get("times") is not None:
+        # It gave Newcombe's interval to every difference in a time to an event.
+        new["estimates"] = old["estimates"] | {"newcombe": np.ones(len(old["estimates"]["values"]), dtype=bool)}
+    models["fits"] = [with_questions_as_details(fit) for fit in models["fits"]]
     alternative = old.get("alternative")
     return new | {"models": models, "alternative": alternative and from_version_2(alternative)}
 

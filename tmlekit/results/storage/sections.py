@@ -2,7 +2,7 @@
 
 from tmlekit._base.findings import Finding
 from tmlekit.results.sections import Section, SectionFigure, SectionTable, Series
-from tmlekit.results.storage.layout import PLAIN, entry, many, one_of
+from tmlekit.results.storage.codecs import PLAIN, entry, many, one_of
 
 FINDING = entry(Finding, topic=PLAIN, text=PLAIN, detail=PLAIN, severity=PLAIN)
 TABLE = entry(
