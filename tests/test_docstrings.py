@@ -52,6 +52,8 @@ def members(cls):
     for base in cls.__mro__:
         for name, member in vars(base).items() if base.__module__.startswith("tmlekit") else ():
             inherits_text = not is_contract and name in IN_A_CONTRACT | OPTIONAL and cls not in (tk.TMLE, tk.Effects)
+            # A layout's steps are described once, by their base.
+            inherits_text |= base not in tk.Layout.__mro__ and issubclass(cls, tk.Layout) and hasattr(tk.Layout, name)
             if not (name.startswith(("_", "model_")) or inherits_text):
                 member = getattr(member, "__func__", member)
                 if inspect.isfunction(member) or isinstance(member, property | cached_property):

@@ -1,12 +1,9 @@
 """The estimators that TMLE is compared with. Each is a method on the core's fits."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
 import tmlekit as tk
-
-Solver = Callable[[Sequence[tk.Track]], Sequence[tk.MeanEstimate]]
 
 
 def glm_estimator() -> tk.TMLE:
@@ -19,18 +16,17 @@ class OnSameFits:
 
     estimator: tk.TMLE = field(default_factory=glm_estimator)
     """Whose models to use; by default main-terms GLMs."""
-    solver: InitVar[Solver | None] = None
-    """``solver(tracks)`` gives a ``tk.MeanEstimate`` for each. It becomes the estimator's ``method``."""
+    _: KW_ONLY
     intervals: bool = True
     """Whether to record intervals."""
 
     method: ClassVar[str | None] = None
 
-    def __post_init__(self, solver: Solver | None) -> None:
+    def __post_init__(self) -> None:
         if not isinstance(self.estimator, tk.TMLE):
             raise tk.OptionError(f"{type(self).__name__} takes the tk.TMLE whose fits it uses, not {self.estimator!r}.")
-        if (method := solver or self.method) is not None:
-            object.__setattr__(self, "estimator", self.estimator.replace(method=method))
+        if self.method is not None:
+            object.__setattr__(self, "estimator", self.estimator.replace(method=self.method))
 
 
 class AIPW(OnSameFits):

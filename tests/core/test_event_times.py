@@ -85,7 +85,7 @@ SHORT_ARM = {"time": TABLE.time.mask((TABLE.arm == 1) & (TABLE.time > 4), 4), "s
         ({"status": WORDS}, {"event": "stroke"}, {}, "never 0, the value of `censored`"),
         ({"status": WORDS}, {"event": "stroke", "censored": "alvie"}, {}, "never 'alvie'"),
         ({"status": 1 + (TABLE.status == 1)}, {}, {}, "also holds 2.*never 0"),
-        ({}, {"time": "status", "status": "time"}, {}, "the time first and the status second"),
+        ({}, {"time": "status", "status": "time"}, {}, "The time comes first and the status second"),
         ({"time": BORN + EXIT}, {}, {}, "holds dates, so say when follow-up starts"),
         ({"time": BORN + EXIT}, {"entry": "entry"}, {}, "'time' holds dates, but 'entry' holds numbers"),
         ({"time": BORN + EXIT}, {"origin": "entyr"}, {}, "neither a column nor a date.*entry"),

@@ -108,7 +108,7 @@ def test_the_defaults_find_the_truth_and_survive_saving(tmp_path):
     result.save(tmp_path / "saved.tmle")
     again = tk.load(tmp_path / "saved.tmle").retarget()
     pd.testing.assert_frame_equal(again.to_frame(), result.to_frame())
-    assert again.nuisance.sample.roles.post_treatment == ("m1", "m2")
+    assert again.nuisance.sample.roles.post_treatment == ["m1", "m2"]
 
 
 def test_the_robust_variance_adds_nothing_where_every_cell_is_full():
@@ -154,12 +154,12 @@ def test_warnings():
         ({}, {"treatment": "m1", "mediators": "m2", "estimands": {"shift": tk.Shift(add=1)}}, "is a dose"),
         ({}, {"covariates": ["w1", "site"], "sites": ["site"]}, "as a site"),
         ({}, {"history": 0}, "leave them out"),
-        ({}, {"estimands": {"rule": tk.Learned()}}, "no mediators"),
+        ({}, {"estimands": {"rule": tk.Learned()}}, "needs one step"),
         ({"method": "ipw"}, {}, "given the mediators as known"),
         ({"method": "collaborative"}, {}, "does not cover mediation"),
         ({"method": "dr_tmle"}, {}, "does not cover mediation"),
         ({"fluctuation": "single"}, {}, "one time step"),
-        ({"outcome_learner": {"name": "glm", "formula": "a + w1"}}, {}, "leaves out the mediator"),
+        ({"outcome_learner": {"name": "glm", "formula": "a + w1"}}, {}, "leaves out 'm1'"),
     ],
 )
 def test_refusals(options, arguments, message):

@@ -59,9 +59,8 @@ def doubled(tracks):
     return [replace(mean, value=2 * mean.value) for track in tracks for mean in tk.recurse([track])]
 
 
-def test_a_solver_is_a_method(tmp_path):
-    estimator = saturated()
-    result = estimator.target(estimator.fit_nuisance(t40(), tk.Analysis(**ROLES)), doubled)
+def test_a_function_is_a_method(tmp_path):
+    result = saturated(method=doubled).fit(t40(), **ROLES)
     assert result.retarget(confidence_level=0.9)["ate"].estimate == pytest.approx(0.6)
     assert repr(result).startswith("doubled of y") and "Targeting:" not in repr(result)
     result.save(tmp_path / "result.tmle")

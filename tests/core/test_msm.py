@@ -53,7 +53,7 @@ def test_the_fit_is_scikit_learns_even_with_a_risk_of_zero(seed, origin):
         ),
     }
     for link, fitted in theirs.items():
-        ours = tk.WorkingModel("", link, terms, tuple(weights), (), ()).fit(means)[0]
+        ours = tk.ScoreEquation(link, terms, tuple(weights)).solve(means)[0]
         assert ours[1:] == pytest.approx(fitted.coef_.ravel(), abs=1e-5)
 
 
@@ -109,7 +109,8 @@ def test_within_subgroups():
     untreated, treated = (logit(result[f"mean[{arm} | x1=2]"].estimate) for arm in (0, 1))
     assert result["model[policy[T.1]][x1=2]"].estimate == pytest.approx(treated - untreated)
     assert expit(result["model[Intercept][x1=2]"].estimate) == pytest.approx(expit(untreated))
-    assert result.heterogeneity("model[policy[T.1]]").degrees_of_freedom == 2
+    test = result.heterogeneity("model[policy[T.1]]")
+    assert test.degrees_of_freedom + len(test.left_out) == 2
 
 
 @pytest.mark.parametrize(

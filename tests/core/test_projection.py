@@ -93,7 +93,7 @@ def test_a_spline_s_band_holds_the_truth_and_survives_saving(tmp_path):
     loaded = tk.load(tmp_path / "it.tmle")
     pd.testing.assert_frame_equal(loaded.projection("it", simultaneous=True), band)
     assert len(loaded.plot_projection().collections) == 2
-    assert [label.get_text() for label in loaded.plot_projection("it", "sex").get_xticklabels()] == ["F", "M"]
+    assert [label.get_text() for label in loaded.plot_projection("it", "sex").get_yticklabels()] == ["F", "M"]
     assert "every coefficient of it but the intercept" in repr(loaded)
 
 

@@ -47,7 +47,7 @@ def page(result, tmp_path, **options):
 
 
 def test_a_saved_section_is_laid_out_in_the_report_and_the_summary(fitted, tmp_path):
-    replace(fitted("binary"), sections=(SECTION,)).save(tmp_path / "result.tmle")
+    replace(fitted("binary"), fixed_sections=(SECTION,)).save(tmp_path / "result.tmle")
     result = tk.load(tmp_path / "result.tmle")
     assert result.sections == (SECTION,)
     text = page(result, tmp_path)

@@ -81,7 +81,7 @@ def test_bounds_match_doubleml(label):
     lower, upper = tmle.sensitivity.bounds(**SCENARIO)[:2]
     assert upper - lower == pytest.approx(np.diff(expected["bounds"])[0], rel=1e-7)
 
-    same = estimator.target(tmle.nuisance, lambda tracks: list(aipw(tracks))).sensitivity
+    same = tmle.retarget(method=lambda tracks: list(aipw(tracks)), variance="influence").sensitivity
     bounds, wanted = np.array(same.bounds(**SCENARIO)), np.array(expected["bounds"])
     np.testing.assert_allclose(bounds[:2], wanted[:2], rtol=1e-7)
     assert same.robustness_value(rho=0.8).estimate == pytest.approx(expected["robustness"], abs=2e-5)

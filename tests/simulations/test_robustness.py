@@ -26,7 +26,11 @@ def faulty_update(tracks):
 
 FORMS = product(("logistic", "identity"), ("weighted", "covariate", "single"))
 SOUND = {f"{link} {form}": tk.TMLE(link=link, fluctuation=form) for link, form in FORMS} | {"aipw": "aipw"}
-FAULTY = {"g_computation": "g_computation", "ipw": "ipw", "faulty_update": sim.OnSameFits(solver=faulty_update)}
+FAULTY = {
+    "g_computation": "g_computation",
+    "ipw": "ipw",
+    "faulty_update": sim.OnSameFits().estimator.replace(method=faulty_update),
+}
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,7 @@ def test_the_truth_of_statins_matches_its_risks_on_a_large_draw():
 
 @pytest.mark.parametrize("name", FACTORIES)
 def test_every_built_in_runs_under_its_own_labels(name):
-    estimator = GLM.replace(folds=2) if name == "learned_rule" else GLM
+    estimator = GLM.replace(folds=3) if name == "learned_rule" else GLM
     runs = sim.Study(scenarios=[name], estimators={"tmle": estimator}, sizes=[500], replicates=2).run(n_jobs=1)
     assert runs.problems().query("kind == 'error'").empty
     assert np.isfinite(runs.replicates["std_error"]).all()
@@ -192,6 +192,7 @@ def test_a_time_to_an_event_by_hand():
         "horizons": 2,
         "event": "stroke",
         "censored": "lost",
+        "competing": "death",
     }
     roles = {"outcome": outcome, "treatment": "a", "covariates": [], "estimands": ["ate", "time_lost"]}
     scenario = sim.from_equations(equations, name="by hand", roles=roles, draws=200_000)

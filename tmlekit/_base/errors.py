@@ -43,7 +43,7 @@ class PositivityWarning(TmlekitWarning):
 
 
 @contextmanager
-def blaming(who: object, action: str) -> Iterator[None]:
+def blaming(who: object, action: str = "", remedy: str = "") -> Iterator[None]:
     """Turn an unforeseen error in a plugin's code into one that names the plugin: by some text, or by its class."""
     try:
         yield
@@ -51,7 +51,9 @@ def blaming(who: object, action: str) -> Iterator[None]:
         raise
     except Exception as error:
         name = who if isinstance(who, str) else type(who).__name__
-        raise PluginError(f"{name} failed to {action}: {type(error).__name__}: {error}") from error
+        failed = f"failed to {action}" if action else "failed"
+        cause = f"{type(error).__name__}: {error}"
+        raise PluginError(f"{name} {failed}: {cause}. {remedy}" if remedy else f"{name} {failed}: {cause}") from error
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:

@@ -100,7 +100,17 @@ class Workers:
 
 @contextmanager
 def working(n_jobs: int, show_progress: bool, cells: int) -> Iterator[Workers]:
-    """The workers for a job on this many numbers."""
+    """A context that gives the threads for one job.
+
+    Parameters
+    ----------
+    n_jobs
+        How many; -1 for every core, if the job is large enough to gain.
+    show_progress
+        Whether to draw a progress bar.
+    cells
+        How many numbers the job works on.
+    """
     if n_jobs == -1:
         n_jobs = _cores() if cells >= THREADED_CELLS else 1
     blas = _blas()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.errors import OptionError, PluginError, TmlekitError
+from tmlekit._base.errors import OptionError, PluginError, blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.design import Design
 from tmlekit.data.features import Features, Variable
@@ -131,12 +131,8 @@ def _with_chances(assignment: Assignment, chances: Floats, term: Floats | None) 
 
 
 def _call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
+    with blaming(repr(name), "use the fitted models"):
         return function(*arguments)
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise PluginError(f"{name!r} could not be worked out from the fitted models: {error!r}") from error
 
 
 def _shaped(values: Any, shape: tuple[int, ...], name: str) -> Floats:

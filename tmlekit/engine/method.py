@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
-from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError
+from tmlekit._base.errors import DataError, OptionError, PluginError, blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.features import Features, Variable
 from tmlekit.data.sample import Sample
@@ -28,7 +28,6 @@ from tmlekit.learning.crossfit import cross_fit
 from tmlekit.plugin.describing import name_of
 
 Form = Literal["weighted", "covariate", "single"]
-Solver = Callable[[Sequence[Track]], Sequence[MeanEstimate]]
 
 
 class Method(Protocol):
@@ -208,17 +207,17 @@ class MethodTask:
 
 
 @dataclass(frozen=True)
-class FromSolver:
+class FromFunction:
     """A function of the tracks alone, as a method."""
 
-    solver: Solver
+    function: Callable[[Sequence[Track]], Sequence[MeanEstimate]]
 
     @property
     def label(self) -> str:
-        return str(getattr(self.solver, "__name__", type(self.solver).__name__))
+        return str(getattr(self.function, "__name__", type(self.function).__name__))
 
     def estimate(self, task: MethodTask) -> Sequence[MeanEstimate]:
-        return self.solver(task.tracks)
+        return self.function(task.tracks)
 
 
 def run_method(method: Method, task: MethodTask) -> list[MeanEstimate]:
@@ -227,12 +226,8 @@ def run_method(method: Method, task: MethodTask) -> list[MeanEstimate]:
     def fault(problem: str) -> PluginError:
         return PluginError(f"The method {name_of(method)} {problem}.")
 
-    try:
+    with blaming(f"The method {name_of(method)}"):
         means: list[Any] = list(method.estimate(task))
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise fault(f"failed: {type(error).__name__}: {error}") from error
     if len(means) != len(task.tracks) or not all(isinstance(mean, MeanEstimate) for mean in means):
         raise fault(f"must give a tk.MeanEstimate for each of the {len(task.tracks)} tracks")
     for track, mean in zip(task.tracks, means, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask, Name
-from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError, did_you_mean
+from tmlekit._base.errors import DataError, OptionError, PluginError, blaming, did_you_mean
 from tmlekit.data.covariates import read_covariate
 from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.sample import Sample
@@ -279,12 +279,8 @@ class Planner:
                     f"{estimand!r} is not an estimand. Use a name such as 'ate', or tk.Mean, tk.Difference..."
                 )
             return self.mean(estimand)
-        try:
+        with blaming(f"The estimand {name_of(estimand)}", "plan"):
             planned: Planned = estimand.plan(self)
-        except TmlekitError:
-            raise
-        except Exception as error:
-            raise PluginError(f"The estimand {name_of(estimand)} failed to plan: {error!r}") from error
         if not isinstance(planned, Formula | Family | Mapping):
             raise PluginError(f"The estimand {name_of(estimand)} must return formulas, not {planned!r}.")
         return planned

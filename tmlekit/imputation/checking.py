@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Name
-from tmlekit._base.errors import PluginError, TmlekitError, listing
+from tmlekit._base.errors import PluginError, blaming, listing
 from tmlekit.imputation.contract import ImputationTask, Imputer
 from tmlekit.plugin.describing import name_of
 
@@ -13,12 +13,8 @@ from tmlekit.plugin.describing import name_of
 def checked_draws(imputer: Imputer, task: ImputationTask) -> Sequence[Mapping[Name, Floats]]:
     """An imputer's draws, or a ``PluginError`` that says which promise they break."""
     who = f"The imputer {name_of(imputer)}"
-    try:
+    with blaming(who):
         draws = [{name: np.asarray(values, float) for name, values in draw.items()} for draw in imputer.impute(task)]
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise PluginError(f"{who} failed: {type(error).__name__}: {error}") from error
     if len(draws) not in (0, task.count):
         raise PluginError(f"{who} gave {len(draws)} imputations, not {task.count}.")
     columns = {column.name: column for column in task.columns}

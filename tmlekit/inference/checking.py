@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import PluginError, TmlekitError
+from tmlekit._base.errors import PluginError, blaming
 from tmlekit._base.findings import Finding
 from tmlekit.data.covariates import read_covariate
 from tmlekit.data.sample import Sample
@@ -149,12 +149,8 @@ def check_table(table: Table, sample: Sample, plan: Plan) -> tuple[Finding, ...]
 
 def run_check(check: Check, name: str, task: CheckTask) -> list[Finding]:
     """The first few findings of one check, which is named if it fails."""
-    try:
+    with blaming(f"The check {name}", remedy="Pass checks=False to fit without it."):
         found = list(check.check(task))
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise PluginError(f"The check {name} failed: {error!r}. Pass checks=False to fit without it.") from error
     if not all(isinstance(finding, Finding) for finding in found):
         raise PluginError(f"The check {name} must give a tk.Finding for each fault.")
     if len(found) <= MOST_OF_A_CHECK:

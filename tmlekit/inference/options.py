@@ -9,7 +9,7 @@ import pydantic
 
 from tmlekit._base.errors import OptionError
 from tmlekit.data.sample import Sample
-from tmlekit.engine.method import Form, FromSolver, Method
+from tmlekit.engine.method import Form, FromFunction, Method
 from tmlekit.engine.submodel import Link, Submodel, auto_clip
 from tmlekit.estimands.plan import Plan
 from tmlekit.inference.variance import VarianceEstimator, check_strata
@@ -71,13 +71,14 @@ class TargetingOptions(Options):
     @cached_property
     def components(self) -> Components:
         """The method, link and variance estimator that the options name."""
-        is_solver = callable(self.method) and not isinstance(self.method, type) and not hasattr(self.method, "estimate")
-        method = resolve("method", FromSolver(self.method) if is_solver else self.method)
+        is_callable = callable(self.method) and not isinstance(self.method, type)
+        is_function = is_callable and not hasattr(self.method, "estimate")
+        method = resolve("method", FromFunction(self.method) if is_function else self.method)
         chosen = getattr(method, "variance", DEFAULT_VARIANCE) if self.variance is None else self.variance
         link, variance = resolve("link", self.link), None if chosen is None else resolve("variance", chosen)
         options = {name: getattr(self, name) for name in TargetingOptions.model_fields}
         spelt_out = {
-            "method": f"{name_of(method)}()" if is_solver else with_defaults("method", self.method),
+            "method": f"{name_of(method)}()" if is_function else with_defaults("method", self.method),
             "link": with_defaults("link", self.link),
             "variance": with_defaults("variance", chosen),
         }

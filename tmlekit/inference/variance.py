@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError
+from tmlekit._base.errors import DataError, OptionError, PluginError, blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.sample import Sample
@@ -129,17 +129,13 @@ def checked_uncertainty(estimator: VarianceEstimator, task: VarianceTask) -> Unc
     def fault(problem: str) -> PluginError:
         return PluginError(f"The variance estimator {name_of(estimator)} {problem}.")
 
-    try:
+    with blaming(f"The variance estimator {name_of(estimator)}"):
         given = estimator.estimate(task)
         covariance, freedom = (
             np.asarray(given.covariance, dtype=float),
             np.asarray(given.degrees_of_freedom, dtype=float),
         )
         intervals = None if given.intervals is None else np.asarray(given.intervals, dtype=float)
-    except TmlekitError:
-        raise
-    except Exception as error:
-        raise fault(f"failed: {type(error).__name__}: {error}") from error
     count = len(task.estimates)
     if covariance.shape != (count, count):
         raise fault(f"gave a covariance of shape {covariance.shape}, not {(count, count)}")

@@ -1,14 +1,14 @@
 """Fits a learner fold by fold and predicts held-out rows. The one place where a learner's output is checked."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats, Indices, Name
-from tmlekit._base.errors import DataError, OptionError, PluginError, TmlekitError, did_you_mean
+from tmlekit._base.errors import DataError, OptionError, PluginError, blaming, did_you_mean
 from tmlekit.data.features import Features
 from tmlekit.learning.contract import FoldedTask, Learner, LearnerReport, Predictor, Supports, TargetKind, Task
 from tmlekit.learning.weights import DirectWeights
@@ -213,15 +213,8 @@ def cross_fit(learner: Learner, folded: FoldedTask) -> CrossFit:
     return CrossFit(learner, folded, predictors)
 
 
-@contextmanager
-def _blame(learner: Learner, action: str) -> Iterator[None]:
-    try:
-        yield
-    except TmlekitError:
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise PluginError(f"The learner {name_of(learner)} failed to {action}: {cause}") from error
+def _blame(learner: Learner, action: str) -> AbstractContextManager[None]:
+    return blaming(f"The learner {name_of(learner)}", action)
 
 
 def _checked(predictions: Floats, rows: int, task: Task, learner: Learner) -> Floats:

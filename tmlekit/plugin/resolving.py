@@ -11,20 +11,9 @@ from typing import Annotated, Any
 import pydantic
 
 from tmlekit._base.errors import OptionError, PluginError, TmlekitError
+from tmlekit.plugin.members import REQUIRED, refuse_misspelt
 from tmlekit.plugin.options import Options
 from tmlekit.plugin.registry import Entry, Kind, get_registry
-
-REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
-    "outcome_learner": ("fit",),
-    "propensity_learner": ("fit",),
-    "imputer": ("impute",),
-    "method": ("estimate",),
-    "estimand": (),  # either plan() or, for a policy, assign()
-    "layout": ("arrange", "fit"),
-    "link": ("forward", "inverse"),
-    "variance": ("estimate",),
-    "check": ("check",),
-}
 
 # A stack's candidates are looked up under the hook of the model that the stack is for.
 _learner_role: ContextVar[Kind | None] = ContextVar("learner_role", default=None)
@@ -60,9 +49,10 @@ def resolve(kind: Kind, spec: Any) -> Any:
             raise OptionError(f'The {role} is a list. For a stack, pass {{"name": "super_learner", "library": [...]}}.')
         # No adapter is offered what already keeps the contract, so none can replace a built-in.
         component = component if isinstance(component, Options) else get_registry().adapt(component)
-    for method in REQUIRED_METHODS.get(kind, ()):
+    for method in REQUIRED.get(kind, ()):
         if not callable(getattr(component, method, None)):
             raise OptionError(f"{component!r} cannot serve as the {role}: it has no {method}() method.")
+    refuse_misspelt(kind, type(component))  # type: ignore[arg-type]  # a class is hashable
     return component
 
 
@@ -105,4 +95,4 @@ def origin(component: object) -> Entry | None:
     """The registry entry whose factory made this component, or is its class."""
     if id(component) in _origins:
         return _origins[id(component)]
-    return get_registry().entry_of_class(type(component), REQUIRED_METHODS)
+    return get_registry().entry_of_class(type(component), REQUIRED)
