@@ -140,6 +140,16 @@ from .learning.weights import WeightPredictor as WeightPredictor
 from .plugin.describing import describe as describe
 from .plugin.describing import description_of as description_of
 from .plugin.describing import name_of as name_of
+from .plugin.forms import AnyEstimand as AnyEstimand
+from .plugin.forms import ColumnName as ColumnName
+from .plugin.forms import CovariateName as CovariateName
+from .plugin.forms import Flag as Flag
+from .plugin.forms import GroupColumn as GroupColumn
+from .plugin.forms import Refers as Refers
+from .plugin.forms import SecondTable as SecondTable
+from .plugin.forms import ShortForm as ShortForm
+from .plugin.forms import TimeColumn as TimeColumn
+from .plugin.forms import TreatmentLevel as TreatmentLevel
 from .plugin.hooks import Factories as Factories
 from .plugin.hooks import hookimpl as hookimpl
 from .plugin.options import Options as Options

@@ -85,6 +85,21 @@ def tmlekit_sections(result: Any) -> Iterable[Any] | None:
 
 
 @hookspec
+def tmlekit_forms() -> Iterable[Any] | None:
+    """Each ``Flag`` and ``ShortForm`` that the plugin adds to the command line and to analysis files."""
+
+
+@hookspec
+def tmlekit_answer(prepared: Any) -> Iterable[Any] | None:
+    """An ``Answer``, in place of ``prepared.fit()``, if the plugin's own flags ask for more than a result."""
+
+
+@hookspec
+def tmlekit_json(finished: Any) -> Mapping[str, Any] | None:
+    """The keys that the plugin adds to the command line's JSON. A table joins any that has the same key."""
+
+
+@hookspec
 def tmlekit_exports() -> Factories | None:
     """The classes and functions behind those of tmlekit's own names that belong to a question."""
 
