@@ -158,7 +158,8 @@ class Questions:
             for name in (written, written.lower()):
                 if name in _named_estimands():
                     return name
-            hint = did_you_mean(written, [*(name for name in _named_estimands() if ":" not in name), *self.policies])
+            known = [*(name for name in _named_estimands() if ":" not in name), *self.policies]
+            hint = get_registry().suggestion(written, known)
             raise OptionError(f"No estimand or policy is named {written!r}. {hint}")
         if isinstance(written, Mapping) and "name" in written:
             return written  # a plugin's, with its options

@@ -11,6 +11,7 @@ import numpy as np
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError
 from tmlekit.estimands.equations import ScoreEquation
+from tmlekit.estimands.inversions import Fieller, Inversion
 
 Operation = Literal[
     "mean", "sum", "product", "quotient", "power", "log", "exp", "ratio", "odds_ratio", "function", "root"
@@ -43,6 +44,8 @@ class Formula:
     """For the operation "root", the equation in the parts that it solves."""
     term: int = 0
     """Which of the equation's unknowns this is."""
+    inversion: Inversion | None = None
+    """The test that its interval inverts, if the delta method is not to give it."""
 
     @staticmethod
     def solving(
@@ -122,6 +125,18 @@ class Formula:
             The denominator.
         """
         return Formula("ratio", (self, other), is_contrast=True)
+
+    def over(self, other: Formula) -> Formula:
+        """A quotient with Fieller's interval, which stays valid if the denominator may be 0, and is then unbounded.
+
+        Parameters
+        ----------
+        other
+            The denominator.
+        """
+        if self.log_scale or other.log_scale:
+            raise OptionError("Fieller's interval is for a quotient of two formulas on the plain scale, not of ratios.")
+        return Formula("quotient", (self, other), is_contrast=self.is_contrast, inversion=Fieller())
 
     def odds_ratio_to(self, other: Formula) -> Formula:
         """The odds p / (1 - p) of this formula over those of another, with its interval on the log scale.

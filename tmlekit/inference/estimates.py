@@ -18,7 +18,7 @@ from tmlekit.engine.recursion import MeanEstimate, influence_values
 from tmlekit.engine.submodel import Submodel
 from tmlekit.engine.tracks import Track
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.plan import Plan
+from tmlekit.estimands.plan import Plan, Quantity
 from tmlekit.inference.few_events import has_few_events, suits_newcombe
 from tmlekit.inference.options import DEFAULT_VARIANCE, TargetingOptions, submodel_of
 from tmlekit.inference.variance import VarianceTask, checked_uncertainty
@@ -59,6 +59,7 @@ class Inference:
     within_bounds: bool = False  # whether intervals are kept inside the outcome's known bounds
     missing_information: Floats | None = None  # the fraction of each quantity's information that gaps cost
     newcombe: Mask | None = None  # whether each quantity, if it is a difference of two arms, gets Newcombe's interval
+    tested: Inference | None = None  # of the formulas on which intervals that invert a test rest
 
     @property
     def plan(self) -> Plan:
@@ -75,6 +76,22 @@ def combine(plan: Plan, means: Floats) -> tuple[Floats, Floats]:
     with np.errstate(all="ignore"):
         values, gradients = zip(*(quantity.formula.evaluate(means) for quantity in plan.quantities), strict=True)
     return np.array(values), np.array(gradients)
+
+
+def tested_plan(plan: Plan) -> Plan:
+    """The same means, with each formula that some quantity's inversion tests in place of the quantities."""
+    tested: dict[Formula, Quantity] = {}
+    for quantity in plan.quantities:
+        if (inversion := quantity.formula.inversion) is not None:
+            for formula in inversion.tested(quantity.formula):
+                tested.setdefault(formula, replace(quantity, formula=formula))
+    return replace(plan, quantities=tuple(tested.values()))
+
+
+def tested_repeat(repeat: Targeted) -> Targeted:
+    """What one fit makes of the formulas of ``tested_plan``."""
+    plan = tested_plan(repeat.plan)
+    return Targeted(plan, repeat.tracks, repeat.means, *combine(plan, mean_values(plan, repeat.means)))
 
 
 def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
@@ -112,10 +129,39 @@ def estimate_means(task: MethodTask, options: TargetingOptions) -> list[MeanEsti
 
 def infer(fit: Fit, options: TargetingOptions, submodel: Submodel, workers: Workers) -> Inference:
     """Run the method, combine its means by the delta method, and ask the variance estimator for their covariance."""
+    plan = plan_under(fit, options.fluctuation)
+    tested = tested_plan(plan)
+    if not tested.quantities:
+        return _infer(fit, plan, options, submodel, workers)
+    # One call of the variance estimator serves both, since it may resample.
+    both = _infer(fit, replace(plan, quantities=(*plan.quantities, *tested.quantities)), options, submodel, workers)
+    count = len(plan.quantities)
+    return replace(_part(both, plan, slice(count)), tested=_part(both, tested, slice(count, None)))
+
+
+def _part(whole: Inference, plan: Plan, part: slice) -> Inference:
+    """The inference of some of one fit's quantities. An inversion takes the place of a variance's own interval."""
+    (repeat,), intervals = whole.repeats, None
+    if whole.intervals is not None:
+        is_inverted = np.array([quantity.formula.inversion is not None for quantity in plan.quantities])
+        intervals = np.where(is_inverted[:, None], np.nan, whole.intervals[part])
+    return replace(
+        whole,
+        repeats=(replace(repeat, plan=plan, values=repeat.values[part], gradient=repeat.gradient[part]),),
+        values=whole.values[part],
+        covariance=whole.covariance[part, part],
+        degrees_of_freedom=whole.degrees_of_freedom[part],
+        intervals=intervals,
+        split_variance=whole.split_variance[part],
+        newcombe=None if whole.newcombe is None else whole.newcombe[part],
+    )
+
+
+def _infer(fit: Fit, plan: Plan, options: TargetingOptions, submodel: Submodel, workers: Workers) -> Inference:
     sample, components = fit.sample, options.components
     task = MethodTask(
         fit,
-        plan_under(fit, options.fluctuation),
+        plan,
         submodel,
         options.fluctuation,
         options.propensity_bound,
@@ -206,7 +252,7 @@ class _Resamples:
         return np.array(counts if sampling is None else counts * sampling, dtype=float)
 
     def _estimate(self, fit: Fit, weights: Floats) -> Floats:
-        plan = plan_under(fit, self.options.fluctuation)
+        plan = replace(plan_under(fit, self.options.fluctuation), quantities=self.task.plan.quantities)
         task = replace(self.task, fit=fit, plan=plan, weights=weights, workers=Workers())
         for track in task.tracks:
             if any(len(s.followers) and not track.follower_weights(t).any() for t, s in enumerate(track.stages)):

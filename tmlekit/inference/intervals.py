@@ -31,9 +31,13 @@ class Estimate:
     """Whether the interval was found for the logarithm, as it is for ratios."""
     degrees_of_freedom: float
     """Of the t distribution; infinite for the normal."""
+    excluded: Bounds | None = None
+    """If the interval inverts a test and is the whole line, any stretch inside it that the test does reject."""
 
     def __repr__(self) -> str:
         shown = [f"{self.estimate:.6g}", f"std_error={self.std_error:.3g}", f"ci=({self.ci[0]:.6g}, {self.ci[1]:.6g})"]
+        if self.excluded is not None:
+            shown.append(f"excluded=({self.excluded[0]:.6g}, {self.excluded[1]:.6g})")
         if not np.isnan(self.p_value):
             shown.append(f"p_value={self.p_value:.2g}")
         if self.log_scale:

@@ -1,6 +1,6 @@
 """Combines the estimates from several splits into folds, and from several imputations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ def pool_splits(splits: Sequence[Inference]) -> Inference:
         spread.diagonal(),
         splits[0].within_bounds,
         newcombe=_newcombe(splits),
+        tested=_tested(splits, pool_splits),
     )
 
 
@@ -38,7 +39,7 @@ def pool_imputations(tables: Sequence[Inference]) -> Inference:
     count = len(tables)
     if count == 1:
         return tables[0]
-    values = np.mean([table.values for table in tables], axis=0)
+    values = _over_tables(tables)
     between = (1 + 1 / count) * _cross_products(tables, values) / (count - 1)
     covariance = np.mean([table.covariance for table in tables], axis=0) + between
     complete = np.mean([table.degrees_of_freedom for table in tables], axis=0)
@@ -57,7 +58,23 @@ def pool_imputations(tables: Sequence[Inference]) -> Inference:
         tables[0].within_bounds,
         np.where(np.isnan(covariance.diagonal()), np.nan, missing),
         _newcombe(tables),
+        tested=_tested(tables, pool_imputations),
     )
+
+
+def _tested(parts: Sequence[Inference], pool: Callable[[Sequence[Inference]], Inference]) -> Inference | None:
+    tested = [part.tested for part in parts if part.tested is not None]
+    return pool(tested) if tested else None
+
+
+def _over_tables(tables: Sequence[Inference]) -> Floats:
+    """The mean of the estimates. An interval that inverts a test lies around the formula of the pooled means."""
+    values, plan = np.mean([table.values for table in tables], axis=0), tables[0].plan
+    if tables[0].tested is None:
+        return np.asarray(values)
+    means = np.mean([mean_values(plan, repeat.means) for table in tables for repeat in table.repeats], axis=0)
+    is_inverted = [quantity.formula.inversion is not None for quantity in plan.quantities]
+    return np.where(is_inverted, combine(plan, means)[0], values)
 
 
 def _newcombe(parts: Sequence[Inference]) -> Mask | None:

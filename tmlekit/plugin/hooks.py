@@ -105,6 +105,11 @@ def tmlekit_exports() -> Factories | None:
 
 
 @hookspec
+def tmlekit_near_misses() -> Mapping[str, str] | None:
+    """By each word that people may try for one of the plugin's estimands or layouts, a sentence on what to write."""
+
+
+@hookspec
 def tmlekit_parts() -> Iterable[str] | None:
     """The names of further modules of the same package, each to be loaded as a plugin of its own."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module, metadata
 from inspect import isroutine
@@ -171,8 +172,19 @@ class Registry:
             raise OptionError(f"No plugin is named {name!r}. {self._hint(name, sorted(known))}")
         return found, failures
 
-    def _hint(self, name: str, known: list[str]) -> str:
-        return did_you_mean(name, known) + "".join(f" {failure}." for failure in self.failures)
+    def suggestion(self, name: str, known: list[str]) -> str:
+        """What to write in place of an unknown estimand or layout. "late" is near to "ate", but means another thing."""
+        advice: dict[str, str] = {}
+        for implementation in self.manager.hook.tmlekit_near_misses.get_hookimpls():
+            key = implementation.plugin_name
+            with self._noting_failure(key, self._sources[key], "tmlekit_near_misses"):
+                words: Any = implementation.function() or {}
+                advice |= {_bare(word): sentence for word, sentence in words.items()}
+        closest = get_close_matches(_bare(name), [*map(_bare, known), *advice], n=1)
+        return advice[closest[0]] if closest and closest[0] in advice else did_you_mean(name, known)
+
+    def _hint(self, name: str, known: list[str], suggest: Callable[[str, list[str]], str] = did_you_mean) -> str:
+        return suggest(name, known) + "".join(f" {failure}." for failure in self.failures)
 
     def adapt(self, candidate: object) -> object:
         """Another library's model as a learner, through the first plugin that knows it; otherwise as it is."""
@@ -213,8 +225,13 @@ class Registry:
             raise OptionError(f"More than one plugin has a {role} named {name!r}. Choose {choices}.")
         if not matches:
             known = [entry.qualified_name if ":" in name else entry.name for entry in entries]
-            raise OptionError(f"No {role} is named {name!r}. {self._hint(name, known)}")
+            suggest = self.suggestion if kind in ("estimand", "layout") else did_you_mean
+            raise OptionError(f"No {role} is named {name!r}. {self._hint(name, known, suggest)}")
         return matches[0]
+
+
+def _bare(word: str) -> str:
+    return "".join(filter(str.isalnum, word.casefold()))
 
 
 def _key(distribution: str, name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, isfinite, sqrt
 from typing import Any
@@ -24,6 +24,7 @@ from tmlekit.inference.estimates import Inference, combine, mean_values
 from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
+from tmlekit.inference.inverted import inverted_estimate
 from tmlekit.learning.contract import Predictor
 from tmlekit.plugin.registry import get_registry
 from tmlekit.results.provenance import fingerprint
@@ -299,6 +300,8 @@ class Record:
         if level is None and inference.intervals is not None and not np.isnan(inference.intervals[position]).any():
             interval = inference.intervals[position]
         level = level or self.confidence_level
+        if (inverted := inverted_estimate(inference, position, level)) is not None:
+            return inverted if interval is None else replace(inverted, ci=tuple(interval.tolist()), excluded=None)
         if interval is None and (hybrid := self._hybrid_interval(position)) is not None:
             ends = hybrid(intervals.quantile(level, freedom)).tolist()
             return Estimate(value, std_error, tuple(ends), intervals.p_value_of(hybrid, freedom), False, freedom)

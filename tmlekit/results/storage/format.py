@@ -24,8 +24,9 @@ from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.estimands.equations import ScoreEquation
 from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.inversions import Fieller
 from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
-from tmlekit.inference.estimates import Inference, Targeted, plan_under
+from tmlekit.inference.estimates import Inference, Targeted, plan_under, tested_repeat
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
 from tmlekit.results.provenance import bounds_used, fingerprint, versions
@@ -112,6 +113,7 @@ FORMULA: Codec = entry(
     is_contrast=PLAIN,
     equation=one_of(score=(ScoreEquation, entry(ScoreEquation, link=PLAIN, terms=many(many()), weights=many()))),
     term=PLAIN,
+    inversion=one_of(fieller=(Fieller, entry(Fieller))),
 )
 ASSIGNMENT = entry(
     Assignment,
@@ -206,6 +208,7 @@ ESTIMATES = entry(
     within_bounds=PLAIN,
     missing_information=PLAIN,
     newcombe=PLAIN,
+    tested=entry(dict, values=PLAIN, covariance=PLAIN, degrees_of_freedom=PLAIN, intervals=PLAIN, split_variance=PLAIN),
 )
 RESULT = entry(
     dict,
@@ -246,6 +249,8 @@ def read(stored: Any) -> Record:
         plan = plan_under(fit, options["fluctuation"])
         tracks = lay_tracks(fit.sample, plan, fit.predictions, options["propensity_bound"], fit.sample.weights)
         repeats.append(Targeted(plan, tracks, **own))
+    if (tested := estimates.get("tested")) is not None:
+        estimates["tested"] = Inference(tuple(map(tested_repeat, repeats)), **tested)
     if (alternative := parts.get("alternative")) is not None:
         parts["nuisance"] = replace(nuisance, alternative=alternative.nuisance)
     return Record(**parts | {"inference": Inference(**estimates | {"repeats": tuple(repeats)})})

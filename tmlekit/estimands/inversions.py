@@ -1,0 +1,79 @@
+"""Intervals that invert a test: all the values that it does not reject. Each is plain data, so a result saves it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import copysign, inf, sqrt
+from typing import TYPE_CHECKING, NamedTuple
+
+from tmlekit._base.arrays import Bounds, Floats
+
+if TYPE_CHECKING:
+    from tmlekit.estimands.formulas import Formula
+
+
+class Moments(NamedTuple):
+    """The estimates of some formulas, pooled over splits and imputations. Ratios are on the log scale."""
+
+    values: Floats
+    covariance: Floats
+    degrees_of_freedom: Floats
+
+
+MomentsOf = Callable[[Sequence["Formula"]], Moments]
+
+
+class Accepted(NamedTuple):
+    """The values that a test does not reject."""
+
+    ends: Bounds
+    excluded: Bounds | None = None  # a stretch between the ends that is rejected
+
+
+class Inversion:
+    """How a formula gets its interval from some others, whose errors are nearer to normal than its own."""
+
+    def tested(self, formula: Formula) -> Sequence[Formula]:
+        """The formulas whose ``Moments`` are needed."""
+        return formula.parts
+
+    def accepted(self, formula: Formula, moments_of: MomentsOf, multiple: float) -> Accepted:
+        """The values that a test at this multiple of the standard error does not reject."""
+        raise NotImplementedError
+
+    def degrees_of_freedom(self, formula: Formula, moments_of: MomentsOf) -> float | None:
+        """Those of the test, if they are not the formula's own."""
+        return None
+
+    def statistic(self, formula: Formula, moments_of: MomentsOf) -> float | None:
+        """The test statistic of no effect. Without one, it is the multiple at which the interval reaches 0."""
+        return None
+
+
+@dataclass(frozen=True)
+class Fieller(Inversion):
+    """For a quotient N / D, all q with (N - q D)^2 <= multiple^2 Var(N - q D): Fieller's, or Anderson and Rubin's.
+
+    It is valid however near D is to 0, and is unbounded exactly when the interval of D holds 0.
+    """
+
+    def accepted(self, formula: Formula, moments_of: MomentsOf, multiple: float) -> Accepted:
+        moments = moments_of(formula.parts)
+        (top, bottom), margins = moments.values.tolist(), multiple**2 * moments.covariance
+        # The condition is a q^2 - 2 b q + c <= 0.
+        a, b, c = float(bottom**2 - margins[1, 1]), float(top * bottom - margins[0, 1]), float(top**2 - margins[0, 0])
+        discriminant = b**2 - a * c
+        if discriminant <= 0:
+            return Accepted((b / a, b / a) if a > 0 else (-inf, inf))
+        larger = b + copysign(sqrt(discriminant), b)  # in this form neither root loses its digits
+        low, high = sorted([larger / a if a else copysign(inf, b), c / larger])
+        return Accepted((low, high)) if a >= 0 else Accepted((-inf, inf), (low, high))
+
+    def degrees_of_freedom(self, formula: Formula, moments_of: MomentsOf) -> float:
+        return float(moments_of(formula.parts).degrees_of_freedom[0])
+
+    def statistic(self, formula: Formula, moments_of: MomentsOf) -> float | None:
+        moments = moments_of(formula.parts)
+        error = sqrt(moments.covariance[0, 0])
+        return float(moments.values[0]) / error if error > 0 else None
