@@ -23,7 +23,6 @@ class World:
 
     columns: Columns
     seen: Columns  # blank after an event
-    outcomes: dict[int, tk.Floats]  # by step; for a time to an event, when each row has it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +35,13 @@ class Equations:
     def __post_init__(self) -> None:
         order, roles = list(self.equations), self.analysis.roles
         for name in roles.columns:
-            if name not in order:
+            if name not in order and not self._makes_columns:
                 raise tk.OptionError(f"No equation draws the column {name!r}. {tk.did_you_mean(name, order)}")
         if self._timed is not None:
             event_times.check_outcome(self._timed)
         for index, step in enumerate(roles.steps):
-            for name in roles.history(index) if step.treatment is not None else ():
-                if order.index(name) > order.index(step.treatment):
+            for name in roles.history(index) if step.treatment in order else ():
+                if name in order and order.index(name) > order.index(step.treatment):
                     raise tk.OptionError(f"{name!r} is measured before {step.treatment!r}, so put its equation first.")
 
     def __call__(self, n: int, rng: np.random.Generator) -> Columns:
@@ -53,6 +52,21 @@ class Equations:
     @property
     def _timed(self) -> tk.TimeAndStatus | None:
         return self.analysis.outcome if isinstance(self.analysis.outcome, tk.TimeAndStatus) else None
+
+    @property
+    def _makes_columns(self) -> bool:
+        return any(type(layout).prepare is not tk.Layout.prepare for layout in self.analysis.layouts)
+
+    def prepared(self, columns: Columns) -> tk.Table:
+        """Drawn columns, with those that the layouts make of them."""
+        drawn = table = tk.Table(columns)
+        for layout in self.analysis.layouts:
+            table = layout.prepare(table, self.analysis.roles)
+        if len(table.rows) != len(drawn.rows):
+            raise tk.OptionError(
+                "A layout adds or drops rows, so equations cannot give the truth. Give it to Scenario."
+            )
+        return table
 
     def _draw_all(self, n: int, rng: np.random.Generator) -> Columns:
         columns: Columns = {}
@@ -73,19 +87,36 @@ class Equations:
         """Each equation has a stream of its own, so policies with one seed differ only by what they change."""
         roles = self.analysis.roles
         columns = self._under(policy, treatment, n, seed, {})
-        if policy is not None and roles.post_treatment:  # these stand, while the policy may give the treatment again
+        if policy is not None and treatment is not None and roles.treatments[0] not in self.equations:
+            columns = self._under(None, None, n, seed, self._parts_given(policy, treatment, columns, seed))
+        elif policy is not None and roles.post_treatment:  # these stand, while the policy may give the treatment again
             columns = self._under(policy, treatment, n, seed, {name: columns[name] for name in roles.post_treatment})
         if (outcome := self._timed) is not None:
-            times = event_times.times_of_event(outcome, columns)
-            return World(columns, event_times.as_fully_followed(outcome, columns), {0: times})
-        seen = self._as_seen(columns, n)
-        outcomes = {at: self._as_numbers(seen[s.outcome]) for at, s in enumerate(roles.steps) if s.outcome is not None}
-        if not np.isfinite(list(outcomes.values())).all():
-            raise tk.OptionError(
-                "An outcome's equation must give every row a number. To lose rows, add an equation for a 0/1 column "
-                "and name it as `observed`."
-            )
-        return World(columns, seen, outcomes)
+            return World(columns, event_times.as_fully_followed(outcome, columns))
+        return World(columns, self._as_seen(columns, n))
+
+    def _parts_given(self, policy: tk.Policy, treatment: tk.Treatment, natural: Columns, seed: int) -> Columns:
+        """Where a layout makes the treatment of several columns, their values at the level that a policy gives."""
+        table, name = self.prepared(natural), self.analysis.roles.treatments[0]
+        received = np.asarray(table.raw(name))
+        levels, first_with_level, level_of_row = np.unique(received, return_index=True, return_inverse=True)
+        parts = self.treatment_parts
+        if not parts or any((natural[part] != natural[part][first_with_level][level_of_row]).any() for part in parts):
+            raise tk.OptionError(f"Each level of {name!r} must fix each column that its layout lists in `roles.named`.")
+        columns = {known: np.asarray(table.raw(known)) for known in table.names}
+        given = self._treat(policy, treatment, columns, 0, np.random.default_rng([seed, len(columns)]), is_second=False)
+        if not np.isin(given, levels).all():
+            raise tk.OptionError(f"The policy {policy} gives a level of {name!r} that is too rare. Raise `draws`.")
+        return {part: natural[part][first_with_level[np.searchsorted(levels, given)]] for part in parts}
+
+    @property
+    def treatment_parts(self) -> list[Any]:
+        """The drawn columns that are the treatments, or that a layout makes them of."""
+        roles = self.analysis.roles
+        if roles.treatments[0] in self.equations:
+            return roles.treatments
+        named = [name for role, names in roles.named if "treatment" in role for name in names]
+        return [name for name in named or roles.also_read if name in self.equations]
 
     def _under(
         self, policy: tk.Policy | None, treatment: tk.Treatment | None, n: int, seed: int, held: Columns
@@ -104,15 +135,10 @@ class Equations:
                 columns[name] = self._treat(policy, treatment, columns, steps[name], rng, is_second=bool(held))
         return columns
 
-    def _as_numbers(self, outcome: Any) -> tk.Floats:
-        """The outcome as an estimator reads it."""
-        if self.analysis.event is None:
-            return np.asarray(outcome, dtype=float)
-        return np.where(pd.isna(outcome), np.nan, outcome == self.analysis.event)
-
     def _draw(self, name: Any, past: Columns, n: int, rng: np.random.Generator) -> Any:
         try:
-            return np.array(np.broadcast_to(self.equations[name](dict(past), n, rng), n))
+            drawn = self.equations[name](dict(past), n, rng)
+            return drawn if isinstance(drawn, pd.Categorical) else np.array(np.broadcast_to(drawn, n))
         except Exception as error:
             raise tk.OptionError(
                 f"The equation of {name!r} must take (past, n, rng) and give n values, but raised {error!r}. "
@@ -157,6 +183,8 @@ class Equations:
         self, function: tk.OfPropensity, name: Any, columns: Columns, treatment: tk.Treatment, rng: np.random.Generator
     ) -> tk.Floats:
         """A function of each row's chances of treatment, which are found by drawing its treatment again and again."""
+        if name not in self.equations:
+            raise tk.OptionError(f"A layout makes the treatment {name!r}, so no equation gives its true propensity.")
         order, size = list(self.equations), len(columns[name])
         past = {earlier: columns[earlier] for earlier in order[: order.index(name)]}
         levels = _as_drawn(treatment, columns[name])[:, None]
@@ -174,7 +202,7 @@ class Equations:
         for step in roles.steps:
             gone = lost | event | competed
             for name in (*step.time_varying, step.treatment):
-                if name is not None and gone.any():
+                if name in columns and gone.any():
                     seen[name] = _blank(columns[name], gone)
             if step.observed is not None:
                 lost = lost | (~gone & (columns[step.observed] == 0))
@@ -187,7 +215,7 @@ class Equations:
                         (event | happens, competed) if name == step.outcome else (event, competed | happens)
                     )
                     seen[name] = _blank((event if name == step.outcome else competed).astype(float), lost)
-            elif step.outcome is not None and lost.any():
+            elif step.outcome in columns and lost.any():
                 seen[step.outcome] = _blank(columns[step.outcome], lost)
         return seen
 
@@ -198,4 +226,6 @@ def _as_drawn(treatment: tk.Treatment, drawn: Any) -> Any:
 
 
 def _blank(values: Any, where: tk.Mask) -> Any:
+    if isinstance(values, pd.Categorical):
+        return pd.Series(values).mask(where).array
     return np.where(where, np.nan, values if values.dtype.kind in "biuf" else values.astype(object))

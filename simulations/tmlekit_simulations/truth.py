@@ -1,17 +1,19 @@
 """Finds the true value of any estimand: it plans itself as in a fit, and its means come from intervening."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import tmlekit as tk
 from tmlekit_simulations.equations import Equation, Equations, World
-from tmlekit_simulations.event_times import at_endpoint
+from tmlekit_simulations.outcomes import outcomes_in
 from tmlekit_simulations.scenario import Scenario
 
 BATCHES = 40  # their spread gives the Monte Carlo error, which then allows for clusters
 LARGEST_BATCH = 250_000
+FEWEST_DRAWS = 1000 * BATCHES
 
 
 def from_equations(
@@ -59,8 +61,8 @@ def from_equations(
 
 def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dict[str, float]]:
     """Each label's truth at the last horizon, and its Monte Carlo error by the jackknife over batches."""
-    if draws < 1000 * BATCHES:
-        raise tk.OptionError(f"draws={draws} is too few to find a truth. Use {1000 * BATCHES:,} or more.")
+    if draws < FEWEST_DRAWS:
+        raise tk.OptionError(f"draws={draws} is too few to find a truth. Use {FEWEST_DRAWS:,} or more.")
     count = max(BATCHES, -(-draws // LARGEST_BATCH))
     size = draws // count
     sample, plan = _plan(equations, size, seed=0)
@@ -69,9 +71,10 @@ def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dic
     batches = []
     for seed in range(count):
         own = _plan(equations, size, seed)[1] if seed and has_populations else plan
-        if [own.mean_label(key) for key in own.means] != [plan.mean_label(key) for key in plan.means]:
+        if [each.label for each in own.populations] != [each.label for each in plan.populations]:
             raise tk.OptionError("The estimands differ between draws. Define them by fixed values, or raise `draws`.")
-        batches.append(_sums(equations, sample, own, size, seed))
+        # What is averaged stays as the first batch defined it, even if an estimand chose its thresholds from the rows.
+        batches.append(_sums(equations, sample, replace(plan, populations=own.populations), size, seed))
     sums = np.array(batches)  # (batches, means, 2)
     totals = np.concatenate([sums.sum(axis=0, keepdims=True), sums.sum(axis=0) - sums])
 
@@ -93,14 +96,15 @@ def _plan(equations: Equations, size: int, seed: int) -> tuple[tk.Sample, tk.Pla
 def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, seed: int) -> list[tuple[float, float]]:
     """For each mean, one batch's weight, and that times its mean outcome."""
     worlds = [equations.intervene(policy, size, seed, sample.treatment) for policy in plan.sources]
-    weights = [_weights(equations, population, worlds[0], sample.treatment, seed) for population in plan.populations]
+    sampling = np.ones(size)
+    if (column := equations.analysis.roles.weights) is not None:
+        sampling = equations.prepared(equations.intervene(None, size, seed).columns).column(column).values
+    weights = [_weights(equations, each, sampling, worlds[0], sample.treatment, seed) for each in plan.populations]
+    outcomes = [outcomes_in(world, equations, sample, plan, seed) for world in worlds]
     sums = []
     for key in plan.means:
         population, own = plan.populations[key.population], weights[key.population]
-        endpoint = plan.endpoints[key.endpoint]
-        outcome = worlds[key.policy].outcomes[endpoint.step]
-        if sample.times is not None:
-            outcome = at_endpoint(outcome, endpoint.horizon, endpoint.is_time_lost)
+        outcome = outcomes[key.policy][key.endpoint]
         if population.basis is None:
             sums.append((float(own.sum()), float(own @ outcome)))
             continue
@@ -111,11 +115,15 @@ def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, see
 
 
 def _weights(
-    equations: Equations, population: tk.Population, world: World, treatment: tk.Treatment, seed: int
+    equations: Equations,
+    population: tk.Population,
+    sampling: tk.Floats,
+    world: World,
+    treatment: tk.Treatment,
+    seed: int,
 ) -> tk.Floats:
     """Each row's weight in a population. Baseline columns are the same under every policy."""
-    column, first = equations.analysis.weights, equations.analysis.roles.treatments[0]
-    weights = np.ones(len(world.columns[first])) if column is None else world.columns[column].astype(float)
+    weights, first = sampling, equations.analysis.roles.treatments[0]
     for factor in (population.mask, population.weights):
         weights = weights if factor is None else weights * factor
     if population.pending is not None:

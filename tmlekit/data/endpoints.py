@@ -1,11 +1,13 @@
 """The outcomes whose means can be asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tmlekit._base.arrays import Floats, Name
 from tmlekit.data.followup import FollowUp
 from tmlekit.data.outcome import Outcome
+from tmlekit.data.table import Table
 
 TIME_LOST = "share of time lost"  # the measure of how much of a horizon comes after the event
 
@@ -28,6 +30,8 @@ class Endpoint:
     """Those values, and in whom they are observed, for the rows at risk at its step."""
     learner: Callable[[Any], Any] | None = None
     """Given a split's ``tk.Models``, the learner of those values, in place of the outcome learner."""
+    recipe: Callable[[Table, Mapping[Name, Floats]], Floats] | None = None
+    """Works them out from another table and its outcomes by name, as a simulation must. A fit does not keep it."""
 
     @property
     def is_time_lost(self) -> bool:

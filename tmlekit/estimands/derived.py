@@ -1,7 +1,8 @@
 """Reads the outcomes that estimands ask for beside the analysis's own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,19 @@ def derived_endpoint(sample: Sample, table: Table, name: str, values: Any, colum
     if np.array_equal(observed, last.observed):
         follow_up = replace(follow_up, observed=last.observed)  # the two then share their model of being observed
     outcome = _describe(name, numbers[observed], last.rows[observed])
-    return Endpoint(len(whole.steps) - 1, whole.endpoints[-1].horizon, name, outcome=outcome, follow_up=follow_up)
+    recipe = partial(_in_table, values, columns, sample.roles.steps[-1].outcome)
+    step, horizon = len(whole.steps) - 1, whole.endpoints[-1].horizon
+    return Endpoint(step, horizon, name, outcome=outcome, follow_up=follow_up, recipe=recipe)
+
+
+def _in_table(
+    values: Any, columns: Sequence[Name], outcome: Name, table: Table, outcomes: Mapping[Name, Floats]
+) -> Floats:
+    if not callable(values):
+        return outcome_numbers(table.column(values), None)
+    rows = table.frame(columns, table.rows)
+    rows[outcome] = outcomes[outcome]
+    return np.asarray(values(rows), dtype=float)
 
 
 def have_same_values(one: Endpoint, other: Endpoint) -> bool:

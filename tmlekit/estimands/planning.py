@@ -27,7 +27,9 @@ def make_plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Pla
     """The plan of a fit, which the table must support."""
     plan = _plan(estimands, sample, table)
     require_followers(plan, sample)
-    return plan
+    # A recipe is an estimand's own code, which need not pickle.
+    endpoints = tuple(replace(each, recipe=None) if each.recipe else each for each in plan.endpoints)
+    return replace(plan, endpoints=endpoints)
 
 
 def plan_analysis(data: Any, analysis: BaseAnalysis) -> tuple[Sample, Plan]:

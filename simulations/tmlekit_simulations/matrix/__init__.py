@@ -4,6 +4,7 @@ import tmlekit as tk
 from tmlekit_simulations.matrix.combining import Cell, cell, cells
 from tmlekit_simulations.matrix.layouts import dose, mediated, one_treatment, survival_in_steps, time_to_event, visits
 from tmlekit_simulations.matrix.parts import Complication, Question
+from tmlekit_simulations.matrix.planned import by_planning
 from tmlekit_simulations.matrix.questions import for_each_arm
 from tmlekit_simulations.matrix.running import Matrix, run
 from tmlekit_simulations.matrix.world import People, World
@@ -15,6 +16,7 @@ __all__ = [
     "People",
     "Question",
     "World",
+    "by_planning",
     "cell",
     "cells",
     "dose",
