@@ -9,6 +9,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import DataError, did_you_mean, listing
 from tmlekit.data.table import YES_NO, Column
+from tmlekit.plugin.registry import get_registry
 
 TreatmentKind = Literal["discrete", "continuous"]
 
@@ -104,7 +105,7 @@ def require_reference(treatment: Treatment) -> tuple[Any, ...]:
         raise DataError(
             f"The treatment has more than {MOST_NUMERIC_LEVELS} numeric values, so it counts as a dose, which has no "
             "arms to compare. Ask for a shift, such as tk.Mean(tk.Shift(add=1)), or pass treatment_kind='discrete'."
-            " For the mean at each dose, ask for the estimand 'dose_response'."
+            f" {get_registry().advice().get('curve', '')}".rstrip()
         )
     if not treatment.has_reference:
         raise DataError(

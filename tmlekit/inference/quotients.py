@@ -1,4 +1,4 @@
-"""A quotient, such as the share mediated, has no usable interval if its denominator could be 0."""
+"""A quotient has no usable interval if its denominator could be 0."""
 
 from collections.abc import Iterator
 

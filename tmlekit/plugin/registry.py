@@ -172,14 +172,19 @@ class Registry:
             raise OptionError(f"No plugin is named {name!r}. {self._hint(name, sorted(known))}")
         return found, failures
 
-    def suggestion(self, name: str, known: list[str]) -> str:
-        """What to write in place of an unknown estimand or layout. "late" is near to "ate", but means another thing."""
+    def advice(self) -> dict[str, str]:
+        """What the plugins would have someone write, by the word for what they want, in bare letters."""
         advice: dict[str, str] = {}
         for implementation in self.manager.hook.tmlekit_near_misses.get_hookimpls():
             key = implementation.plugin_name
             with self._noting_failure(key, self._sources[key], "tmlekit_near_misses"):
                 words: Any = implementation.function() or {}
                 advice |= {_bare(word): sentence for word, sentence in words.items()}
+        return advice
+
+    def suggestion(self, name: str, known: list[str]) -> str:
+        """What to write in place of an unknown estimand or layout. "late" is near to "ate", but means another thing."""
+        advice = self.advice()
         closest = get_close_matches(_bare(name), [*map(_bare, known), *advice], n=1)
         return advice[closest[0]] if closest and closest[0] in advice else did_you_mean(name, known)
 

@@ -97,7 +97,7 @@ def widen(
     stop
         In place of ``end``: a column that says until when each row holds. The outcome is what happened then.
     event, censored
-        The outcome's values for the event and for none, as in ``TimeToEvent``; 1 and 0 by default.
+        The outcome's values for the event and for none; 1 and 0 by default.
     unit
         What the times count. Dates are counted in days (the default), weeks, or calendar months or years.
 

@@ -22,6 +22,11 @@ def tmlekit_exports() -> tk.Factories:
 
 
 @tk.hookimpl
+def tmlekit_near_misses() -> dict[str, str]:
+    return dict.fromkeys(["curve", "adrf"], "For the mean at each dose, ask for the estimand 'dose_response'.")
+
+
+@tk.hookimpl
 def tmlekit_sections(result: tk.Record) -> Iterator[tk.Section]:
     if any(by_step[0].kind == "dose" for by_step in result.inference.plan.assignments):
         weights = (

@@ -1,6 +1,6 @@
 """Cuts one arm's follow-up into cells, so that the work is rows x cells and not rows x distinct times.
 
-Nothing is rounded to a cell. The baselines keep every tick, and each row its own entry and exit. Only the weight for
+Nothing is rounded to a cell. The baselines keep every moment, and each row its own entry and exit. Only the weight for
 being under observation is held constant through a cell.
 """
 
@@ -20,7 +20,7 @@ MOST_CELLS = 200  # beside those that horizons and periods add
 
 
 class Stretch(NamedTuple):
-    """What the baselines do from some ticks to the ends of their cells."""
+    """What the baselines do from some moments to the ends of their cells."""
 
     event: tk.Floats
     """The event's hazard."""
@@ -42,15 +42,15 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Cell k holds the ticks after bounds[k], up to and including bounds[k + 1]."""
+    """Cell k holds the moments after bounds[k], up to and including bounds[k + 1]."""
 
     bounds: tk.Indices
     middles: tk.Indices
-    """For each cell, the tick after which its risk set is most typical."""
+    """For each cell, the moment after which its risk set is most typical."""
     times: tk.Floats
-    """The time of each tick."""
+    """The time of each moment."""
     event: tk.Floats
-    """The arm's baseline hazards, at each tick."""
+    """The arm's baseline hazards, at each moment."""
     competing: tk.Floats
 
     @staticmethod
@@ -62,9 +62,9 @@ class Cells:
         event: tk.Floats,
         competing: tk.Floats,
     ) -> Cells:
-        """Cells for an arm whose rows enter and leave at these ticks. Each required tick ends one."""
+        """Cells for an arm whose rows enter and leave at these moments. Each required moment ends one."""
         count = len(event)
-        coming, going = (np.bincount(ticks, minlength=count)[:count] for ticks in (entries, exits))
+        coming, going = (np.bincount(moments, minlength=count)[:count] for moments in (entries, exits))
         present = np.cumsum(coming - going) + going
         turnover = np.minimum((coming + going) / np.maximum(present, 1), TURNOVER)
         turnover[0] = 0
@@ -72,7 +72,7 @@ class Cells:
         passed = total // max(TURNOVER, total[-1] / MOST_CELLS)
         full = np.flatnonzero((np.diff(passed, prepend=0) > 0) | (turnover == TURNOVER))
         bounds = np.union1d(full, [0, count - 1, *required])
-        # What comes and goes at a cell's last tick does so after its events.
+        # What comes and goes at a cell's last moment does so after its events.
         halfway = (total[bounds[:-1]] + total[bounds[1:] - 1]) / 2
         middles = np.clip(np.searchsorted(total, halfway), bounds[:-1], bounds[1:] - 1)
         return Cells(bounds, middles, times, event, competing)
@@ -80,9 +80,9 @@ class Cells:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def holding(self, ticks: tk.Indices) -> tk.Indices:
-        """The cell of each tick after the first; ``len(self)`` for one beyond the last."""
-        return np.searchsorted(self.bounds, ticks) - 1
+    def holding(self, moments: tk.Indices) -> tk.Indices:
+        """The cell of each moment after the first; ``len(self)`` for one beyond the last."""
+        return np.searchsorted(self.bounds, moments) - 1
 
     @cached_property
     def widths(self) -> tk.Floats:
@@ -95,10 +95,10 @@ class Cells:
         return Stretch(*(part[:, None] for part in self.rest_of(np.arange(len(self)), self.bounds[:-1])))
 
     def rest_of(self, cell: tk.Indices, after: tk.Indices) -> Stretch:
-        """The stretch over what is left of each of these cells after a tick."""
+        """The stretch over what is left of each of these cells after a moment."""
         sums = self._running_sums
         event, competing, risk, time_lost = sums[:, self.bounds[cell + 1]] - sums[:, after]
-        # `risk` counts from the cell's start, so it is divided by the chance of getting from there to the tick.
+        # `risk` counts from the cell's start, so it is divided by the chance of getting from there to the moment.
         so_far = (sums[:2, after] - sums[:2, self.bounds[cell]]).sum(axis=0)
         with np.errstate(all="ignore"):
             competing_first = np.where(risk > 0, np.log(-np.expm1(-event) / risk) - so_far, 0)
@@ -107,7 +107,7 @@ class Cells:
 
     @cached_property
     def _running_sums(self) -> tk.Floats:
-        """Through each tick: both hazards, and the risk and time lost of one who is event-free as each cell starts."""
+        """Through each moment: both hazards, and the risk and time lost of one event-free as each cell starts."""
         cell = np.maximum(self.holding(np.arange(len(self.event))), 0)
         hazard = np.cumsum(self.event + self.competing)
         before = np.append(0, hazard[:-1]) - hazard[self.bounds[cell]]

@@ -40,7 +40,9 @@ def fit_time_to_event(models: tk.Models, plan: tk.Plan) -> tk.Models:
         for policy in {key.policy for key in plan.means if key.endpoint == endpoint}:
             predictions.outcomes[policy, endpoint, 0] = cohort.at_branches(predicted, policy)
     predictions.details[NAME] = {
-        "under_observation": [cohort.at_branches(found.watch, policy) for policy in range(len(plan.policies))],
+        "under_observation": [
+            cohort.at_branches(found.censoring_survival, policy) for policy in range(len(plan.policies))
+        ],
         "share_bounded": 0.0 if survival is None else float(np.mean(survival <= cohort.floor)),
     }
     weights = models.weights if selection is None else cohort.weights * selection.weights
@@ -60,13 +62,13 @@ class _Integrals(NamedTuple):
     corrections: (
         tk.Floats
     )  # (endpoints, rows) what turns a row's prediction at its own treatment into an unbiased outcome
-    watch: tk.Floats  # (treatments, rows) the chance of being under observation at the last horizon
+    censoring_survival: tk.Floats  # (treatments, rows) the chance of being under observation at the last horizon
     chances_of_entry: tk.Floats  # (rows,) these two only if some rows entered late
     entry_corrections: tk.Floats
 
 
 class _Cohort:
-    """The table in ticks, and the treatments under which its rows are predicted."""
+    """The table in moments, and the treatments under which its rows are predicted."""
 
     def __init__(self, models: tk.Models, assignments: Sequence[tk.Assignment]) -> None:
         sample = models.sample
@@ -76,13 +78,15 @@ class _Cohort:
         self.rows = sample.steps[0].rows
         self.floor = tk.auto_bound(sample.size)
 
-        # Tick 0 is the moment before anything happens, so that an event at time 0 has a tick of its own.
+        # Moment 0 comes before anything happens, so that an event at time 0 has a moment of its own.
         entry = np.zeros(sample.size) if sample.times.entry is None else sample.times.entry
         horizons = tk.without_rounding_errors([endpoint.horizon for endpoint in sample.endpoints])
         is_late = entry > 0
-        times, ticks = np.unique(np.concatenate([sample.times.exit, horizons, entry[is_late]]), return_inverse=True)
+        times, moments = np.unique(np.concatenate([sample.times.exit, horizons, entry[is_late]]), return_inverse=True)
         self.times, self.entry = np.append(0.0, times), np.zeros(sample.size, dtype=np.intp)
-        self.exit, self.horizons, self.entry[is_late] = np.split(ticks + 1, [sample.size, sample.size + len(horizons)])
+        self.exit, self.horizons, self.entry[is_late] = np.split(
+            moments + 1, [sample.size, sample.size + len(horizons)]
+        )
         self.reach = int(max(self.horizons.max(), self.entry.max()))
 
         # Each level has its own baselines. A dose has one, and is predicted as it was and as each policy changes it.
@@ -102,7 +106,7 @@ class _Cohort:
         """The hazards; and if any row entered late, each row's chance of having been event-free at its entry."""
         ending, first, always = self.ending, self.entry + 1, range(len(self.times))
         event = self._fit("event", "event rate", self._sets(first, self.exit, ending == tk.Ending.EVENT), always)
-        # Within a tick the event comes first, then competing events, then losses.
+        # Within a moment the event comes first, then competing events, then losses.
         at_risk = self._sets(first, self.exit - (ending == tk.Ending.EVENT), ending == tk.Ending.COMPETING)
         competing = self._fit("competing event", "event rate", at_risk, always)
         # Later losses are mostly the study's end, which would hide who is lost before it.
@@ -141,10 +145,12 @@ class _Cohort:
             found.predicted[:, treatment, rows] = _tidy(self._at_endpoints(block.predicted, cells, endpoints)).clip(
                 0, 1
             )
-            found.watch[treatment, rows] = block.watch[cells.holding(self.horizons.max())]
+            found.censoring_survival[treatment, rows] = block.censoring_survival[cells.holding(self.horizons.max())]
             if self.own[rows[0]] != treatment:
                 return
-            weights = 1 / np.maximum(block.watch, np.maximum(self.floor * block.arm.typical_watch, 1e-12))
+            weights = 1 / np.maximum(
+                block.censoring_survival, np.maximum(self.floor * block.arm.typical_censoring_survival, 1e-12)
+            )
             correction = block.correction(self.entry[rows], self.exit[rows], self.ending[rows], weights)
             found.corrections[:, rows] = self._at_endpoints(correction, cells, endpoints)
             if hazards.entry is not None:
@@ -181,7 +187,7 @@ class _Cohort:
         return RiskSets(self.rows, self.own, first, last, ends, self.weights, self.arms, range(len(self.times)))
 
     def _fit(
-        self, name: str, modelled: Literal["event rate", "observation rate"], sets: RiskSets, ticks: range
+        self, name: str, modelled: Literal["event rate", "observation rate"], sets: RiskSets, moments: range
     ) -> Hazard:
         def learn(period: int, rows: tk.Indices, target: tk.Floats, weights: tk.Floats) -> tk.Floats:
             if len(rows) == 0 or self.features.matrix.shape[1] == self.arms - 1:
@@ -194,11 +200,11 @@ class _Cohort:
             )
             return np.array(model.predict_by_fold(self.features, self.models.predictions.folds, self.treatments))
 
-        return fit_hazard(sets.within(ticks), self.reach, self.own, learn)
+        return fit_hazard(sets.within(moments), self.reach, self.own, learn)
 
     def _arm(self, index: int, hazards: Hazards) -> Arm:
         own = (self.own == index) & (self.weights > 0)
-        changes = [period.ticks.start - 1 for hazard in hazards[:2] for period in hazard.periods[1:]]
+        changes = [period.moments.start - 1 for hazard in hazards[:2] for period in hazard.periods[1:]]
         baselines = hazards.event.baseline[index], hazards.competing.baseline[index]
         cells = Cells.cut(self.entry[own], self.exit[own], [*self.horizons, *changes], self.times, *baselines)
         return Arm(index, hazards, cells)

@@ -25,7 +25,7 @@ from .model import Hazard
 
 
 class Hazards(NamedTuple):
-    """All that can happen to a row, in the order in which it happens within a tick."""
+    """All that can happen to a row, in the order in which it happens within a moment."""
 
     event: Hazard
     competing: Hazard
@@ -50,21 +50,23 @@ class Arm:
     cells: Cells
 
     @cached_property
-    def typical_watch(self) -> tk.Floats:
+    def typical_censoring_survival(self) -> tk.Floats:
         """The chance of being under observation in each cell at relative rates of 1, shape (cells, 1)."""
         loss, entry = self.hazards.loss, self.hazards.entry
-        return self.watch(np.ones((len(loss.periods), 1)), None if entry is None else np.ones((len(entry.periods), 1)))
+        return self.censoring_survival(
+            np.ones((len(loss.periods), 1)), None if entry is None else np.ones((len(entry.periods), 1))
+        )
 
-    def watch(self, loss_rates: tk.Floats, entry_rates: tk.Floats | None) -> tk.Floats:
+    def censoring_survival(self, loss_rates: tk.Floats, entry_rates: tk.Floats | None) -> tk.Floats:
         """The chance of having entered and not been lost, in the middle of each cell. Shape (cells, rows)."""
         loss = self.hazards.loss.accrued(self.index, self.cells.middles) @ loss_rates
         if entry_rates is None:
             return np.exp(-loss)
         loss = np.diff(loss, axis=0, prepend=0)
-        watch = self.entering(entry_rates)[:-1] * np.exp(-loss * self._loss_after_entry)
-        for cell in range(1, len(watch)):
-            watch[cell] += watch[cell - 1] * np.exp(-loss[cell])
-        return watch
+        censoring_survival = self.entering(entry_rates)[:-1] * np.exp(-loss * self._loss_after_entry)
+        for cell in range(1, len(censoring_survival)):
+            censoring_survival[cell] += censoring_survival[cell - 1] * np.exp(-loss[cell])
+        return censoring_survival
 
     def entering(self, entry_rates: tk.Floats) -> tk.Floats:
         """The chance of entering between the middles of two cells, or after the last. Shape (cells + 1, rows)."""
@@ -104,9 +106,9 @@ class Block:
         return self._follow(starts, self._nothing())
 
     @cached_property
-    def watch(self) -> tk.Floats:
+    def censoring_survival(self) -> tk.Floats:
         """Each row's chance of being under observation in each cell, if it is event-free."""
-        return self.arm.watch(self._rates(self.arm.hazards.loss), self._entry_rates)
+        return self.arm.censoring_survival(self._rates(self.arm.hazards.loss), self._entry_rates)
 
     def correction(self, entry: tk.Indices, exit: tk.Indices, ending: tk.Indices, weights: tk.Floats) -> Curves:
         """The integral of dV / C, for rows that had this treatment.
@@ -114,13 +116,13 @@ class Block:
         Parameters
         ----------
         entry, exit, ending
-            For each row: the tick after which it was at risk, the tick at which it left, and how.
+            For each row: the moment after which it was at risk, the moment at which it left, and how.
         weights
             1 / C, shape (cells, rows).
         """
         cells, arrivals = self.arm.cells, self._nothing()
-        carried = (entry < cells.bounds[:, None]) & (cells.bounds[:, None] < exit)
-        arrivals.event_free[:] = weights * carried[1:]
+        is_at_risk = (entry < cells.bounds[:, None]) & (cells.bounds[:, None] < exit)
+        arrivals.event_free[:] = weights * is_at_risk[1:]
 
         entry_cell, exit_cell = cells.holding(entry + 1), cells.holding(exit)
         enters, leaves = ((entry < exit) & (cell < len(cells)) for cell in (entry_cell, exit_cell))
@@ -132,7 +134,7 @@ class Block:
         arrivals.time_lost[cell, row] += weights[cell, row] * (
             cells.times[cells.bounds[cell + 1]] - cells.times[exit[row]]
         )
-        return self._follow(-weights * carried[:-1], arrivals)
+        return self._follow(-weights * is_at_risk[:-1], arrivals)
 
     def chance_of_entry(self, floor: float) -> tk.Floats:
         """The chance of being event-free at entry, and so in the table, among all who are like each row."""
@@ -148,11 +150,11 @@ class Block:
         return np.asarray(-(self.arm.entering(self._entry_rates)[1:] * change).sum(axis=0))
 
     def _release(
-        self, arrivals: Curves, row: tk.Indices, cells: tk.Indices, ticks: tk.Indices, masses: tk.Floats
+        self, arrivals: Curves, row: tk.Indices, cells: tk.Indices, moments: tk.Indices, masses: tk.Floats
     ) -> None:
-        """Let an event-free mass follow the hazards from a tick of each of these rows to the end of its cell."""
+        """Let an event-free mass follow the hazards from a moment of each of these rows to the end of its cell."""
         cell = cells[row]
-        stretch, mass = self.arm.cells.rest_of(cell, ticks[row]), masses[cell, row]
+        stretch, mass = self.arm.cells.rest_of(cell, moments[row]), masses[cell, row]
         through, risk = stretch.chances(*(rates[cell, row] for rates in self._rates_by_cell))
         arrivals.event_free[cell, row] += mass * through
         arrivals.risk[cell, row] += mass * risk

@@ -1,4 +1,4 @@
-"""One hazard: a baseline for each arm at every tick, times a relative rate for each row that a learner predicts."""
+"""One hazard: a baseline for each arm at every moment, times a relative rate for each row that a learner predicts."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ Learn = Callable[[int, tk.Indices, tk.Floats, tk.Floats], tk.Floats]
 
 @dataclass(frozen=True, eq=False)
 class Period:
-    """A range of ticks over which a row's relative rate is exp(slope (score - its arm's centre))."""
+    """A range of moments over which a row's relative rate is exp(slope (score - its arm's centre))."""
 
-    ticks: range
+    moments: range
     scores: tk.Floats
     """The learner's log rates, shape (treatments, rows)."""
     centres: tk.Floats
@@ -39,30 +39,30 @@ class Period:
 
 @dataclass(frozen=True, eq=False)
 class Hazard:
-    """A row gets through a tick with the chance exp(-baseline x relative rate)."""
+    """A row gets through a moment with the chance exp(-baseline x relative rate)."""
 
     baseline: tk.Floats
-    """Shape (arms, ticks)."""
+    """Shape (arms, moments)."""
     periods: tuple[Period, ...]
 
     @cached_property
     def cumulative(self) -> tk.Floats:
-        """The baseline summed through each tick."""
+        """The baseline summed through each moment."""
         return self.baseline.cumsum(axis=1)
 
     def rates(self, treatment: int, arm: int, rows: tk.Indices) -> tk.Floats:
         """Relative rates under one of the treatments that were predicted. Shape (periods, rows)."""
         return np.array([_rates(p.scores[treatment, rows] - p.centres[arm], p.slope) for p in self.periods])
 
-    def period_of(self, ticks: tk.Indices) -> tk.Indices:
-        """The period in which each tick lies."""
-        return np.searchsorted([period.ticks.start for period in self.periods], ticks, side="right") - 1
+    def period_of(self, moments: tk.Indices) -> tk.Indices:
+        """The period in which each moment lies."""
+        return np.searchsorted([period.moments.start for period in self.periods], moments, side="right") - 1
 
-    def accrued(self, arm: int, ticks: tk.Indices) -> tk.Floats:
-        """How much of the baseline each period has contributed by each of these ticks. Shape (ticks, periods)."""
-        starts = [period.ticks.start for period in self.periods]
+    def accrued(self, arm: int, moments: tk.Indices) -> tk.Floats:
+        """How much of the baseline each period has contributed by each of these moments. Shape (moments, periods)."""
+        starts = [period.moments.start for period in self.periods]
         before = np.array([self.cumulative[arm, start - 1] if start else 0.0 for start in starts])
-        return np.asarray(np.clip(self.cumulative[arm, ticks, None], before, [*before[1:], np.inf]) - before)
+        return np.asarray(np.clip(self.cumulative[arm, moments, None], before, [*before[1:], np.inf]) - before)
 
 
 def count_fits(endings: int) -> int:
@@ -71,7 +71,7 @@ def count_fits(endings: int) -> int:
 
 
 def fit_hazard(sets: RiskSets, reach: int, own: tk.Indices, learn: Learn) -> Hazard:
-    """Fit a hazard as far as the tick ``reach``.
+    """Fit a hazard as far as the moment ``reach``.
 
     The learner is fitted once, or in up to three periods if endings abound. It judges each row against its arm as a
     whole, which flattens strong effects, and it cannot see effects that wane within its period. A slope for each of up
@@ -80,9 +80,9 @@ def fit_hazard(sets: RiskSets, reach: int, own: tk.Indices, learn: Learn) -> Haz
     Parameters
     ----------
     sets
-        Who is at risk, from tick 0.
+        Who is at risk, from moment 0.
     reach
-        The last tick that is needed.
+        The last moment that is needed.
     own
         Each row's actual treatment, as a position among those that ``learn`` predicts under.
     learn
@@ -91,19 +91,19 @@ def fit_hazard(sets: RiskSets, reach: int, own: tk.Indices, learn: Learn) -> Haz
     baseline, periods = np.zeros((sets.arms, reach + 1)), []
     fits = sets.split(count_fits(int(sets.ends.sum())))
     for number, fit in enumerate(fits, start=1):
-        if fit.ticks.start > reach:
+        if fit.moments.start > reach:
             break
         scores = _log_rates(fit, number if len(fits) > 1 else 0, learn)
         for part in fit.split(min(int(fit.ends.sum()) // ENDINGS_PER_SLOPE, MOST_PERIODS)):
-            if part.ticks.start > reach:
+            if part.moments.start > reach:
                 break
             held_out = scores[own[part.rows], part.rows]
             sizes = np.bincount(part.arm, part.weights, minlength=sets.arms)
             centres = np.bincount(part.arm, part.weights * held_out, minlength=sets.arms) / np.where(sizes, sizes, 1)
             centred = held_out - centres[part.arm]
             slope = _slope(part, centred)
-            periods.append(Period(part.ticks, scores, centres, slope))
-            needed = baseline[:, part.ticks.start : part.ticks.stop]
+            periods.append(Period(part.moments, scores, centres, slope))
+            needed = baseline[:, part.moments.start : part.moments.stop]
             needed[:] = part.baseline(_rates(centred, slope))[:, : needed.shape[1]]
     return Hazard(baseline, tuple(periods))
 
@@ -126,7 +126,7 @@ def _rates(centred: tk.Floats, slope: float) -> tk.Floats:
 
 
 def _slope(sets: RiskSets, scores: tk.Floats) -> float:
-    """Cox's regression on the held-out scores, by Newton's method. A tick's tied endings are spread through it."""
+    """Cox's regression on the held-out scores, by Newton's method. A moment's tied endings are spread through it."""
     if np.abs(scores).max(initial=0) < 1e-9:
         return 1.0
     scores = scores.clip(-LARGEST_LOG_RATE, LARGEST_LOG_RATE)
