@@ -18,6 +18,7 @@ from ._base.errors import PositivityWarning as PositivityWarning
 from ._base.errors import TmlekitError as TmlekitError
 from ._base.errors import TmlekitWarning as TmlekitWarning
 from ._base.errors import UnknownLabelError as UnknownLabelError
+from ._base.errors import concerning as concerning
 from ._base.errors import did_you_mean as did_you_mean
 from ._base.errors import listing as listing
 from ._base.findings import Finding as Finding
@@ -167,6 +168,7 @@ from .questions import Effects as Effects
 from .questions import Learned as Learned
 from .questions import Projection as Projection
 from .questions import TimeToEvent as TimeToEvent
+from .result import JointResult as JointResult
 from .result import Result as Result
 from .result import load as load
 from .result import pool as pool
@@ -179,6 +181,7 @@ from .results.html.page import html_paragraph as html_paragraph
 from .results.html.page import html_row as html_row
 from .results.html.page import html_section as html_section
 from .results.html.page import html_table as html_table
+from .results.joint import JointRecord as JointRecord
 from .results.record import Record as Record
 from .results.sections import Section as Section
 from .results.sections import SectionFigure as SectionFigure

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Never, Self
+from typing import TYPE_CHECKING, Annotated, Any, Never, Self, overload
 
 import pydantic
 
 from tmlekit._base.arrays import Name
 from tmlekit._base.disclosure import Private
 from tmlekit._base.docstrings import taking_fields_of
-from tmlekit._base.errors import DataError, TmlekitError, blaming, did_you_mean
+from tmlekit._base.errors import DataError, TmlekitError, blaming, concerning, did_you_mean
 from tmlekit._base.findings import Finding
 from tmlekit._base.workers import working
 from tmlekit.analysis import Analysis
@@ -24,19 +24,20 @@ from tmlekit.data.treatment import TreatmentKind
 from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners
-from tmlekit.engine.nuisance import Nuisance
+from tmlekit.engine.nuisance import Fit, Nuisance
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
-from tmlekit.imputation.completing import Imputing, Version
+from tmlekit.imputation.completing import Imputing, Source, Version
 from tmlekit.inference.checking import check_table
 from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
 from tmlekit.inference.size import check_size
 from tmlekit.learning.contract import Supports
 from tmlekit.learning.crossfit import check_learner
+from tmlekit.learning.memory import Memory
 from tmlekit.plugin.describing import describe, description_of, plugins_in
 from tmlekit.plugin.registry import get_registry
 from tmlekit.plugin.resolving import resolve
-from tmlekit.result import Result, announced
+from tmlekit.result import JointResult, Result, announced
 from tmlekit.results.concluding import conclude
 
 if TYPE_CHECKING:
@@ -158,7 +159,7 @@ class TMLE(Targeting):
         """What all of its learners support, and what any of its components needs."""
         return self._fitting.needs
 
-    @taking_fields_of(Analysis)
+    @overload
     def fit(
         self,
         data: Any,
@@ -190,20 +191,72 @@ class TMLE(Targeting):
         mediators: Sequence[Name] | None = None,
         sites: Sequence[Name] | None = None,
         **misspelt: Never,
-    ) -> Result:
+    ) -> Result: ...
+
+    @overload
+    def fit(
+        self,
+        data: Any,
+        *,
+        outcomes: Sequence[Name] | Mapping[str, Any],
+        treatment: Name | Sequence[Name] | Layout,
+        covariates: Sequence[Name],
+        **options: Any,
+    ) -> JointResult: ...
+
+    @taking_fields_of(Analysis)
+    def fit(
+        self,
+        data: Any,
+        *,
+        outcome: Name | Sequence[Name] | Layout | None = None,
+        treatment: Name | Sequence[Name] | Layout,
+        covariates: Sequence[Name],
+        estimands: str | Sequence[str] | Mapping[str, Any] | None = None,
+        design: Layout | str | Mapping[str, Any] | Sequence[Any] | None = None,
+        time_varying: Sequence[Sequence[Name]] | None = None,
+        observed: Name | Sequence[Name] | None = None,
+        attended: Sequence[Name] | None = None,
+        competing: Name | Sequence[Name] | None = None,
+        history: int | None = None,
+        horizons: Sequence[float] | None = None,
+        grid: Sequence[float] | None = None,
+        pooled: bool | Auto = "auto",
+        weights: Name | None = None,
+        cluster: Name | None = None,
+        strata: Name | None = None,
+        fold_column: Name | None = None,
+        reference: Any = None,
+        event: Any = None,
+        outcome_kind: OutcomeKind | None = None,
+        outcome_bounds: tuple[float, float] | None = None,
+        treatment_kind: TreatmentKind | None = None,
+        keep_models: bool = False,
+        checks: bool = True,
+        mediators: Sequence[Name] | None = None,
+        sites: Sequence[Name] | None = None,
+        outcomes: Sequence[Name] | Mapping[str, Any] | None = None,
+        negative_controls: Sequence[Name] | None = None,
+        **misspelt: Any,
+    ) -> Result | JointResult:
         """Estimate causal effects from a table. The arguments after ``data`` are the fields of ``tk.Analysis``.
 
         Parameters
         ----------
         data
             A pandas or polars frame, or a dict of arrays, with a row for each person.
+        outcomes
+            In place of ``outcome``: a list of columns, or a dict of labels and outcomes of any kind. The ``estimands``
+            and the arguments that describe an outcome, such as ``event``, may then be dicts by those labels.
+        negative_controls
+            Those of the ``outcomes``, or further columns, that treatment cannot affect. They are reported apart.
         **misspelt
             Any other argument is refused, with the closest name.
 
         Returns
         -------
         Result
-            The estimates with their intervals, warnings and diagnostics.
+            The estimates with their intervals, warnings and diagnostics. For ``outcomes``, a ``tk.JointResult``.
 
         Examples
         --------
@@ -214,7 +267,7 @@ class TMLE(Targeting):
         >>> round(result["ate"].estimate, 2)
         0.4
         """
-        analysis = Analysis(
+        arguments: dict[str, Any] = dict(
             outcome=outcome,
             treatment=treatment,
             covariates=covariates,
@@ -243,7 +296,14 @@ class TMLE(Targeting):
             sites=sites,
             **misspelt,
         )
-        return self.target(self.fit_nuisance(data, analysis))
+        if outcomes is None and negative_controls is None:
+            return self.target(self.fit_nuisance(data, Analysis(**arguments)))
+        analyses, controls = get_registry().exported("outcome_analyses")(outcomes, negative_controls, arguments)
+        results = {}
+        for name, nuisance in self.fit_together(data, analyses).items():
+            with concerning(name):
+                results[name] = self.target(nuisance, warn=False)
+        return JointResult.of(results, apart=controls, stacklevel=3)
 
     def fit_effects(
         self,
@@ -294,52 +354,107 @@ class TMLE(Targeting):
         Nuisance
             The models' held-out predictions.
         """
-        fitting = self._fitting
-        table = prepared_table(data, analysis, fitting.needs.extra_columns)
-        # A learner that names a covariate expects its levels, and without folds every level can be learned.
-        by_level = analysis.roles.covariates if self.folds == 1 else fitting.needs.covariates
-        read = partial(read_sample, analysis=analysis, extra_columns=fitting.needs.extra_columns, by_level=by_level)
-        with working(self.n_jobs, self.progress, cells=len(table.rows) * len(analysis.roles.covariates)) as workers:
-            recorded, pooled, other = fitting.imputing.versions(table, analysis, read, workers)
-        nuisance, plan = self._fit_versions(pooled, analysis)
-        found = check_table(recorded.table, recorded.sample, plan) if analysis.checks else ()
-        try:
-            alternative = self._fit_versions(other, analysis.replace(keep_models=False))[0] if other else None
-        except TmlekitError as error:
-            alternative = None
-            text = "There is no estimate under the other assumption about gaps."
-            found += (Finding.of("gaps", text, Private(f" {error}")),)
-        return replace(nuisance, findings=found, alternative=alternative)
+        return self.fit_together(data, {"": analysis})[""]
 
-    def _fit_versions(self, versions: list[Version], analysis: Analysis) -> tuple[Nuisance, Plan]:
-        """The models of each version of the table, and the first one's plan. All are checked before any is fitted."""
-        fitting, first = self._fitting, versions[0]
-        plans = [_reviewed_plan(version, analysis) for version in versions]
-        check_design(self, first.sample, plans[0])
-        self._check_learners(first.sample)
-        check_size(first.sample, plans[0], len(versions) * self.repeats)
-        count = self._folds_for(first.sample, plans[0])
+    def fit_together(self, data: Any, analyses: Mapping[str, Analysis]) -> dict[str, Nuisance]:
+        """``fit_nuisance`` for several analyses, which share folds, imputations and any model that is the same in each.
+
+        Parameters
+        ----------
+        data
+            A pandas or polars frame, or a dict of arrays.
+        analyses
+            By name. They have the same rows, treatment and design.
+
+        Returns
+        -------
+        dict
+            The ``Nuisance`` of each. ``tk.JointResult.of`` joins their results.
+        """
+        sources = {name: self._source(data, analysis, name) for name, analysis in analyses.items()}
+        cells = max(len(own.table.rows) * len(own.analysis.roles.covariates) for own in sources.values())
+        with working(self.n_jobs, self.progress, cells=cells) as workers:
+            versions = self._fitting.imputing.versions(sources, workers)
+        nuisances, plans = self._fit_versions({name: own.pooled for name, own in versions.items()}, analyses)
+        alternatives: dict[str, Nuisance] = {}
+        no_alternative: tuple[Finding, ...] = ()
+        if other := {name: own.other for name, own in versions.items() if own.other}:
+            try:
+                plain = {name: analysis.replace(keep_models=False) for name, analysis in analyses.items()}
+                alternatives = self._fit_versions(other, plain)[0]
+            except TmlekitError as error:
+                text = "There is no estimate under the other assumption about gaps."
+                no_alternative = (Finding.of("gaps", text, Private(f" {error}")),)
+        for name, (recorded, _, _) in versions.items():
+            found = check_table(recorded.table, recorded.sample, plans[name]) if analyses[name].checks else ()
+            nuisances[name] = replace(
+                nuisances[name], findings=found + no_alternative, alternative=alternatives.get(name)
+            )
+        return nuisances
+
+    def _source(self, data: Any, analysis: Analysis, name: str) -> Source:
+        needs = self._fitting.needs
+        # A learner that names a covariate expects its levels, and without folds every level can be learned.
+        by_level = analysis.roles.covariates if self.folds == 1 else needs.covariates
+        read = partial(read_sample, analysis=analysis, extra_columns=needs.extra_columns, by_level=by_level)
+        with concerning(name):
+            return Source(prepared_table(data, analysis, needs.extra_columns), analysis, read)
+
+    def _fit_versions(
+        self, versions: Mapping[str, list[Version]], analyses: Mapping[str, Analysis]
+    ) -> tuple[dict[str, Nuisance], dict[str, Plan]]:
+        """For each analysis, the models of all its tables and the first one's plan. All are checked before any fit."""
+        plans = {name: self._checked_plans(own, analyses[name], name) for name, own in versions.items()}
+        firsts = [(own[0].sample, plans[name][0]) for name, own in versions.items()]
+        count = self.folds if any(self._folds_for(*first) != 1 for first in firsts) else 1
+        samples = [[version.sample for version in table] for table in zip(*versions.values(), strict=True)]
         splits = [
-            (imputation, split(version.sample, count, self.seed, repeat, imputation, len(versions)))
-            for imputation, version in enumerate(versions)
+            (imputation, split(sample, count, self.seed, repeat, imputation, len(samples), beside))
+            for imputation, (sample, *beside) in enumerate(samples)
             for repeat in range(self.repeats)
         ]
-        fits = []
-        with working(self.n_jobs, self.progress, cells=first.design.matrix.size) as workers:
+        fits: dict[str, list[Fit]] = {name: [] for name in versions}
+        cells = max(own[0].design.matrix.size for own in versions.values())
+        with working(self.n_jobs, self.progress, cells=cells) as workers:
             if self.progress:
-                workers.expect(len(splits) * count_models(first.sample, plans[0]))
-            fit = partial(
-                fit_models, layouts=analysis.layouts, seed=self.seed, workers=workers, keep_models=analysis.keep_models
-            )
+                workers.expect(len(splits) * sum(count_models(*first) for first in firsts))
             for imputation, folds in splits:
-                sample, design = versions[imputation].sample, versions[imputation].design
-                fitted = fit(sample, design, plans[imputation], fitting.learners, folds, sample.weights)
-                fits.append(replace(fitted, imputation=imputation))
-        plugins, descriptions = {**fitting.plugins, **plans[0].plugins}, dict(fitting.descriptions)
+                memory = Memory() if len(analyses) > 1 else None
+                for name, analysis in analyses.items():
+                    version = versions[name][imputation]
+                    with concerning(name):
+                        fitted = fit_models(
+                            version.sample,
+                            version.design,
+                            plans[name][imputation],
+                            self._fitting.learners,
+                            folds,
+                            version.sample.weights,
+                            layouts=analysis.layouts,
+                            seed=self.seed,
+                            workers=workers,
+                            keep_models=analysis.keep_models,
+                            memory=memory,
+                        )
+                    fits[name].append(replace(fitted, imputation=imputation))
+        nuisances = {name: self._nuisance(own, plans[name][0], versions[name][0]) for name, own in fits.items()}
+        return nuisances, {name: own[0] for name, own in plans.items()}
+
+    def _checked_plans(self, versions: list[Version], analysis: Analysis, name: str) -> list[Plan]:
+        with concerning(name):
+            plans, sample = [_reviewed_plan(version, analysis) for version in versions], versions[0].sample
+            check_design(self, sample, plans[0])
+            self._check_learners(sample)
+            check_size(sample, plans[0], len(versions) * self.repeats)
+        return plans
+
+    def _nuisance(self, fits: list[Fit], plan: Plan, first: Version) -> Nuisance:
+        fitting = self._fitting
+        plugins, descriptions = {**fitting.plugins, **plan.plugins}, dict(fitting.descriptions)
         if first.imputer is not None:
             plugins |= plugins_in([first.imputer])
             descriptions["imputer"] = description_of(first.imputer)
-        return Nuisance(tuple(fits), fitting.settings, plugins, descriptions), plans[0]
+        return Nuisance(tuple(fits), fitting.settings, plugins, descriptions)
 
     def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
         """Without covariates nothing is cross-fitted, unless that is asked for or the models must face new rows."""

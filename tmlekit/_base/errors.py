@@ -56,6 +56,23 @@ def blaming(who: object, action: str = "", remedy: str = "") -> Iterator[None]:
         raise PluginError(f"{name} {failed}: {cause}. {remedy}" if remedy else f"{name} {failed}: {cause}") from error
 
 
+@contextmanager
+def concerning(name: str) -> Iterator[None]:
+    """Start the message of any error with the name of the analysis that it is about, if that has one.
+
+    Parameters
+    ----------
+    name
+        One of several analyses.
+    """
+    try:
+        yield
+    except TmlekitError as error:
+        if name:
+            error.args = (f"{name}: {error}",)
+        raise
+
+
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the closest of the known names, or else lists them.
 

@@ -9,6 +9,8 @@ from tmlekit._base.errors import DataError, listing
 from tmlekit.data.roles import Roles, StepRoles
 from tmlekit.data.table import Column, Table
 
+NOT_SURVIVAL = " A list given as `outcome` is one event, step by step. For several outcomes, use `outcomes`."
+
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
@@ -44,12 +46,13 @@ def follow(table: Table, roles: Roles) -> list[FollowUp]:
     return steps
 
 
-def indicator(table: Table, name: Name, rows: Indices) -> Column:
+def indicator(table: Table, name: Name, rows: Indices, hint: str = "") -> Column:
     column = table.column(name, rows)
     numbers = column.as_numbers()
     if numbers is None:
-        raise DataError(f"Column {name!r} must hold 0 and 1, or no and yes, but has {listing(column.labels or ())}.")
-    remedy = "Recode them: `observed`, `competing` and a list of outcomes hold only 0 and 1."
+        labels = listing(column.labels or ())
+        raise DataError(f"Column {name!r} must hold 0 and 1, or no and yes, but has {labels}.{hint}")
+    remedy = f"Recode them: `observed`, `competing` and a list of outcomes hold only 0 and 1.{hint}"
     column.refuse((numbers != 0) & (numbers != 1) & ~np.isnan(numbers), "a value other than 0 or 1", remedy)
     return Column(name, numbers, rows)
 
@@ -70,7 +73,7 @@ def _still_observed(table: Table, name: Name | None, rows: Indices, later: tuple
 
 def _events(table: Table, step: StepRoles, rows: Indices, later: tuple[StepRoles, ...]) -> tuple[Mask, Mask, Mask]:
     """Among observed rows: the event, any event, and a blank outcome, which counts as being lost."""
-    column = indicator(table, step.outcome, rows)
+    column = indicator(table, step.outcome, rows, NOT_SURVIVAL)
     event = column.values == 1
     ended = event.copy()
     if step.competing is not None:
@@ -86,6 +89,6 @@ def _events(table: Table, step: StepRoles, rows: Indices, later: tuple[StepRoles
     )
     for settled, forbidden, what, remedy in contradictions:
         for following in later if settled.any() else ():
-            after = indicator(table, following.outcome, rows[settled])
-            after.refuse(np.isin(after.values, forbidden), what, remedy)
+            after = indicator(table, following.outcome, rows[settled], NOT_SURVIVAL)
+            after.refuse(np.isin(after.values, forbidden), what, remedy + NOT_SURVIVAL)
     return event, ended, blank

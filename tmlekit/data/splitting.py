@@ -1,5 +1,6 @@
 """How many folds a sample can bear, and which rows go in which."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,12 +16,19 @@ MANY_IMPUTATIONS = 5
 
 
 def split(
-    sample: Sample, folds: int | Literal["auto"], seed: int, repeat: int, imputation: int = 0, imputations: int = 1
+    sample: Sample,
+    folds: int | Literal["auto"],
+    seed: int,
+    repeat: int,
+    imputation: int = 0,
+    imputations: int = 1,
+    beside: Sequence[Sample] = (),
 ) -> Indices:
     """Each row's fold. There are never more folds than clusters, events, or rows in the rarest arm.
 
     Many imputations average over splits of their own, and so need fewer folds. A few share one split, whose noise
-    would otherwise pass for missing information.
+    would otherwise pass for missing information. The samples ``beside`` are the same rows with other outcomes, which
+    are spread over the folds too.
     """
     if sample.given_folds is not None:
         return _checked_given(sample, sample.given_folds, folds, repeat)
@@ -29,7 +37,7 @@ def split(
     is_averaged = imputations >= MANY_IMPUTATIONS
     usual = 5 if is_averaged or sample.size * len(sample.roles.treatments) >= LARGE_SAMPLE else 10
     count = usual if folds == "auto" else folds
-    arms, endings = _strata(sample)
+    arms, endings = _strata(sample)[0], [_strata(own)[1] for own in (sample, *beside)]
     groups = sample.fold_groups
     rarest_arm = _rarest(arms, groups)
     if rarest_arm < 2:
@@ -39,11 +47,10 @@ def split(
             "needs 2 in every arm. Merge or remove that arm, or pass folds=1."
         )
     # Rows that were lost (ending 2) are spread over the folds, but a few of them need not reduce the count.
-    known = endings < 2
-    rarest_ending = _rarest(endings[known], None if groups is None else groups[known])
+    rarest_ending = min(_rarest(own[own < 2], None if groups is None else groups[own < 2]) for own in endings)
     count = max(2, min(count, rarest_arm, rarest_ending))
     entropy = [seed, repeat, imputation] if is_averaged else [seed, repeat]
-    return deal_folds(count, [arms, endings], groups, np.random.default_rng(entropy))
+    return deal_folds(count, [arms, *endings], groups, np.random.default_rng(entropy))
 
 
 def has_nothing_to_learn(sample: Sample) -> bool:

@@ -26,6 +26,7 @@ from tmlekit.engine.treatment_models import (
 from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
+from tmlekit.learning.memory import Memory
 
 
 def fit_models(
@@ -40,9 +41,10 @@ def fit_models(
     seed: int,
     workers: Workers,
     keep_models: bool = False,
+    memory: Memory | None = None,
 ) -> Fit:
     """Cross-fit the models of every step, from the last to the first, in one split into folds."""
-    models = Models(sample, design, learners, weights, seed, workers, keep_models, Predictions(folds))
+    models = Models(sample, design, learners, weights, seed, workers, keep_models, Predictions(folds), memory=memory)
     for layout in layouts:
         with blaming(layout, "fit its models"):
             models = layout.fit(models, plan)

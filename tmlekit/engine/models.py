@@ -20,6 +20,7 @@ from tmlekit.engine.small_moves import smooth_over_small_moves
 from tmlekit.estimands.assignment import Assignment
 from tmlekit.learning.contract import FoldedTask, Learner, Rate, TargetKind, Task
 from tmlekit.learning.crossfit import CrossFit, cross_fit
+from tmlekit.learning.memory import Memory
 
 Modelled = Outcome | Treatment | Literal["observed"] | Rate
 
@@ -70,6 +71,8 @@ class Models:
     """The folds, and what has been predicted so far."""
     shared: dict[Any, Any] = field(default_factory=dict)
     """Holds whatever is fitted once for several steps, policies or outcomes, under a key of its owner's choice."""
+    memory: Memory | None = None
+    """The models of treatment and loss that other analyses of these rows have fitted in this split."""
 
     def at(self, endpoint: Endpoint) -> "Models":
         """The same, for an endpoint that may have values of its own.
@@ -134,7 +137,10 @@ class Models:
         if groups is None and len(steps) > 1:
             groups = np.arange(sample.size)  # each person has a row for each step
         folded = in_folds(name, task, targets, usable, self.predictions.folds, self.weights, groups)
-        model = cross_fit(self.learners.of(modelled), folded)
+        if self.memory is None or isinstance(modelled, Outcome) or modelled == "event rate":
+            model = cross_fit(self.learners.of(modelled), folded)
+        else:
+            model = self.memory.cross_fit(self.learners.of(modelled), folded)
         self.predictions.reports[name] = model.report
         if self.keep:
             self.predictions.models[name] = model.predictors

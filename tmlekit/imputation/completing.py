@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats, Mask, Name
-from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.errors import DataError, OptionError, concerning
 from tmlekit._base.workers import Workers
 from tmlekit.data.analysis import BaseAnalysis
 from tmlekit.data.design import Design
@@ -22,6 +22,7 @@ from tmlekit.data.table import Table
 from tmlekit.imputation.by_design import NeverRecorded, by_design
 from tmlekit.imputation.checking import checked_draws
 from tmlekit.imputation.contract import ImputationColumn, ImputationTask, Imputer
+from tmlekit.imputation.joint import joint_task
 from tmlekit.imputation.task import as_imputation_column, imputation_task
 from tmlekit.plugin.describing import name_of
 
@@ -81,6 +82,25 @@ class Versions(NamedTuple):
     """Those for the other assumption about gaps. Empty unless gaps are many."""
 
 
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One set of values for the gaps, by column."""
+
+    values: Mapping[Name, Floats]
+    imputer: Imputer
+
+    def only(self, name: Name) -> Draw:
+        return replace(self, values={name: self.values[name]})
+
+
+class Source(NamedTuple):
+    """An analysis, its table, and what checks and encodes any version of that."""
+
+    table: Table
+    analysis: BaseAnalysis
+    read: Reader
+
+
 @dataclass(frozen=True)
 class Imputing:
     """How a table's gaps are dealt with."""
@@ -91,53 +111,64 @@ class Imputing:
     other: Callable[[], Imputer] | None  # makes the imputer for the other assumption, if ``imputer`` draws nothing
     seed: int
 
-    def versions(self, table: Table, analysis: BaseAnalysis, read: Reader, workers: Workers) -> Versions:
-        """The tables to fit and pool, and those for the other assumption about the gaps.
+    def versions(self, sources: Mapping[str, Source], workers: Workers) -> dict[str, Versions]:
+        """For each analysis of the same rows, its tables, read and checked. All are completed by the same draws."""
+        first = next(iter(sources.values()))
+        treatment = first.analysis.roles.treatments[0]
+        lacks_treatment = self.fills_treatment and first.table.column(treatment).gaps() is not None
+        marked: dict[str, Version] = {}
+        for name, (table, _, read) in sources.items():
+            with concerning(name):
+                readable = _with_stand_ins(table, treatment) if lacks_treatment else table
+                marked[name] = Version(readable, *read(readable))
+        if len({(own.sample.size, own.sample.roles.treatments[0]) for own in marked.values()}) > 1:
+            raise OptionError("Analyses that are fitted together need the same rows and the same treatment.")
+        tasks: dict[str, ImputationTask] = {}
+        groups: dict[str, list[NeverRecorded]] = {}
+        if lacks_treatment or any(own.sample.gaps for own in marked.values()):
+            for name, (table, analysis, _) in sources.items():
+                sample, design = marked[name].sample, marked[name].design
+                tasks[name], groups[name] = imputation_task(table, analysis, sample, design, self.seed, workers)
+                marked[name] = replace(marked[name], sample=replace(sample, by_design=by_design(groups[name], {})))
+        if not any(own.to_fill for own in tasks.values()):
+            return {name: Versions(own, [own], []) for name, own in marked.items()}
+        task = joint_task(list(tasks.values()))
+        pooled, other = self._draws(task, first.analysis.roles, lacks_treatment)
 
-        Parameters
-        ----------
-        table, analysis
-            The user's data and question.
-        read
-            Checks and encodes a table.
-        workers
-            Draw the imputations side by side.
+        def versions_of(name: str) -> Versions:
+            def completed(draw: Draw | None) -> Version:
+                if draw is None:
+                    return marked[name]
+                table, _, read = sources[name]
+                return replace(_completed(table, tasks[name], groups[name], draw.values, read), imputer=draw.imputer)
 
-        Returns
-        -------
-        Versions
-            Each is read and checked.
-        """
-        table.require(analysis.roles.columns)
-        name = analysis.roles.treatments[0]
-        lacks_treatment = self.fills_treatment and table.column(name).gaps() is not None
-        readable = _with_stand_ins(table, name) if lacks_treatment else table
-        marked = Version(readable, *read(readable))
-        if not lacks_treatment and not marked.sample.gaps:
-            return Versions(marked, [marked], [])
-        task, groups = imputation_task(table, analysis, marked.sample, marked.design, self.seed, workers)
-        marked = replace(marked, sample=replace(marked.sample, by_design=by_design(groups, {})))
-        if not task.to_fill:
-            return Versions(marked, [marked], [])
+            recorded = pooled[0].only(treatment) if lacks_treatment and pooled[0] else None
+            return Versions(completed(recorded), [*map(completed, pooled)], [*map(completed, other)])
+
+        return {name: versions_of(name) for name in sources}
+
+    def _draws(
+        self, task: ImputationTask, roles: Roles, lacks_treatment: bool
+    ) -> tuple[Sequence[Draw | None], Sequence[Draw | None]]:
+        """Those to pool, and those for the other assumption. None stands for the table with its gaps marked."""
+        treatment = roles.treatments[0]
         gaps = {column.name: column.wanted for column in task.columns if column.name in task.to_fill}
-        task = replace(task, count=auto_imputations(gaps, analysis.roles) if self.count == "auto" else self.count)
+        task = replace(task, count=auto_imputations(gaps, roles) if self.count == "auto" else self.count)
 
-        def completed(draws: Sequence[Mapping[Name, Floats]], imputer: Imputer = self.imputer) -> list[Version]:
-            return [replace(_completed(table, task, groups, draw, read), imputer=imputer) for draw in draws]
+        def drawn_by(imputer: Imputer) -> list[Draw]:
+            return [Draw(values, imputer) for values in checked_draws(imputer, task)]
 
-        draws = checked_draws(self.imputer, task)
-        if lacks_treatment and not (draws and name in draws[0]):
-            raise OptionError(f"The imputer {name_of(self.imputer)} does not fill the gaps of the treatment {name!r}.")
-        versions = completed(draws) or [marked]
-        in_doubt = [gaps[filled] for filled in (draws[0] if draws else gaps) if filled != name]
-        recorded = _completed(table, task, groups, {name: draws[0][name]}, read) if lacks_treatment else marked
+        draws = drawn_by(self.imputer)
+        if lacks_treatment and not (draws and treatment in draws[0].values):
+            raise OptionError(
+                f"The imputer {name_of(self.imputer)} does not fill the gaps of the treatment {treatment!r}."
+            )
+        in_doubt = [gaps[filled] for filled in (draws[0].values if draws else gaps) if filled != treatment]
         if self.other is None or not in_doubt or np.any(in_doubt, axis=0).mean() < MANY_GAPS:
-            other = []
-        elif not draws:
-            other = completed(checked_draws(imputer := self.other(), task), imputer)
-        else:
-            other = completed([{name: draw[name]} for draw in draws]) if lacks_treatment else [marked]
-        return Versions(recorded, versions, other)
+            return draws or [None], []
+        if not draws:
+            return [None], drawn_by(self.other())
+        return draws, [draw.only(treatment) for draw in draws] if lacks_treatment else [None]
 
 
 def _with_stand_ins(table: Table, name: Name) -> Table:

@@ -127,15 +127,19 @@ def quantile(level: float, freedom: float) -> float:
 
 def simultaneous_level(covariance: Floats, level: float, seed: int) -> float:
     """The pointwise level at which all intervals cover together, from the largest |z| of correlated normal draws."""
-    varying = covariance.diagonal() > 0
-    if varying.sum() < 2:
+    if np.count_nonzero(covariance.diagonal() > 0) < 2:
         return level
+    return max(level, 2 * float(special.ndtr(np.quantile(largest_deviations(covariance, seed), level))) - 1)
+
+
+def largest_deviations(covariance: Floats, seed: int) -> Floats:
+    """Draws of the largest |z| among normal estimates with this covariance, leaving out those that do not vary."""
+    varying = covariance.diagonal() > 0
     scale = np.sqrt(covariance.diagonal()[varying])
     eigenvalues, vectors = np.linalg.eigh(covariance[np.ix_(varying, varying)] / np.outer(scale, scale))
     root = vectors * np.sqrt(eigenvalues.clip(0))
     draws = np.random.default_rng(seed).standard_normal((len(scale), DRAWS))
-    largest = np.concatenate([np.abs(root @ block).max(axis=0) for block in np.array_split(draws, BLOCKS, axis=1)])
-    return max(level, 2 * float(special.ndtr(np.quantile(largest, level))) - 1)
+    return np.concatenate([np.abs(root @ block).max(axis=0) for block in np.array_split(draws, BLOCKS, axis=1)])
 
 
 def equality_test(values: Floats, covariance: Floats, freedom: float) -> WaldTest:

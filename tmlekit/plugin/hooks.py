@@ -100,6 +100,11 @@ def tmlekit_json(finished: Any) -> Mapping[str, Any] | None:
 
 
 @hookspec
+def tmlekit_joint_sections(result: Any) -> Iterable[Any] | None:
+    """Each ``Section`` that the plugin adds to a ``JointResult``, about its analyses taken together."""
+
+
+@hookspec
 def tmlekit_exports() -> Factories | None:
     """The classes and functions behind those of tmlekit's own names that belong to a question."""
 

@@ -25,6 +25,7 @@ from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.inference.inverted import inverted_estimate
+from tmlekit.inference.multiplicity import Adjustment, adjusted_p_values
 from tmlekit.learning.contract import Predictor
 from tmlekit.plugin.registry import get_registry
 from tmlekit.results.provenance import fingerprint
@@ -130,7 +131,9 @@ class Record:
             for quantity, value in zip(plan.quantities, values, strict=True)
         }
 
-    def to_frame(self, *, means: bool = False, simultaneous: bool = False) -> pd.DataFrame:
+    def to_frame(
+        self, *, means: bool = False, simultaneous: bool = False, adjust: Adjustment | None = None
+    ) -> pd.DataFrame:
         """The estimates as a table, at the last horizon.
 
         Parameters
@@ -139,6 +142,8 @@ class Record:
             Also show the means that the estimands are built from.
         simultaneous
             Widen the intervals so that they cover all the rows at once.
+        adjust
+            Add the column ``p_adjusted``, which allows for all the rows' tests: by "holm", "max_t" or "fdr".
 
         Returns
         -------
@@ -147,7 +152,24 @@ class Record:
         """
         labels = [*self._requested(True), *(self._requested(False) if means else ())]
         positions = [self.positions(label)[-1] for label in labels]
-        return self._frame(positions, pd.Index(labels, name="estimand"), simultaneous)
+        frame = self.rows(labels, self._simultaneous_level(positions) if simultaneous else None)
+        if adjust is not None:
+            covariance = self.inference.covariance[np.ix_(positions, positions)]
+            adjusted = adjusted_p_values(frame["p_value"].to_numpy(), covariance, adjust, self.options["seed"])
+            frame.insert(list(frame).index("p_value") + 1, "p_adjusted", adjusted)
+        return frame
+
+    def rows(self, labels: Sequence[str], level: float | None = None) -> pd.DataFrame:
+        """Some rows of ``to_frame``, with intervals at any level.
+
+        Parameters
+        ----------
+        labels
+            Estimands or means.
+        level
+            The coverage of each interval; by default the result's own.
+        """
+        return self._frame([self.positions(label)[-1] for label in labels], pd.Index(labels, name="estimand"), level)
 
     def curve(self, label: str, *, simultaneous: bool = False) -> pd.DataFrame:
         """An estimand at every horizon; or, if it is a curve along something else, at each of its points.
@@ -171,7 +193,7 @@ class Record:
         else:
             positions = self.positions(label)
             index = pd.Index([plan.quantities[at].horizon for at in positions], name="horizon")
-        return self._frame(positions, index, simultaneous)
+        return self._frame(positions, index, self._simultaneous_level(positions) if simultaneous else None)
 
     def covariance(self) -> pd.DataFrame:
         """The covariance of the estimands, with ratios on the log scale."""
@@ -357,11 +379,12 @@ class Record:
             low, high = low + ends[0], high + ends[1]
         return low, high
 
-    def _frame(self, positions: Sequence[int], index: pd.Index[Any], simultaneous: bool) -> pd.DataFrame:
-        inference, level = self.inference, None
-        if simultaneous:
-            covariance = inference.covariance[np.ix_(positions, positions)]
-            level = intervals.simultaneous_level(covariance, self.confidence_level, self.options["seed"])
+    def _simultaneous_level(self, positions: Sequence[int]) -> float:
+        covariance = self.inference.covariance[np.ix_(positions, positions)]
+        return intervals.simultaneous_level(covariance, self.confidence_level, self.options["seed"])
+
+    def _frame(self, positions: Sequence[int], index: pd.Index[Any], level: float | None) -> pd.DataFrame:
+        inference = self.inference
         estimates = [self._estimate(position, level) for position in positions]
         rows = [(e.estimate, e.std_error, *e.ci, e.p_value, e.log_scale) for e in estimates]
         frame = pd.DataFrame(rows, index, ["estimate", "std_error", "ci_lower", "ci_upper", "p_value", "log_scale"])

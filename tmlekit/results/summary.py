@@ -22,13 +22,13 @@ NOTABLE_FREEDOM = 30
 
 
 def summary(result: Record) -> str:
-    warnings = [_wrapped(f"WARNING: {text}") for text in result.warnings]
+    warnings = [wrapped(f"WARNING: {text}") for text in result.warnings]
     sections = [
-        [_wrapped(heading(result))],
-        _table(result),
-        *(list(_section(section)) for section in result.sections),
+        [wrapped(heading(result))],
+        table_lines(result),
+        *(list(section_lines(section)) for section in result.sections),
         warnings,
-        [_wrapped(note) for note in notes(result)],
+        [wrapped(note) for note in notes(result)],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -60,10 +60,12 @@ def cells(result: Record, frame: Any = None) -> list[list[str]]:
                 number(row.estimate),
                 number(row.std_error) + "*" * row.log_scale if has_interval else "",
                 f"{number(row.ci_lower)} to {number(row.ci_upper)}" if has_interval else "none",
-                "" if isnan(row.p_value) else "<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}",
+                p_text(row.p_value),
             ]
         )
     extras = []
+    if "p_adjusted" in frame:
+        extras.append(["adjusted p", *map(p_text, frame["p_adjusted"])])
     if "split_sd" in frame:
         extras.append(["split SD", *map(number, frame["split_sd"])])
     if "missing_information" in frame:
@@ -71,22 +73,27 @@ def cells(result: Record, frame: Any = None) -> list[list[str]]:
     return [[*row, *cells] for row, *cells in zip(rows, *extras, strict=True)]
 
 
-def _table(result: Record) -> list[str]:
-    rows = cells(result)
+def p_text(p_value: float) -> str:
+    return "" if isnan(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def table_lines(result: Record, frame: Any = None) -> list[str]:
+    frame = result.to_frame(means=True) if frame is None else frame
+    rows = cells(result, frame)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
-    return lines + ["* of the logarithm"] * any(found.log_scale for found in result.estimates.values())
+    return [*lines, "* of the logarithm"] if frame["log_scale"].any() else lines
 
 
-def _section(section: Section) -> Iterator[str]:
+def section_lines(section: Section) -> Iterator[str]:
     if section.blocks or section.headline:
         yield f"{section.title}:"
     for block in (*section.headline, *section.blocks):
         if isinstance(block, str | Finding):
-            yield _wrapped(shown(block, include_rows=True))
+            yield wrapped(shown(block, include_rows=True))
         elif isinstance(block, SectionTable) and not block.is_folded:
             shares: Any = dict.fromkeys(block.shares, "{:.1%}".format)
-            yield from filter(None, [_wrapped(block.caption)])
+            yield from filter(None, [wrapped(block.caption)])
             yield block.to_frame().to_string(index=False, na_rep="", float_format=number, formatters=shares)
 
 
@@ -155,5 +162,5 @@ def component_name(spec: Any) -> str:
     return found[1] or found[2] if found else textwrap.shorten(str(spec), 40, placeholder="...")
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return textwrap.fill(text, WIDTH, subsequent_indent="  ")

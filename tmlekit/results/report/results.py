@@ -48,6 +48,17 @@ IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 
 def report(wording: Wording, title: str | None) -> str:
     """The whole page."""
+    opening, sections = parts(wording)
+    return html_page(
+        title or prose.title(wording.record),
+        *opening,
+        html_contents(sections),
+        *(html_section(name, *blocks) for name, blocks in sections.items()),
+    )
+
+
+def parts(wording: Wording) -> tuple[list[str], dict[str, Iterable[str]]]:
+    """The blocks that open the report, and those of each section, by its title."""
     record, result, balance = wording.record, wording.shown, Balance(wording)
     added = [section for section in record.sections if section.blocks]
     sections: dict[str, Iterable[str]] = {
@@ -65,17 +76,15 @@ def report(wording: Wording, title: str | None) -> str:
     }
     for section in added:  # one with the title of another part joins it
         sections[section.title] = chain(sections[section.title], laid_out(wording, section))
-    return html_page(
-        title or prose.title(record),
+    opening: list[str] = [
         html_paragraph(heading(record), "note"),
         *headline.findings(wording),
         headline.verdicts(wording, balance),
         *_warnings(result),
         *(html_paragraph(text, "note") for text in texts(result.findings, "note", wording.include_rows)),
         html_paragraph(prose.assumptions(record), "note"),
-        html_contents(sections),
-        *(html_section(name, *_until_refused(blocks)) for name, blocks in sections.items()),
-    )
+    ]
+    return opening, {name: _until_refused(blocks) for name, blocks in sections.items()}
 
 
 def notebook(result: Record) -> str:

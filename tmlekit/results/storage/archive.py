@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ import numpy as np
 import tmlekit
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import FileError
+from tmlekit.results.joint import JointRecord
 from tmlekit.results.record import Record
 from tmlekit.results.storage import format as current
+from tmlekit.results.storage import joint
 from tmlekit.results.storage.migration import MIGRATIONS
 
 FORMAT = "tmlekit-result"
@@ -29,10 +31,13 @@ MOST_BYTES, MOST_SWELLING = 1_000_000_000, 100
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)
 
 
-def save(result: Record, path: FilePath) -> None:
+def save(result: Record | JointRecord, path: FilePath) -> None:
     arrays: dict[int, tuple[str, Any]] = {}
-    content = _plain(current.write(result), arrays)
-    index = {"format": FORMAT, "version": VERSION, "written_by": tmlekit.__version__, "result": content}
+    index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "written_by": tmlekit.__version__}
+    if isinstance(result, JointRecord):
+        index["joint"] = _plain(joint.write(result), arrays)
+    else:
+        index["result"] = _plain(current.write(result), arrays)
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(INDEX, json.dumps(index, allow_nan=False))
         for name, array in arrays.values():
@@ -40,7 +45,7 @@ def save(result: Record, path: FilePath) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: FilePath) -> Record:
+def load(path: FilePath) -> Record | JointRecord:
     """Open a file that ``Result.save`` wrote, in this release or any earlier one."""
     foreign = FileError(f"{path} is not a saved tmlekit result. Give a file that result.save() wrote.")
     try:
@@ -57,16 +62,22 @@ def load(path: FilePath) -> Record:
                         f"{path} has format version {index['version']}, from tmlekit {index.get('written_by')}, but "
                         f"tmlekit {tmlekit.__version__} reads only up to version {VERSION}. Upgrade tmlekit."
                     )
-                stored = _restored(index["result"], archive)
-                for version in range(index["version"], VERSION):
-                    stored = MIGRATIONS[version](stored)
-                return current.read(stored)
+                read = partial(_record, version=index["version"])
+                if "joint" in index:
+                    return joint.read(_restored(index["joint"], archive), read)
+                return read(_restored(index["result"], archive))
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
     except MemoryError as error:
         raise FileError(f"There is not enough memory to open {path}.") from error
     except DAMAGE as error:
         raise FileError(f"{path} is incomplete or damaged ({error}). Copy it again, or fit and save again.") from error
+
+
+def _record(stored: Any, version: int) -> Record:
+    for earlier in range(version, VERSION):
+        stored = MIGRATIONS[earlier](stored)
+    return current.read(stored)
 
 
 def _check_size(path: FilePath, archive: zipfile.ZipFile) -> None:
