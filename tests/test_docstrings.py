@@ -117,7 +117,8 @@ def test_a_missing_description_is_noticed():
 
 def test_help_gives_the_meaning_of_each_option_and_argument():
     assert described(tk.TMLE.__doc__) == tk.TMLE.model_fields.keys()
-    assert parameters(tk.TMLE.fit) == ["data", *tk.Analysis.model_fields, "misspelt"]
+    several = ["outcomes", "negative_controls"]
+    assert parameters(tk.TMLE.fit) == ["data", *tk.Analysis.model_fields, *several, "misspelt"]
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if name.startswith(("tk.", "sim."))])

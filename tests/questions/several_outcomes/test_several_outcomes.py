@@ -200,7 +200,7 @@ def test_results_of_tables_imputed_elsewhere_are_pooled():
         ({"outcomes": []}, "at least one outcome"),
         ({"outcomes": ["y", "y"]}, "label of its own"),
         ({"outcomes": ["y", ["e1", "e2"]]}, "needs a label"),
-        ({"outcomes": ["y", "w"]}, "w: Column 'w' is given as a covariate"),
+        ({"outcomes": ["y", "w"]}, "^w: .* is given as a covariate"),
         ({"outcomes": ["y", "cure"]}, "Did you mean 'cured'"),
         ({"outcomes": ["y", "z"], "estimands": {"y": ["ate"], "zz": ["att"]}}, "no outcome is labelled 'zz'"),
         ({"outcomes": ["cured", "y"], "estimands": ["or"]}, "^y: "),

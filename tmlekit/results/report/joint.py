@@ -90,7 +90,7 @@ def _table(joint: JointRecord, wording: Mapping[str, Wording], frame: pd.DataFra
     """Each row is in the unit of its own analysis."""
     owners = map(joint.locate, frame.index)
     factors, units = zip(*(wording[name].scale(label) for name, label in owners), strict=True)
-    scaled = frame.assign(**{column: frame[column] * factors for column in IN_UNITS if column in frame})
+    scaled = frame.assign(**{column: frame[column] * list(factors) for column in IN_UNITS if column in frame})
     header, *rows = cells(joint.first, scaled)
     table = pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])])
     if any(units):
