@@ -14,6 +14,7 @@ from tmlekit.testing import (
     commands,
     estimands,
     imputers,
+    layouts,
     learners,
     links,
     methods,
@@ -23,9 +24,9 @@ from tmlekit.testing import (
     weights,
 )
 from tmlekit.testing.case import Case, Check, ConformanceError, Subject, can_be_sent_to_a_worker
-from tmlekit.testing.estimands import check_influence
+from tmlekit.testing.estimands import check_influence, discrete_table
 
-__all__ = ["Case", "ConformanceError", "cases", "cases_of", "check", "check_influence"]
+__all__ = ["Case", "ConformanceError", "cases", "cases_of", "check", "check_influence", "discrete_table"]
 
 CHECKS: dict[Kind, Sequence[Check]] = {
     "outcome_learner": learners.CHECKS,
@@ -33,7 +34,7 @@ CHECKS: dict[Kind, Sequence[Check]] = {
     "imputer": imputers.CHECKS,
     "method": methods.CHECKS,
     "estimand": estimands.CHECKS,
-    "layout": (can_be_sent_to_a_worker,),
+    "layout": layouts.CHECKS,
     "link": links.CHECKS,
     "variance": variances.CHECKS,
     "check": table_checks.CHECKS,

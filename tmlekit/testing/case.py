@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import cleandoc
 from typing import Any
+from unittest import SkipTest
 
 import cloudpickle
+import pandas as pd
 
 from tmlekit._base.errors import PluginError
 from tmlekit.plugin.describing import name_of
@@ -29,6 +31,7 @@ class Subject:
     kind: Kind
     spec: Any
     fits: dict[str, Any] = field(default_factory=dict)  # that several checks share
+    skipped: dict[str, str] = field(default_factory=dict)  # by check, why it turned out not to apply
 
     @cached_property
     def component(self) -> Any:
@@ -38,18 +41,30 @@ class Subject:
             spec = {"name": spec, **getattr(factory, "example_options", dict)()}
         return resolve(self.kind, spec)
 
+    def example(self) -> tuple[pd.DataFrame, dict[str, Any]] | None:
+        """The table and the arguments of ``fit`` that the component brings, if it does."""
+        if not hasattr(self.component, "example_analysis"):
+            return None
+        data, arguments = self.component.example_analysis()
+        return pd.DataFrame(data), dict(arguments)
+
     def __str__(self) -> str:
         name = self.spec.get("name") if isinstance(self.spec, dict) else self.spec
         return f"{self.kind} {name if isinstance(name, str) else name_of(name)}"
 
 
-# A check raises if its promise is broken. Its docstring holds the promise and then, after a blank line, the remedy.
+# A check raises if its promise is broken, and raises SkipTest if it does not apply. Its docstring holds the promise
+# and then, after a blank line, the remedy.
 Check = Callable[[Subject], None]
 
 
 @dataclass(frozen=True)
 class Case:
-    """Call it to run one check; it raises ``ConformanceError`` if the promise is broken."""
+    """Call it to run one check.
+
+    It raises ``ConformanceError`` if the promise is broken, and ``unittest.SkipTest``, which pytest shows as a skip, if
+    the check does not apply.
+    """
 
     subject: Subject
     """The component under test."""
@@ -63,9 +78,9 @@ class Case:
 
     @property
     def excuse(self) -> str | None:
-        """The component's own reason why this check does not apply to it."""
+        """Why this check does not apply: the component's own reason, or what the check found when it was called."""
         reason: str | None = getattr(self.subject.component, "excused", {}).get(self.name)
-        return reason
+        return reason or self.subject.skipped.get(self.name)
 
     def __str__(self) -> str:
         return f"{self.subject} {self.name}"
@@ -78,9 +93,13 @@ class Case:
                 f"The {self.subject} cannot be made: {error}\n  To mend it: give each option a default, or give the "
                 "factory an example_options() that returns the options to test it with."
             ) from error
+        if excuse:
+            raise SkipTest(excuse)
         try:
-            if not excuse:
-                self.check(self.subject)
+            self.check(self.subject)
+        except SkipTest as skip:
+            self.subject.skipped[self.name] = str(skip)
+            raise
         except Exception as error:
             seen = str(error) if isinstance(error, Broken | PluginError) else f"{type(error).__name__}: {error}"
             promise, _, remedy = cleandoc(self.check.__doc__ or "").replace("\n", " ").partition("  ")
@@ -94,6 +113,8 @@ class Case:
             self()
         except ConformanceError as error:
             return str(error)
+        except SkipTest:
+            return None
         return None
 
 

@@ -2,19 +2,24 @@
 
 import tempfile
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError, TmlekitWarning
+from tmlekit.analysis import Analysis
 from tmlekit.data.features import Features
+from tmlekit.estimands.planning import plan_analysis
 from tmlekit.estimator import TMLE
 from tmlekit.learning.contract import ALL_KINDS, Supports, Task
+from tmlekit.plugin.registry import get_registry
 from tmlekit.result import Result, load
 from tmlekit.testing.case import Broken, ConformanceError, Subject, can_be_sent_to_a_worker, require
 
@@ -55,27 +60,45 @@ class _Saturated:
         return _Cells(means, np.average(target, 0, weights))
 
 
-def discrete_table(names: list[str]) -> pd.DataFrame:
-    """Every combination of x1 in 0, 1, 2 and these 0/1 columns, each a random number of times."""
-    cells = pd.DataFrame(product(range(3), *([0, 1] for _ in names)), columns=["x1", *names])
+def discrete_table(**values: Iterable[Any]) -> pd.DataFrame:
+    """A table for ``example_analysis``, in which every combination of some values occurs a few times.
+
+    Parameters
+    ----------
+    **values
+        By column, the values that it takes.
+    """
+    cells = pd.DataFrame(product(*values.values()), columns=list(values))
     return cells.loc[cells.index.repeat(np.random.default_rng(0).integers(1, 13, len(cells)))].reset_index(drop=True)
 
 
-def _fit(estimand: Any, data: Any, roles: dict[str, Any]) -> Result:
+def _example(subject: Subject) -> tuple[pd.DataFrame, dict[str, Any]]:
+    data, roles = subject.example() or (discrete_table(x1=range(3), x2=[0, 1], a=[0, 1], y=[0, 1]), ONE_STEP)
+    return data, roles | {"estimands": {"it": subject.component}}
+
+
+def fit_saturated(data: Any, roles: dict[str, Any]) -> Result:
+    """A fit by the first method that the estimands allow."""
+    methods = next(iter(plan_analysis(data, Analysis(**roles))[1].methods.values()), ["tmle"])
     estimator = TMLE(
-        outcome_learner=_Saturated(), propensity_learner=_Saturated(), folds=1, propensity_bound=0, progress=False
+        outcome_learner=_Saturated(),
+        propensity_learner=_Saturated(),
+        folds=1,
+        propensity_bound=0,
+        progress=False,
+        method=methods[0],
     )
     with warnings.catch_warnings(action="ignore", category=TmlekitWarning):
-        return estimator.fit(data, **roles, estimands={"it": estimand})
+        return estimator.fit(data, **roles)
 
 
-def _compare_with_derivative(estimand: Any, data: pd.DataFrame, roles: dict[str, Any]) -> None:
+def compare_with_derivative(data: pd.DataFrame, roles: dict[str, Any]) -> None:
     """With saturated models the estimate is the estimand of the table's own distribution, which weights can tilt."""
-    result = _fit(estimand, data, roles)
+    result = fit_saturated(data, roles)
     influence, labels = result.inference.repeats[0].influence, [q.label for q in result.inference.plan.quantities]
     for direction in np.random.default_rng(1).normal(size=(DIRECTIONS, len(data))):
         up, down = (
-            _fit(estimand, data.assign(tilt=1 + nudge * direction), roles | {"weights": "tilt"}).inference.values
+            fit_saturated(data.assign(tilt=1 + nudge * direction), roles | {"weights": "tilt"}).inference.values
             for nudge in (NUDGE, -NUDGE)
         )
         numerical, claimed = (up - down) / (2 * NUDGE), direction @ influence / len(data)
@@ -100,7 +123,7 @@ def check_influence(estimand: Any, data: pd.DataFrame, **roles: Any) -> None:
         The arguments of ``fit``, without ``estimands`` or ``weights``.
     """
     try:
-        _compare_with_derivative(estimand, data, roles)
+        compare_with_derivative(data, roles | {"estimands": {"it": estimand}})
     except Broken as error:
         raise ConformanceError(f"The influence values are not the estimand's derivative: {error}.") from None
 
@@ -108,9 +131,10 @@ def check_influence(estimand: Any, data: pd.DataFrame, **roles: Any) -> None:
 def influence_is_the_derivative(subject: Subject) -> None:
     """With saturated models, its influence values are the derivative of its estimate in each row's weight.
 
-    A term is missing or wrong. If it uses the propensity, check the `derivative` of its tk.OfPropensity.
+    A term is missing or wrong. If it uses the propensity, check the `derivative` of its tk.OfPropensity. If it needs
+    other columns, levels or steps than this table has, give it an example_analysis().
     """
-    _compare_with_derivative(subject.component, discrete_table(["x2", "a", "y"]), ONE_STEP)
+    compare_with_derivative(*_example(subject))
 
 
 def influence_is_the_derivative_over_time(subject: Subject) -> None:
@@ -118,12 +142,15 @@ def influence_is_the_derivative_over_time(subject: Subject) -> None:
 
     Check the `derivative` of its tk.OfPropensity, or raise a tk.OptionError if there are several treatments.
     """
-    data = discrete_table(["a", "l", "a2", "y"])
+    if subject.example() is not None:
+        raise SkipTest("it brings its own table")
+    data = discrete_table(x1=range(3), a=[0, 1], l=[0, 1], a2=[0, 1], y=[0, 1])
+    roles = TWO_STEPS | {"estimands": {"it": subject.component}}
     try:
-        _fit(subject.component, data, TWO_STEPS)
-    except OptionError:
-        return
-    _compare_with_derivative(subject.component, data, TWO_STEPS)
+        fit_saturated(data, roles)
+    except OptionError as refusal:
+        raise SkipTest("it refuses a treatment at each of two steps") from refusal
+    compare_with_derivative(data, roles)
 
 
 def survives_saving(subject: Subject) -> None:
@@ -131,7 +158,19 @@ def survives_saving(subject: Subject) -> None:
 
     Build its formulas with arithmetic and their methods. A file cannot hold the code of a tk.Function.
     """
-    require_same_after_saving(_fit(subject.component, discrete_table(["x2", "a", "y"]), ONE_STEP))
+    require_same_after_saving(fit_saturated(*_example(subject)))
+
+
+def names_methods_that_exist(subject: Subject) -> None:
+    """Its `methods`, if it has any, are a list of registered methods' names.
+
+    Write them as `methods: ClassVar[tuple[str, ...]] = ("tmle", "aipw")`.
+    """
+    if (methods := getattr(subject.component, "methods", None)) is None:
+        raise SkipTest("it allows every method")
+    require(methods and not isinstance(methods, str), f"methods = {methods!r}")
+    for name in methods:
+        get_registry().find("method", name)
 
 
 def require_same_after_saving(result: Result, **components: Any) -> None:
@@ -141,4 +180,10 @@ def require_same_after_saving(result: Result, **components: Any) -> None:
     require(np.allclose(again.inference.values, result.inference.values, equal_nan=True), "the estimates changed")
 
 
-CHECKS = (influence_is_the_derivative, influence_is_the_derivative_over_time, survives_saving, can_be_sent_to_a_worker)
+CHECKS = (
+    names_methods_that_exist,
+    influence_is_the_derivative,
+    influence_is_the_derivative_over_time,
+    survives_saving,
+    can_be_sent_to_a_worker,
+)

@@ -3,6 +3,12 @@
 import tmlekit as tk
 
 
+@tk.hookimpl
+def tmlekit_parts() -> list[str]:
+    """Each question keeps its hooks beside its code."""
+    return [f"{__name__}.spread", f"{__name__}.front_door"]
+
+
 def _learners() -> tk.Factories:
     from tmlekit_example.learner import ProbitGLM
 
