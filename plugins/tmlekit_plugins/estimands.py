@@ -1,10 +1,8 @@
 """The estimands that have short names. Most compare each level of the treatment with the reference."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import tmlekit as tk
-
-NEEDS_SURVIVAL = dict.fromkeys(["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome")
 
 
 class AverageEffect(tk.AgainstReference):
@@ -55,19 +53,23 @@ class MarginalOddsRatio(tk.AgainstReference):
         return tk.OddsRatio(tk.Static(level), tk.Static(reference)).plan(planner)
 
 
-class RestrictedMeanDifference(tk.AgainstReference):
-    """The difference in restricted mean survival time: the mean time free of the event, up to each horizon."""
+class OfSurvival(tk.AgainstReference):
+    """An effect that needs an event over time."""
 
-    excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y1=[0, 1], y2=[0, 1])
+        return table[table["y2"] >= table["y1"]], {"outcome": ["y1", "y2"], "treatment": "a", "covariates": ["w"]}
+
+
+class RestrictedMeanDifference(OfSurvival):
+    """The difference in restricted mean survival time: the mean time free of the event, up to each horizon."""
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Difference(tk.RestrictedMean(tk.Static(level)), tk.RestrictedMean(tk.Static(reference))).plan(planner)
 
 
-class TimeLostDifference(tk.AgainstReference):
+class TimeLostDifference(OfSurvival):
     """The difference in mean time lost to the event, up to each horizon: the area between the curves of risk."""
-
-    excused: ClassVar[dict[str, str]] = NEEDS_SURVIVAL
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         return tk.Difference(tk.TimeLost(tk.Static(level)), tk.TimeLost(tk.Static(reference))).plan(planner)

@@ -20,7 +20,7 @@ def install():
         subprocess.run([*pip, "--target", folder, *wheels], check=True, capture_output=True)
 
         def python(*arguments):
-            environment = os.environ | {"PYTHONPATH": str(folder)}
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
             command = [sys.executable, *map(str, arguments)]
             return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
 

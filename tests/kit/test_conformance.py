@@ -3,6 +3,8 @@
 import threading
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import Any
+from unittest import SkipTest
 
 import click
 import numpy as np
@@ -166,7 +168,52 @@ def imputer(before=lambda task: task, after=lambda draws, task: draws):
     return SimpleNamespace(impute=lambda task: after(chained.impute(before(task)), task))
 
 
+class Centred(tk.Layout):
+    """An outcome less 1, with one thing done to it."""
+
+    change: Any
+    details: Any = None
+
+    @property
+    def column(self):
+        return "centred"
+
+    def prepare(self, table, roles):
+        return table.with_columns({"centred": self.change(table.raw("y"), table)})
+
+    def complete(self, reading):
+        return reading.keeping("centred", {"kept": self.details})
+
+    def example_analysis(self):
+        table = testing.discrete_table(w=[0, 1], a=[0, 1], y=[0.0, 1.0, 3.0])
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"], "estimands": ["mean"]}
+
+
+def centred(change=lambda y, table: y - 1, **options):
+    return Centred(change=change, **options)
+
+
+def less_its_mean(y, table):
+    return y - np.average(y, weights=table.raw("tilt") if "tilt" in table.names else None)
+
+
+def by_methods(methods):
+    return SimpleNamespace(methods=methods, plan=lambda planner: planner.formula("ate"))
+
+
 BROKEN = [
+    ("layout", "answers_its_example", centred(lambda y, table: np.subtract(y, 1, out=y))),
+    ("layout", "ignores_the_order_of_rows", centred(lambda y, table: np.sort(y))),
+    ("layout", "influence_is_the_derivative", centred(less_its_mean)),
+    ("layout", "survives_saving", centred(details=object())),
+    ("estimand", "names_methods_that_exist", by_methods(["tlme"])),
+    ("estimand", "names_methods_that_exist", by_methods("tmle")),
+    ("check", "passes_a_sound_table", SimpleNamespace(check=lambda task: [tk.Finding("table", "Something is odd.")])),
+    (
+        "check",
+        "shares_no_cell",
+        SimpleNamespace(check=lambda task: [tk.Finding("table", str(task.table.raw("x").max()))]),
+    ),
     ("imputer", "fills_only_the_gaps", imputer(after=lambda draws, task: [{"x": d["x"].round()} for d in draws])),
     ("imputer", "follows_its_seed", imputer(lambda task: replace(task, seed=0))),
     ("imputer", "draws_and_does_not_predict", imputer(after=lambda draws, task: draws[:1] * task.count)),
@@ -251,6 +298,8 @@ def test_no_check_lacks_a_broken_plugin():
         ("propensity_learner", Learner()),
         ("propensity_learner", Weighing()),
         ("method", method()),
+        ("layout", centred()),
+        ("estimand", by_methods(["aipw"])),
         ("link", link()),
         ("variance", variance()),
     ],
@@ -271,6 +320,20 @@ def test_a_variance_may_refuse_clusters():
         return task
 
     assert not any(case.problem() for case in testing.cases("variance", variance(before=refuse)))
+
+
+def test_a_check_that_does_not_run_is_a_skip_with_its_reason():
+    cases = {case.name: case for case in testing.cases("outcome_learner", "mean")}
+    for name, reason in {"learns_a_signal": "by design", "allows_an_absent_class": "no categorical"}.items():
+        with pytest.raises(SkipTest, match=reason):
+            cases[name]()
+        assert cases[name].problem() is None and reason in cases[name].excuse
+
+
+def test_an_estimand_is_refused_by_a_method_that_it_does_not_name():
+    table, estimands = testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1]), {"it": by_methods(["aipw"])}
+    with pytest.raises(tk.OptionError, match="aipw"):
+        tk.TMLE().fit(table, outcome="y", treatment="a", covariates=["w"], estimands=estimands)
 
 
 def test_a_component_that_cannot_be_made_says_so():

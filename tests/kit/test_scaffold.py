@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from tmlekit.cli import main
 
-KINDS = ["learner", "imputer", "method", "estimand", "link", "variance", "scenario"]
+KINDS = ["learner", "imputer", "method", "estimand", "question", "link", "variance", "scenario"]
 
 
 def new_plugin(*arguments):
@@ -20,10 +20,13 @@ def test_each_kind_installs_and_passes_its_own_tests(install, tmp_path, monkeypa
     python = install(projects, tmp_path / "site")
     listing = python("-m", "tmlekit", "plugins").stdout
     for kind in KINDS:
-        assert re.search(rf"{kind} +my-{kind} +tmlekit-my-{kind} +0.1.0", listing)
-    tests = python("-m", "pytest", "-q", "-p", "no:hypothesispytest", *(project / "tests" for project in projects))
+        role = "layout" if kind == "question" else kind
+        assert re.search(rf"{role} +my-{kind} +tmlekit-my-{kind} +0.1.0", listing)
+    tests = python(
+        "-m", "pytest", "-q", "-rs", "-p", "no:hypothesispytest", *(project / "tests" for project in projects)
+    )
     assert tests.returncode == 0, tests.stdout
-    assert "skipped" not in tests.stdout
+    assert "example_analysis" not in tests.stdout
 
 
 def test_nothing_is_written_if_any_file_exists(tmp_path):

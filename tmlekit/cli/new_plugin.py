@@ -15,6 +15,7 @@ KINDS: dict[str, list[Kind]] = {
     "learner": ["outcome_learner", "propensity_learner"],
     "method": ["method"],
     "estimand": ["estimand"],
+    "question": ["layout", "estimand"],
     "imputer": ["imputer"],
     "link": ["link"],
     "variance": ["variance"],
@@ -84,9 +85,9 @@ def _render(component: str, kind: str) -> dict[str, str]:
     sources = {
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",
-        f"src/{module}/__init__.py": "hooks.py",
+        f"src/{module}/__init__.py": "question_hooks.py" if kind == "question" else "hooks.py",
         f"src/{module}/{kind}.py": f"{kind}.py",
-        f"tests/test_{module}.py": "tests.py",
+        f"tests/test_{module}.py": "question_tests.py" if kind == "question" else "tests.py",
     }
     files = {path: templates.get_template(f"{source}.jinja").render(values) for path, source in sources.items()}
     return files | {f"src/{module}/py.typed": ""}

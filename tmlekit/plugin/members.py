@@ -26,7 +26,8 @@ OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "propensity_learner": _OF_A_LEARNER,
     "imputer": ("supports",),
     "method": ("supports", "check", "variance"),
-    "estimand": ("methods",),
+    "estimand": ("methods", "example_analysis"),
+    "layout": ("example_analysis",),
     "link": ("bounded",),
     "variance": ("honours_strata", "is_quick"),
 }

@@ -46,7 +46,7 @@ class Subject:
         if not hasattr(self.component, "example_analysis"):
             return None
         data, arguments = self.component.example_analysis()
-        return pd.DataFrame(data), dict(arguments)
+        return pd.DataFrame(data).reset_index(drop=True), dict(arguments)
 
     def __str__(self) -> str:
         name = self.spec.get("name") if isinstance(self.spec, dict) else self.spec

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from unittest import SkipTest
 
 import numpy as np
 
@@ -32,7 +33,10 @@ def _task(values: Floats | None = None) -> tuple[ImputationTask, Floats]:
 
 
 def _draws_of_x(subject: Subject, task: ImputationTask) -> list[Floats]:
-    return [draw["x"][BLANK] for draw in checked_draws(subject.component, task) if "x" in draw]
+    draws = [draw["x"][BLANK] for draw in checked_draws(subject.component, task) if "x" in draw]
+    if not draws:
+        raise SkipTest("it draws no values")
+    return draws
 
 
 def _are_equal(first: Sequence[Mapping[Name, Floats]], second: Sequence[Mapping[Name, Floats]]) -> bool:
@@ -68,10 +72,10 @@ def draws_and_does_not_predict(subject: Subject) -> None:
     Add noise to each prediction, or take the value of a random similar row.
     """
     task, x = _task()
-    if draws := _draws_of_x(subject, task):
-        # A proper draw is as far from another draw as from the truth.
-        ratio = np.std(draws[0] - draws[1]) / np.std(draws[0] - x[BLANK])
-        require(ratio > 0.7, f"two draws differ by {ratio:.2f} times their error")
+    draws = _draws_of_x(subject, task)
+    # A proper draw is as far from another draw as from the truth.
+    ratio = np.std(draws[0] - draws[1]) / np.std(draws[0] - x[BLANK])
+    require(ratio > 0.7, f"two draws differ by {ratio:.2f} times their error")
 
 
 def uses_the_outcome(subject: Subject) -> None:

@@ -5,6 +5,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from unittest import SkipTest
 
 import cloudpickle
 import numpy as np
@@ -74,11 +75,12 @@ def allows_an_absent_class(subject: Subject) -> None:
 
     Place each fitted class's probability in its own column, by its number, and fill the others with 0.
     """
-    if "categorical" in kinds_of(subject):
-        problem = example(subject, "categorical")
-        task = problem.task.take((problem.task.target != 1).nonzero()[0])
-        shares = _predictions(subject.component, task, problem.new).mean(axis=0)
-        require(shares[1] <= shares.min() + 1e-9, f"mean probabilities of {shares}, though no row had class 1")
+    if "categorical" not in kinds_of(subject):
+        raise SkipTest("it fits no categorical target in this role")
+    problem = example(subject, "categorical")
+    task = problem.task.take((problem.task.target != 1).nonzero()[0])
+    shares = _predictions(subject.component, task, problem.new).mean(axis=0)
+    require(shares[1] <= shares.min() + 1e-9, f"mean probabilities of {shares}, though no row had class 1")
 
 
 def learns_a_signal(subject: Subject) -> None:
@@ -104,9 +106,10 @@ def predicts_the_mean_without_splits(subject: Subject) -> None:
     # Most targets are 1, so that the mean of a few tied neighbours passes, and the smallest target does not.
     target = (np.arange(ROWS) % 7 > 0).astype(float)
     task = replace(problem.task, target=target, features=replace(features, matrix=np.asfortranarray(rare, dtype=float)))
-    if task.kind != "categorical":
-        level, mean = _level(_predictions(subject.component, task, task.features)), target.mean()
-        require(abs(level - mean) < 0.3, f"{level:.3f} for a target whose mean is {mean:.3f}")
+    if task.kind == "categorical":
+        raise SkipTest("it fits only categorical targets")
+    level, mean = _level(_predictions(subject.component, task, task.features)), target.mean()
+    require(abs(level - mean) < 0.3, f"{level:.3f} for a target whose mean is {mean:.3f}")
 
 
 def fits_fractional_targets(subject: Subject) -> None:
@@ -115,11 +118,12 @@ def fits_fractional_targets(subject: Subject) -> None:
     Do not round the target. Give a classifier each row twice, as a 1 with weight y and as a 0 with weight 1 - y;
     or leave "fractional" out of `supports`.
     """
-    if "fractional" in kinds_of(subject):
-        problem = example(subject, "fractional")
-        task = problem.with_target(np.where(np.arange(ROWS) % 10, 0.3, 0.6))
-        level = _level(_predictions(subject.component, task, problem.new))
-        require(abs(level - 0.33) < 0.1, f"a mean prediction of {level:.2f} for a target whose mean is 0.33")
+    if "fractional" not in kinds_of(subject):
+        raise SkipTest("it fits no fractional target in this role")
+    problem = example(subject, "fractional")
+    task = problem.with_target(np.where(np.arange(ROWS) % 10, 0.3, 0.6))
+    level = _level(_predictions(subject.component, task, problem.new))
+    require(abs(level - 0.33) < 0.1, f"a mean prediction of {level:.2f} for a target whose mean is 0.33")
 
 
 def honours_weights(subject: Subject) -> None:
@@ -127,13 +131,14 @@ def honours_weights(subject: Subject) -> None:
 
     Pass task.weights, which may be None, to the fit; or declare `Supports(weights=False)`.
     """
-    if Supports.of(subject.component).weights:
-        problem, task = _two_levels(subject)
-        weights = np.where(np.arange(ROWS) % 2, 0.2, 1.8)
-        level = _level(_predictions(subject.component, replace(task, weights=weights), problem.new))
-        weighted, plain = np.average(task.target, weights=weights), task.target.mean()
-        seen = f"a mean prediction of {level:.2f}; the weighted mean is {weighted:.2f}, and the unweighted {plain:.2f}"
-        require(abs(level - weighted) < abs(level - plain), seen)
+    if not Supports.of(subject.component).weights:
+        raise SkipTest("it declares no weights")
+    problem, task = _two_levels(subject)
+    weights = np.where(np.arange(ROWS) % 2, 0.2, 1.8)
+    level = _level(_predictions(subject.component, replace(task, weights=weights), problem.new))
+    weighted, plain = np.average(task.target, weights=weights), task.target.mean()
+    seen = f"a mean prediction of {level:.2f}; the weighted mean is {weighted:.2f}, and the unweighted {plain:.2f}"
+    require(abs(level - weighted) < abs(level - plain), seen)
 
 
 def repeats_under_one_seed(subject: Subject) -> None:
@@ -191,11 +196,12 @@ def keeps_folds_apart(subject: Subject) -> None:
 
     Fit predictor k on folded.training(k); or remove fit_folds(), and the core will call fit() for each fold.
     """
-    if hasattr(subject.component, "fit_folds"):
-        problem, task = _two_levels(subject)
-        fit = cross_fit(subject.component, FoldedTask(task, np.arange(ROWS) % 2, 2, task.target[None]))
-        low, high = (_level(fit.predict(fold, problem.new)) for fold in (0, 1))
-        require(high - low > 0.5, f"folds whose training means are 0.1 and 0.9 predicted {low:.2f} and {high:.2f}")
+    if not hasattr(subject.component, "fit_folds"):
+        raise SkipTest("it has no fit_folds()")
+    problem, task = _two_levels(subject)
+    fit = cross_fit(subject.component, FoldedTask(task, np.arange(ROWS) % 2, 2, task.target[None]))
+    low, high = (_level(fit.predict(fold, problem.new)) for fold in (0, 1))
+    require(high - low > 0.5, f"folds whose training means are 0.1 and 0.9 predicted {low:.2f} and {high:.2f}")
 
 
 CHECKS = (

@@ -2,6 +2,7 @@
 
 import warnings
 from typing import Any
+from unittest import SkipTest
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def influence_has_the_right_size(subject: Subject) -> None:
     """
     result = _fit(subject)
     if np.isnan(std_error := result["ate"].std_error):
-        return
+        raise SkipTest("its influence values give no interval")
     ratio = std_error / _glms().target(result.nuisance)["ate"].std_error
     require(0.8 < ratio < 3, f"{ratio:.3g} times TMLE's standard error")
     mean = result.inference.repeats[0].influence[:, 0].mean()
@@ -76,8 +77,8 @@ def honours_weights(subject: Subject) -> None:
     """
     try:
         estimate = _fit(subject, weights="weight")["ate"].estimate
-    except OptionError:
-        return
+    except OptionError as refusal:
+        raise SkipTest("it refuses sampling weights") from refusal
     require(abs(estimate - 1.8) < 0.4, f"an estimate of {estimate:.3g}, where the weighted effect is 1.8")
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from typing import Any
+from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def states_the_truth(subject: Subject) -> None:
     """
     scenario = subject.component
     if scenario.models is None:
-        return
+        raise SkipTest("it names no right models")
     right = {model: versions["right"] for model, versions in scenario.models.items()}
     learners: dict[str, Any] = {
         f"{model}_learner": {"name": "subset", "learner": "glm", "covariates": right[model]} for model in right

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import SkipTest
 
 import numpy as np
 
@@ -98,8 +99,10 @@ def honours_clusters(subject: Subject) -> None:
     Sum, or resample, by task.clusters when it is not None; or raise a tk.OptionError that refuses clusters.
     """
     clustered = _trial(subject, copies=5)
+    if clustered.refused:
+        raise SkipTest("it refuses clusters")
     ratio = clustered.std_error / _trial(subject).std_error
-    require(clustered.refused or abs(ratio - 1) < 0.25, f"the standard error changed by a factor of {ratio:.2f}")
+    require(abs(ratio - 1) < 0.25, f"the standard error changed by a factor of {ratio:.2f}")
 
 
 def honours_strata(subject: Subject) -> None:
@@ -108,7 +111,7 @@ def honours_strata(subject: Subject) -> None:
     Centre, or resample, within task.strata: `task.units` does the first.
     """
     if not getattr(subject.component, "honours_strata", False):
-        return
+        raise SkipTest("it does not declare that it honours strata")
     stratum = np.arange(ROWS) // (ROWS // 10)
     data = {"s": stratum, "a": np.arange(ROWS) % 2, "y": 3.0 * stratum + np.random.default_rng(0).normal(size=ROWS)}
     estimator = TMLE(

@@ -1,6 +1,7 @@
 """The further promises of a propensity learner that gives weights. One that gives probabilities keeps them all."""
 
 from dataclasses import replace
+from unittest import SkipTest
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def weights_balance_each_group(subject: Subject) -> None:
     task = _confounded(subject)
     x = task.features.matrix[:, 0]
     if (weights := _weights(subject, task)) is None:
-        return
+        raise SkipTest("it gives probabilities, not weights")
     for level in (0, 1):
         arm = task.target == level
         _require_balance(weights[arm, level], x[arm], x, f"arm {level}")
@@ -64,7 +65,7 @@ def weights_follow_a_shift(subject: Subject) -> None:
     """
     task = _confounded(subject)
     if _weights(subject, task) is None:
-        return
+        raise SkipTest("it gives probabilities, not weights")
     features = task.features.take(np.tile(np.arange(ROWS), 2))
     dose = task.features.matrix[:, 0] / 2 + np.random.default_rng(2).normal(size=ROWS)
     features = replace(
@@ -74,8 +75,9 @@ def weights_follow_a_shift(subject: Subject) -> None:
         treatment="dose",
     )
     copies = Task(features, np.repeat([0.0, 1.0], ROWS), "binary", groups=features.rows, models=Treatment(None))
-    if (weights := _weights(subject, copies)) is not None:
-        _require_balance(weights[:ROWS], dose, dose + 0.5, "the natural doses")
+    if (weights := _weights(subject, copies)) is None:
+        raise SkipTest("it refuses a shift of a dose")
+    _require_balance(weights[:ROWS], dose, dose + 0.5, "the natural doses")
 
 
 CHECKS = (weights_balance_each_group, weights_follow_a_shift)

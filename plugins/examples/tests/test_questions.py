@@ -49,7 +49,7 @@ def scenario_of(label):
 
 
 def fit(label, table, **arguments):
-    return GLMS.replace(folds=1).fit(table, **ROLES, **QUESTIONS[label][1], **arguments)
+    return GLMS.replace(folds=1, compare_assumptions=False).fit(table, **ROLES, **QUESTIONS[label][1], **arguments)
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_a_saved_result_opens_and_reports_without_the_plugin(tables, tmp_path):
     assert run.returncode == 0, run.stderr
     assert list(map(float, run.stdout.split())) == pytest.approx([results[label][label].estimate for label in results])
     for label, words in {"variance_effect": "units, squared", "front_door": "acts only through m"}.items():
-        assert words in results[label].summary()
+        assert words in " ".join(str(results[label]).split())
         assert words in (tmp_path / f"{label}.html").read_text(encoding="utf-8")
 
 

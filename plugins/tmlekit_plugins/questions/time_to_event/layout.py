@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class TimeToEvent(tk.TimeAndStatus, tk.Layout):
     >>> round(result["ate"].estimate, 2)  # by three years, risks of 0.2 and 0.6
     -0.4
     """
+
+    excused: ClassVar[dict[str, str]] = {
+        "influence_is_the_derivative": "no learner makes its hazards saturated in time"
+    }
 
     if TYPE_CHECKING:  # pydantic would tell the checker that every argument is a keyword
         __init__ = tk.TimeAndStatus.__init__
@@ -87,6 +91,14 @@ class TimeToEvent(tk.TimeAndStatus, tk.Layout):
         from .cohort import fit_time_to_event
 
         return fit_time_to_event(models, plan)
+
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"time": "years", "status": "status", "horizons": [2, 3]}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], years=[1, 2, 3, 4], status=[0, 1])
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"], "estimands": ["ate", "rmst"]}
 
 
 def _refuse_ignored(roles: tk.Roles, arguments: Mapping[str, Any]) -> None:
