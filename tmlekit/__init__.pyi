@@ -57,6 +57,7 @@ from .data.table import Column as Column
 from .data.table import Table as Table
 from .data.time_and_status import TimeAndStatus as TimeAndStatus
 from .data.treatment import Treatment as Treatment
+from .data.treatment import read_treatment as read_treatment
 from .engine.clever import auto_bound as auto_bound
 from .engine.fitted_policies import fitted_models as fitted_models
 from .engine.fitting import replan as replan
@@ -165,9 +166,11 @@ from .questions import CrossWorld as CrossWorld
 from .questions import Dose as Dose
 from .questions import DoseResponse as DoseResponse
 from .questions import Effects as Effects
+from .questions import Joint as Joint
 from .questions import Learned as Learned
 from .questions import Projection as Projection
 from .questions import TimeToEvent as TimeToEvent
+from .questions import Transport as Transport
 from .result import JointResult as JointResult
 from .result import Result as Result
 from .result import load as load

@@ -5,7 +5,9 @@ from tmlekit_plugins.questions.effects.effects import Effects as Effects
 from tmlekit_plugins.questions.effects.learned import Learned as Learned
 from tmlekit_plugins.questions.effects.report import effects_summary as effects_summary
 from tmlekit_plugins.questions.effects.report import shown_rules as shown_rules
+from tmlekit_plugins.questions.joint.layout import Joint as Joint
 from tmlekit_plugins.questions.mediation.estimands import CrossWorld as CrossWorld
 from tmlekit_plugins.questions.msm.estimand import MSM as MSM
 from tmlekit_plugins.questions.projections.estimand import Projection as Projection
 from tmlekit_plugins.questions.time_to_event.layout import TimeToEvent as TimeToEvent
+from tmlekit_plugins.questions.transport.layout import Transport as Transport

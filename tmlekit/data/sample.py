@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from tmlekit._base.arrays import Floats, Indices, Name
+import numpy as np
+
+from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
@@ -70,6 +72,9 @@ class Sample:
     """Those of the ``gaps`` that no imputer is asked to fill."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Plain data and arrays that layouts keep with the rows, each under its own name. A saved result holds them."""
+    target_weights: Floats | None = None
+    """Set if means are taken over rows that were not studied: each such row's weight there, and 0 for the study's. They
+    have only covariates. Their sampling weight is 0, and their treatment and follow-up are stand-ins."""
     source: Sample | None = None
     """Set by ``at``: the sample with the analysis's own outcome."""
 
@@ -100,6 +105,16 @@ class Sample:
         return len(self.steps[0].rows)
 
     @property
+    def is_studied(self) -> Mask:
+        """Which rows have a treatment and a follow-up of their own: all but those of ``target_weights``."""
+        return np.ones(self.size, dtype=bool) if self.target_weights is None else self.target_weights == 0
+
+    @property
+    def study_size(self) -> int:
+        """The number of those rows."""
+        return self.size if self.target_weights is None else int(self.is_studied.sum())
+
+    @property
     def fold_groups(self) -> Indices | None:
         """The groups of rows that must share a fold."""
         return None if self.splits_clusters else self.clusters
@@ -114,8 +129,8 @@ class Sample:
     def lost(self) -> int:
         """How many rows have a missing outcome or were lost to follow-up."""
         if self.times is not None:
-            return int(self.times.ended_by(self.endpoints[-1].horizon, Ending.LOST).sum())
-        return sum(int((~step.observed).sum()) for step in self.steps)
+            return int(self.times.ended_by(self.endpoints[-1].horizon, Ending.LOST)[self.is_studied].sum())
+        return sum(int(self.is_studied[step.rows[~step.observed]].sum()) for step in self.steps)
 
     def __repr__(self) -> str:
         return f"<Sample: rows={self.size:,}, steps={len(self.steps)}, lost={self.lost:,}>"

@@ -62,7 +62,20 @@ def _meaning(level: Any) -> Any:
 
 
 def read_treatment(columns: list[Column], reference: Any, kind: TreatmentKind | None) -> tuple[Treatment, list[Floats]]:
-    """The treatment, and each step's doses or positions in its levels."""
+    """The treatment, and each step's doses or positions in its levels.
+
+    Parameters
+    ----------
+    columns
+        The treatment at each step, without gaps.
+    reference, kind
+        As ``reference`` and ``treatment_kind`` in ``fit``.
+
+    Returns
+    -------
+    tuple
+        The ``Treatment``, and a list with an array for each step.
+    """
     if (gaps := columns[0].gaps()) is not None:
         remedy = "fill these in, remove the rows, or have them imputed with `impute_treatment`"
         survey = "In a survey, keep rows outside the domain with a weight of 0: they need no values."

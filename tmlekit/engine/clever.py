@@ -3,7 +3,8 @@
     H_t = h(W) x product over s <= t of  policy's chance of A_s / (g(A_s | history) x chance of staying observed),
 
 capped at 1 / bound. The population brings h, which is 1 for a plain mean. The policy brings each step's density ratio,
-and may say with how much of its weight a row enters the next step.
+and may say with how much of its weight a row enters the next step. If means are taken over rows that were not
+studied, H is then multiplied by their density over the study's.
 """
 
 from math import log, sqrt
@@ -55,9 +56,8 @@ def lay_tracks(
     sample: Sample, plan: Plan, predictions: Predictions, bound: Bound, weights: Floats | None
 ) -> list[Track]:
     """A track for each mean of the plan, under these sampling weights."""
-    everybody = np.ones(sample.size)
     used = {key.population for key in plan.means}
-    measures = {index: _measure(plan.populations[index], everybody, weights, predictions) for index in used}
+    measures = {index: _measure(sample, plan.populations[index], weights, predictions) for index in used}
     shared: dict[tuple[tuple[int, int], int | None], list[Stage]] = {}
     tracks = []
     for key in plan.means:
@@ -93,8 +93,12 @@ def lay_tracks(
     return tracks
 
 
-def _measure(population: Population, everybody: Floats, weights: Floats | None, predictions: Predictions) -> Measure:
+def _measure(sample: Sample, population: Population, weights: Floats | None, predictions: Predictions) -> Measure:
+    everybody = np.ones(sample.size)
     start, members = population.shares(everybody)
+    if sample.target_weights is not None:
+        weights = np.where(sample.is_studied, everybody if weights is None else weights, sample.target_weights)
+        members = members * ~sample.is_studied
     if (selection := predictions.selection) is not None:
         weights = selection.weights if weights is None else weights * selection.weights
         members = members * (1 + selection.terms)
@@ -122,12 +126,15 @@ def _stages(
             ratio = ratio / staying
 
         followed = assignment.received & follow_up.observed & (ratio > 0)
-        following *= int(np.count_nonzero(followed)) / (int(np.count_nonzero(weight_so_far)) or 1)
-        automatic = auto_bound(sample.size, following, step)
+        could_follow = int(np.count_nonzero(weight_so_far * sample.is_studied[follow_up.rows]))
+        following *= int(np.count_nonzero(followed)) / (could_follow or 1)
+        automatic = auto_bound(sample.study_size, following, step)
         floor = automatic if bound == "auto" else bound
         clever = np.minimum(ratio, 1 / floor) if ratio.max() * floor > 1 else ratio
         if unbounded is not None:
             clever = clever * unbounded
+        if predictions.population_ratio is not None:
+            clever = clever * predictions.population_ratio[follow_up.rows]
 
         carried: Floats | Mask = followed[:, follow_up.continues]
         if not is_last and (entering := assignments[step + 1].entering) is not None:

@@ -47,6 +47,9 @@ class Predictions:
     """By (policy, endpoint), the chance of being observed at the last step, if the endpoint has gaps of its own."""
     selection: Selection | None = None
     """Set by a layout whose rows are not a plain sample of the population."""
+    population_ratio: Floats | None = None
+    """Shape (rows,): with the sample's ``target_weights``, how much of the target a study's row with these covariates
+    stands for. It multiplies the clever covariate, and the bound does not apply to it."""
     details: dict[str, Any] = field(default_factory=dict)
     """Plain data that plugins keep with the predictions, each under its own name."""
     reports: dict[str, LearnerReport] = field(default_factory=dict)

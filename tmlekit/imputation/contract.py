@@ -54,6 +54,8 @@ class ImputationTask:
     """The source of all randomness."""
     workers: Workers = field(default_factory=Workers)
     """``workers.map`` runs the imputations side by side."""
+    is_studied: Mask | None = None
+    """Set if the other rows have only covariates. The imputer is then handed each part as a task of its own."""
 
 
 class Imputer(Protocol):

@@ -67,7 +67,10 @@ def imputation_task(
         columns += _follow_up_columns(sample, design, [column.name for column in later])
     # Clusters that were made from a column with gaps would set the rows with a gap apart from every donor.
     clusters = None if roles.cluster is None and has_gaps.keys() & set(sample.summarised) else sample.clusters
-    return ImputationTask(tuple(columns), to_fill, 1, sample.weights, clusters, seed, workers), groups
+    task = ImputationTask(tuple(columns), to_fill, 1, sample.weights, clusters, seed, workers)
+    if sample.target_weights is not None and sample.weights is not None:
+        task = replace(task, weights=sample.weights + sample.target_weights, is_studied=sample.is_studied)
+    return task, groups
 
 
 def as_imputation_column(column: Column, role: Literal["covariate", "treatment"], size: int) -> ImputationColumn:

@@ -203,6 +203,7 @@ def _infer(fit: Fit, plan: Plan, options: TargetingOptions, submodel: Submodel, 
         sample.strata,
         {} if fit.design is None else fit.design.extra_columns,
         with_few_events=few,
+        study_size=sample.study_size,
     )
     found = checked_uncertainty(components.variance, variance_task)
     if getattr(components.method, "variance", DEFAULT_VARIANCE) is None and not resamples.were_refitted:
@@ -239,21 +240,23 @@ class _Resamples:
     were_refitted: bool = False
 
     def retarget(self, counts: Floats) -> Floats:
-        return self._estimate(self.task.fit, self._weights(counts))
+        return self._estimate(self.task.fit, counts)
 
     def refit(self, counts: Floats) -> Floats:
         if self.task.fit.refit is None:
             raise DataError("This variance refits the models, but a saved result does not hold the data. Fit again.")
-        self.were_refitted, weights = True, self._weights(counts)
-        return self._estimate(self.task.fit.refit(weights), weights)
+        self.were_refitted = True
+        return self._estimate(self.task.fit.refit(self._weights(counts)), counts)
 
     def _weights(self, counts: Floats) -> Floats:
         sampling = self.task.sample.weights
         return np.array(counts if sampling is None else counts * sampling, dtype=float)
 
-    def _estimate(self, fit: Fit, weights: Floats) -> Floats:
+    def _estimate(self, fit: Fit, counts: Floats) -> Floats:
+        if (target := fit.sample.target_weights) is not None:
+            fit = replace(fit, sample=replace(fit.sample, target_weights=counts * target))
         plan = replace(plan_under(fit, self.options.fluctuation), quantities=self.task.plan.quantities)
-        task = replace(self.task, fit=fit, plan=plan, weights=weights, workers=Workers())
+        task = replace(self.task, fit=fit, plan=plan, weights=self._weights(counts), workers=Workers())
         for track in task.tracks:
             if any(len(s.followers) and not track.follower_weights(t).any() for t, s in enumerate(track.stages)):
                 # Nobody who follows this policy was counted, so there is no estimate.

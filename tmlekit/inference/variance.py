@@ -51,6 +51,8 @@ class VarianceTask:
     """Read them through ``extra``."""
     with_few_events: Sequence[int] = ()
     """The positions of the means that are risks near 0 or 1, and rest on few rows with the rarer outcome."""
+    study_size: int | None = None
+    """How many rows the models learned from, if others only stand for a target population."""
 
     @cached_property
     def influence(self) -> Floats:

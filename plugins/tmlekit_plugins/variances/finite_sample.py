@@ -65,7 +65,7 @@ class FiniteSample(tk.Options):
             covariance += missed_covariance(task, [at for at in task.with_few_events if task.means[at].predictions])
         remainder = self.remainder if is_adjusted else 0.0
         treatments = np.array([_count_treatments(track) for track in task.tracks])
-        gradient = task.gradient * np.sqrt(1 + remainder * np.sqrt(treatments / influence.shape[1]))
+        gradient = task.gradient * np.sqrt(1 + remainder * np.sqrt(treatments / (task.study_size or units.size)))
         covariance = gradient @ covariance @ gradient.T
         freedom = _satterthwaite(expected, task.gradient, units)
         if freedom.min() < FEWEST_FREEDOM:

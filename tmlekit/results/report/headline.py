@@ -108,9 +108,9 @@ def _missing(wording: Wording) -> Verdict:
     record = wording.record
     sample, information = record.nuisance.sample, record.inference.missing_information
     lost = sample.lost
-    parts, is_poor = [], lost > MUCH_MISSING * sample.size
+    parts, is_poor = [], lost > MUCH_MISSING * sample.study_size
     if lost:
-        share = Private.share(lost / sample.size, lost).shown(wording.include_rows)
+        share = Private.share(lost / sample.study_size, lost).shown(wording.include_rows)
         parts.append(f"{share.capitalize()} have no outcome or were lost to follow-up.")
     if information is not None and np.isfinite(information).any():
         parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")

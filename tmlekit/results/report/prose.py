@@ -135,7 +135,7 @@ def _design(result: Record, include_rows: bool) -> Iterator[str | Finding]:
     over_time = f" over {steps} time steps, by sequential regression" if has_visits else ""
     yield (
         f"We estimated {in_words([_estimand(result, label) for label in result])} "
-        f"by {result.descriptions['method']} in {sample.size:,} rows{over_time}."
+        f"by {result.descriptions['method']} in {sample.study_size:,} rows{over_time}."
     )
     later = roles.all_covariates[len(roles.covariates) :]
     groups = {"baseline": roles.covariates, "time-varying": later if has_visits or steps == 1 else []}

@@ -91,7 +91,7 @@ def omitted_variable(result: Record, label: str | None) -> OmittedVariable:
         raise OptionError(
             "Omitted-variable bounds need static, dynamic or stochastic policies in one population. Use the causal gap."
         )
-    if any(_is_of_another_kind(plan, key) for key in keys):
+    if sample.target_weights is not None or any(_is_of_another_kind(plan, key) for key in keys):
         raise OptionError("Omitted-variable bounds do not hold for this kind of estimand. Use the causal gap.")
     scales, covariances, units = [], [], Units(sample.size, sample.clusters, sample.strata)
     for fit, repeat in zip(result.nuisance.fits, result.inference.repeats, strict=True):

@@ -100,6 +100,7 @@ SAMPLE = entry(
     imputed=many(NAMES),
     by_design=many(entry(GapsByDesign, name=NAME, count=PLAIN, by=NAMES)),
     splits_clusters=PLAIN,
+    target_weights=PLAIN,
     pooled=PLAIN,
 )
 
@@ -170,6 +171,7 @@ PREDICTIONS = entry(
     outcomes=keyed(many()),
     endpoint_values=keyed(),
     own_observation=keyed(many()),
+    population_ratio=PLAIN,
     details=PLAIN,
     selection=entry(Selection, weights=PLAIN, terms=PLAIN),
     reports=keyed(item=entry(LearnerReport, candidates=many(), warnings=many())),

@@ -55,7 +55,7 @@ class DominantWeights:
     """Warns of sampling weights that let a few rows decide the estimate."""
 
     def check(self, task: tk.CheckTask) -> Iterator[tk.Finding]:
-        if task.sample.weights is None:
+        if task.sample.roles.weights is None:
             return
         rows = np.flatnonzero(task.weights)
         column = task.column(task.sample.roles.weights, rows)
