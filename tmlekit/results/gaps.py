@@ -17,7 +17,7 @@ MOST_ESTIMATES = 4
 def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
     """A few sentences for each kind of gap that the table had."""
     sample, count = result.nuisance.sample, result.nuisance.imputations
-    if sample.weights is not None and (weightless := int(np.count_nonzero(sample.weights == 0))):
+    if sample.weights is not None and (weightless := int(np.sum(sample.weights[sample.is_studied] == 0))):
         yield (
             f"{_people(weightless, include_rows).capitalize()} rows have a weight of 0, and count only in the design. "
             "Any that lack values hold those of other rows, which enter counts of rows but no estimate."

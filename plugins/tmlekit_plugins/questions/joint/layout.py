@@ -42,6 +42,9 @@ class Joint(tk.Layout):
     def __init__(self, columns: Sequence[tk.Name], **options: Any) -> None:
         super().__init__(columns=columns, **options)
 
+    def __hash__(self) -> int:
+        return hash(self.columns)
+
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         for name in self.references.keys() - set(self.columns):
@@ -61,7 +64,7 @@ class Joint(tk.Layout):
             raise tk.OptionError("Each exposure has its own reference. Give them to tk.Joint, as `references`.")
         if arguments["treatment_kind"] == "continuous":
             raise tk.OptionError("The exposures of tk.Joint have levels, so leave out `treatment_kind`.")
-        return replace(roles, named=(*roles.named, ("an exposure", self.columns)))
+        return replace(roles, named=(*roles.named, ("an exposure of the treatment", self.columns)))
 
     def prepare(self, table: tk.Table, roles: tk.Roles) -> tk.Table:
         table.require([name for name in (*self.columns, roles.weights) if name is not None])

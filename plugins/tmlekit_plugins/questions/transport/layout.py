@@ -121,7 +121,14 @@ class Transport(tk.Layout):
             strata=strata,
             given_folds=folds,
         )
-        marked = [item.variable.name for item in reading.variables if _marks_only(item, ~sample.is_studied)]
+        if (times := sample.times) is not None:  # the target's rows are never at risk, and have no events to count
+            ending = np.where(sample.is_studied, times.ending, tk.Ending.LOST)
+            sample = replace(sample, times=replace(times, exit=times.exit * sample.is_studied, ending=ending))
+        marked = [
+            item.variable.gaps_of or item.variable.name
+            for item in reading.variables
+            if _marks_only(item, ~sample.is_studied)
+        ]
         return replace(reading, sample=sample).keeping(NAME, {"gaps_only_in_target": marked})
 
     def review(self, sample: tk.Sample, plan: tk.Plan) -> tk.Plan:
@@ -218,6 +225,6 @@ def _refuse_sample(sample: tk.Sample) -> None:
         )
     if marked := sample.details[NAME]["gaps_only_in_target"]:
         raise tk.DataError(
-            f"{tk.listing(marked)} marks gaps that only the target has, so the study cannot show what they stand for. "
-            'Fill them in, or have them imputed with imputer="chained".'
+            f"Only the target has gaps in {tk.listing(marked)}, so the study cannot show what a gap stands for. They "
+            "can only be imputed, as the default imputer does."
         )
