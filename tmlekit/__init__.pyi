@@ -121,6 +121,7 @@ from .imputation.contract import Imputer as Imputer
 from .inference.checking import Check as Check
 from .inference.checking import CheckTask as CheckTask
 from .inference.intervals import Estimate as Estimate
+from .inference.selective_gaps import gaps_depend_on as gaps_depend_on
 from .inference.units import Units as Units
 from .inference.variance import Uncertainty as Uncertainty
 from .inference.variance import VarianceEstimator as VarianceEstimator
@@ -162,6 +163,8 @@ from .plugin.resolving import AnyLearner as AnyLearner
 from .plugin.resolving import resolve as resolve
 from .questions import MSM as MSM
 from .questions import Calibration as Calibration
+from .questions import Change as Change
+from .questions import Compliers as Compliers
 from .questions import CrossWorld as CrossWorld
 from .questions import Dose as Dose
 from .questions import DoseResponse as DoseResponse
@@ -169,6 +172,7 @@ from .questions import Effects as Effects
 from .questions import Joint as Joint
 from .questions import Learned as Learned
 from .questions import Projection as Projection
+from .questions import Rate as Rate
 from .questions import TimeToEvent as TimeToEvent
 from .questions import Transport as Transport
 from .result import JointResult as JointResult

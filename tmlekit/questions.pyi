@@ -1,3 +1,5 @@
+from tmlekit_plugins.questions.change.layout import Change as Change
+from tmlekit_plugins.questions.compliers.estimand import Compliers as Compliers
 from tmlekit_plugins.questions.doses.curve import Dose as Dose
 from tmlekit_plugins.questions.doses.curve import DoseResponse as DoseResponse
 from tmlekit_plugins.questions.effects.calibration import Calibration as Calibration
@@ -9,5 +11,6 @@ from tmlekit_plugins.questions.joint.layout import Joint as Joint
 from tmlekit_plugins.questions.mediation.estimands import CrossWorld as CrossWorld
 from tmlekit_plugins.questions.msm.estimand import MSM as MSM
 from tmlekit_plugins.questions.projections.estimand import Projection as Projection
+from tmlekit_plugins.questions.rates.layout import Rate as Rate
 from tmlekit_plugins.questions.time_to_event.layout import TimeToEvent as TimeToEvent
 from tmlekit_plugins.questions.transport.layout import Transport as Transport

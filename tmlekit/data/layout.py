@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from tmlekit._base.arrays import Floats, Name
 from tmlekit._base.errors import OptionError
@@ -59,6 +59,9 @@ class Reading:
 
 class TableLayout(Options):
     """What a layout does to a table."""
+
+    restates_estimands: ClassVar[bool] = False
+    """Whether its ``review`` changes what the estimands stand for, so that their true values need it too."""
 
     @property
     def column(self) -> Name:

@@ -76,7 +76,7 @@ class Requests:
     means: dict[MeanKey, int] = field(default_factory=dict)
     plugins: dict[str, str] = field(default_factory=dict)
     methods: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    shown: dict[Formula, str] = field(default_factory=dict)  # each with the name of its measure
+    shown: dict[Formula, tuple[str, int]] = field(default_factory=dict)  # each with its measure, and a mean to name it
 
 
 class Coefficient(NamedTuple):
@@ -205,7 +205,7 @@ class Planner:
             raise OptionError(f"Two different outcomes are both called {name!r}. Give each its own name.")
         return replace(self, sample=self.sample.at(endpoints[position]), endpoint=position)
 
-    def show(self, measure: str, formula: Formula) -> Formula:
+    def show(self, measure: str, formula: Formula, *, named_after: Formula | None = None) -> Formula:
         """Have the result show a formula of one policy's means beside the estimands, and return it.
 
         Parameters
@@ -214,8 +214,10 @@ class Planner:
             What it is called, before the policy's name in square brackets.
         formula
             Such as one side of a difference.
+        named_after
+            The mean whose policy and population go in the brackets; by default the formula's first.
         """
-        self.requests.shown[formula] = measure
+        self.requests.shown[formula] = measure, next((named_after or formula).means())
         return formula
 
     def mean(

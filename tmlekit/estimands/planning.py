@@ -49,7 +49,11 @@ def plan_analysis(data: Any, analysis: BaseAnalysis) -> tuple[Sample, Plan]:
     """
     table = prepared_table(data, analysis)
     sample = read_sample(table, analysis, ())[0]
-    return sample, _plan(analysis.labelled_estimands, sample, table)
+    plan = _plan(analysis.labelled_estimands, sample, table)
+    for layout in analysis.layouts:
+        if layout.restates_estimands:
+            plan = layout.review(sample, plan)
+    return sample, plan
 
 
 def _plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
@@ -113,9 +117,9 @@ def _shown_beside(plan: Plan, requests: Requests) -> Iterator[Quantity]:
         if index not in requested and plan.is_plain_mean(mean) and not endpoint.measure:
             yield Quantity(plan.mean_label(key), endpoint.horizon, mean, requested=False)
     formulas = {quantity.formula for quantity in plan.quantities} if requests.shown else set()
-    for formula, measure in requests.shown.items():
+    for formula, (measure, mean) in requests.shown.items():
         if formula not in formulas:
-            key = plan.means[next(formula.means())]
+            key = plan.means[mean]
             label = measure + plan.mean_label(key).removeprefix("mean")
             yield Quantity(label, plan.endpoints[key.endpoint].horizon, formula, requested=False)
 

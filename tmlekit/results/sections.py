@@ -176,12 +176,15 @@ class Section:
     """The estimands, or families of them, that the headline covers, and that so get no sentence of their own."""
     methods: Sequence[str | Finding] = ()
     """Sentences for the report's methods paragraph."""
+    assumptions: Sequence[str] = ()
+    """What a causal reading needs, where that is not the usual. They replace the report's opening note on it."""
 
     def __post_init__(self) -> None:
-        for name in ("blocks", "headline", "speaks_for", "methods"):
+        for name in ("blocks", "headline", "speaks_for", "methods", "assumptions"):
             if isinstance(getattr(self, name), str):
                 raise OptionError(f"In the section {self.title!r}, `{name}` is one text. Give a list.")
         _keep(self, blocks=self.blocks, headline=self.headline, speaks_for=self.speaks_for, methods=self.methods)
+        _keep(self, assumptions=self.assumptions)
         for block in self.blocks:
             if not isinstance(block, Block):
                 raise OptionError(

@@ -32,4 +32,6 @@ FIGURE = entry(
 BLOCKS = many(
     one_of(text=(str, PLAIN), finding=(Finding, FINDING), table=(SectionTable, TABLE), figure=(SectionFigure, FIGURE))
 )
-SECTION = entry(Section, title=PLAIN, blocks=BLOCKS, headline=BLOCKS, speaks_for=PLAIN, methods=BLOCKS)
+SECTION = entry(
+    Section, title=PLAIN, blocks=BLOCKS, headline=BLOCKS, speaks_for=PLAIN, methods=BLOCKS, assumptions=PLAIN
+)
