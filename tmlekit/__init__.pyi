@@ -30,6 +30,8 @@ from ._base.workers import working as working
 from .analysis import Analysis as Analysis
 from .cli.analysis_command import AnalysisCommand as AnalysisCommand
 from .cli.request import Request as Request
+from .cli.run import Answer as Answer
+from .cli.run import Finished as Finished
 from .cli.run import PreparedAnalysis as PreparedAnalysis
 from .cli.run import prepare_analysis as prepare_analysis
 from .data.covariates import MISSING_LEVEL as MISSING_LEVEL
@@ -149,6 +151,7 @@ from .plugin.forms import CovariateName as CovariateName
 from .plugin.forms import Flag as Flag
 from .plugin.forms import GroupColumn as GroupColumn
 from .plugin.forms import Refers as Refers
+from .plugin.forms import Rewording as Rewording
 from .plugin.forms import SecondTable as SecondTable
 from .plugin.forms import ShortForm as ShortForm
 from .plugin.forms import TimeColumn as TimeColumn

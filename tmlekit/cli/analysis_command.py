@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from tmlekit._base.errors import TmlekitError
-from tmlekit.cli.flags import KEYS, SECTIONS
+from tmlekit.cli.flags import option_of, plugin_flags, sections
 from tmlekit.cli.messages import in_flags, warnings_on_stderr
 from tmlekit.cli.request import read_request
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE_FILE = click.Argument(["file"], type=EXISTING)
 ANALYSIS_FILE = click.Option(["--analysis"], type=EXISTING, help="A TOML file of these options. Flags override it.")
 
 
@@ -27,16 +28,27 @@ class AnalysisCommand(click.Command):
         Those of ``click.Command``.
     """
 
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        shared = [option for options in SECTIONS.values() for option in options]
-        self._groups: dict[str, Sequence[click.Parameter]] = {
-            "Analysis": [ANALYSIS_FILE, *SECTIONS["analysis"]],
-            "Options": self.params,
-            "Estimator": SECTIONS["estimator"],
-            "Reading the file": SECTIONS["file"],
+    _takes_outputs = False  # the flags for files that plugins write
+
+    @property
+    def params(self) -> list[click.Parameter]:
+        """Every argument and option. Plugins add some, so they are found only once the command is used."""
+        return [TABLE_FILE, *(option for options in self._groups().values() for option in options)]
+
+    @params.setter
+    def params(self, own: list[click.Parameter]) -> None:
+        self._own = own
+
+    def _groups(self) -> dict[str, Sequence[click.Parameter]]:
+        own = {option.name for option in self._own}  # a command's own option stands before a plugin's
+        flags = {name: {key: flag for key, flag in keys.items() if key not in own} for name, keys in sections().items()}
+        outputs = [option_of(flag) for flag in plugin_flags() if flag.role == "output" and self._takes_outputs]
+        return {
+            "Analysis": [ANALYSIS_FILE, *flags["analysis"].values()],
+            "Options": [*self._own, *outputs],
+            "Estimator": [*flags["estimator"].values()],
+            "Reading the file": [*flags["file"].values()],
         }
-        self.params = [click.Argument(["file"], type=EXISTING), ANALYSIS_FILE, *shared, *self.params]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Write the help in groups.
@@ -46,7 +58,7 @@ class AnalysisCommand(click.Command):
         ctx, formatter
             As click passes them.
         """
-        for title, options in self._groups.items():
+        for title, options in self._groups().items():
             with formatter.section(title):
                 formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))], 28)
 
@@ -58,7 +70,8 @@ class AnalysisCommand(click.Command):
         ctx
             As click passes it.
         """
-        flags = {key: ctx.params.pop(key) for keys in KEYS.values() for key in keys}
+        own = {"file", "analysis", *(option.name for option in self._own)}
+        flags = {key: ctx.params.pop(key) for key in list(ctx.params) if key not in own}
         try:
             with warnings_on_stderr() as ctx.meta["warnings"]:
                 ctx.params["request"] = read_request(ctx.params.pop("file"), ctx.params.pop("analysis"), flags)

@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tmlekit._base.errors import OptionError
-from tmlekit.data.roles import as_list
+from tmlekit.cli.components import ROLES, Option, components_in
 from tmlekit.files.names import Header
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
-STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing", "or_else")
+COLUMN_KINDS = ("column", "group", "time")
+STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
-TIME_ROLES = ("time", "or_else", "entry", "origin", "end", "stop")
-SINGLE_ROLES = ("weights", "time", "status", "entry", "origin", "end", "stop", *GROUP_ROLES)
+TIME_ROLES = ("time", "origin", "end", "stop")
+SINGLE_ROLES = ("weights", *TIME_ROLES, *GROUP_ROLES)
 
 
 def names_in(given: Any, header: Header) -> list[str]:
@@ -25,65 +26,75 @@ def names_in(given: Any, header: Header) -> list[str]:
     return [name.strip() for name in names]
 
 
-def covariates_in(given: Any, covariates: Sequence[str]) -> list[str]:
-    """The covariates that some text names, in the spelling under which they were read."""
-    header = Header(list(covariates), "the covariates")
-    return [covariates[header.find(name)] for name in names_in(given, header) if name]
-
-
 def _is_value(role: str, analysis: Mapping[str, Any], header: Header) -> bool:
-    """Whether a role is given as a date, a time or statuses, in place of a column."""
-    given = analysis[role]
+    """Whether a role is given as a layout, a time or statuses, in place of a column."""
     if role == "competing":
-        return "status" in analysis or ({"id", "grid"} <= analysis.keys() and str(given) not in header)
-    if role == "end":
-        return "grid" not in analysis
-    return role == "origin" and "status" in analysis and ISO_DATE.fullmatch(str(given)) is not None
+        return {"id", "grid"} <= analysis.keys() and str(analysis[role]) not in header
+    return "grid" not in analysis if role == "end" else role in ROLES and isinstance(analysis[role], dict)
 
 
 class Columns:
     """The roles of a file's columns, as ``fit`` or ``widen`` takes them."""
 
-    def __init__(self, analysis: Mapping[str, Any], for_learners: Sequence[str], header: Header) -> None:
+    def __init__(
+        self, analysis: Mapping[str, Any], added: Mapping[str, Any], for_learners: Sequence[str], header: Header
+    ) -> None:
         self.header = header
         self.positions: dict[str, int] = {}
         self.roles: dict[str, Any] = {}
         self._spelling: dict[int, str] = {}
+        self._by_kind: dict[str, list[str]] = {kind: [] for kind in COLUMN_KINDS}
+        self._read: dict[str, list[str]] = {}  # a pattern's matches depend on what was taken before it
         for role in (role for role in (*STEP_ROLES, *SINGLE_ROLES) if role in analysis):
             if _is_value(role, analysis, header):
-                self.roles[role] = str(analysis[role]) if role == "origin" else analysis[role]
+                self.roles[role] = analysis[role]
                 continue
             names = [self.use(name) if name else None for name in names_in(analysis[role], header)]
             if len(names) != 1 and (role in SINGLE_ROLES or "time" in analysis):
                 raise OptionError(f"`{role}` takes one column here, not {len(names)}.")
             self.roles[role] = names[0] if len(names) == 1 else names
+            kind = "group" if role in GROUP_ROLES else "time" if role in TIME_ROLES else "column"
+            self._by_kind[kind] += filter(None, names)
         # Such a column, of known propensities say, keeps the learner's spelling and is no match for a pattern.
         for name in for_learners:
             self.positions[name] = self.positions[self.use(name)]
 
         self._excluded = {at for name in self._entries(analysis.get("exclude", ())) for at in header.match(name)}
+        for written, options in [*components_in(analysis), *components_in({"estimands": added})]:
+            for key, option in options.items():
+                if key in written and option.refers and option.refers.to in COLUMN_KINDS and not option.refers.of:
+                    self.read(key, written[key], option)
+        for key in (key for key in ROLES.values() if key in analysis):
+            self.roles[key] = self._several(analysis[key])
         if "time_varying" in analysis:
             steps = analysis["time_varying"]
             steps = [steps] if "time" in analysis or not isinstance(steps, list | tuple) else steps
             by_step = [self._covariates(step) for step in steps]
             self.roles["time_varying"] = by_step[0] if "time" in analysis else by_step
-        if "mediators" in analysis:
-            if "time" in analysis:
-                raise OptionError("`mediators` need a file with a row per person, and one treatment.")
-            self.roles["mediators"] = self._covariates(analysis["mediators"])
         self.roles["covariates"] = self._covariates(analysis["covariates"])
 
     @property
     def group_labels(self) -> list[str]:
         """Columns that only tell groups apart, so that whatever they hold is a label."""
-        names = [self.roles.get(role) for role in GROUP_ROLES]
-        return [name for name in names if name is not None and name not in self.roles["covariates"]]
+        return [name for name in self._by_kind["group"] if name not in self.roles["covariates"]]
 
     @property
     def times(self) -> list[str]:
         """Columns that say when something happened in follow-up."""
-        roles = [*TIME_ROLES, "outcome"] if "status" in self.roles else TIME_ROLES
-        return [name for role in roles for name in as_list(self.roles.get(role)) if name in self.positions]
+        return self._by_kind["time"]
+
+    def read(self, key: str, given: Any, option: Option) -> Any:
+        """The column or columns that a component's option names."""
+        assert option.refers is not None
+        if option.refers.to == "time" and ISO_DATE.fullmatch(str(given)) and str(given) not in self.header:
+            return str(given)
+        if (asked := repr(given)) not in self._read:
+            self._read[asked] = self._matching(given, excluded=set())
+        names = self._read[asked]
+        self._by_kind[option.refers.to] += names
+        if not option.is_list and len(names) != 1:
+            raise OptionError(f"`{key}` takes one column here, not {len(names)}.")
+        return names if option.is_list else names[0]
 
     def use(self, name: str) -> str:
         """Read this column. Its first spelling stands, so that one column in two roles is noticed."""
@@ -95,11 +106,20 @@ class Columns:
     def _entries(self, given: Any) -> list[str]:
         return [name for name in names_in(given, self.header) if name]
 
+    def _several(self, given: Any) -> Any:
+        """Outcomes or treatments: columns, or a table of columns and layouts by label."""
+        if not isinstance(given, dict):
+            return self._matching(given, excluded=set())
+        return {label: own if isinstance(own, dict) else self.use(str(own)) for label, own in given.items()}
+
     def _covariates(self, given: Any) -> list[str]:
-        """A pattern passes over the columns that already have a role."""
-        taken = set(self._spelling)
+        return self._matching(given, self._excluded)
+
+    def _matching(self, given: Any, excluded: set[int]) -> list[str]:
+        """A pattern passes over the columns that already have a role, and those under ``exclude``."""
+        taken = self._excluded | set(self._spelling)
         names = []
         for entry in self._entries(given):
-            skipped = self._excluded | taken if self.header.is_pattern(entry) else self._excluded
+            skipped = taken if self.header.is_pattern(entry) else excluded
             names += [self.use(name) for name in self.header.expand(entry) if self.header.find(name) not in skipped]
         return list(dict.fromkeys(names))

@@ -1,27 +1,40 @@
-"""The flags of ``tmlekit estimate``. Each stands for the key of the same name in a section of the analysis file."""
+"""The flags of ``tmlekit estimate``: one for each option of the library's classes, and those that plugins add.
 
+Each stands for the key of the same name in a section of the analysis file. The classes are read and not imported, so
+that ``--help`` answers at once.
+"""
+
+import ast
+import re
 import tomllib
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from tmlekit._base.docstrings import meanings_by_class
+from tmlekit.plugin.forms import Flag
+from tmlekit.plugin.registry import BUILT_IN, get_registry
 
-OPTION_CLASSES = {
-    "BaseAnalysis": "data.analysis",
-    "Analysis": "analysis",
-    "TargetingOptions": "inference.options",
-    "TMLE": "estimator",
-    "FileOptions": "files.contract",
+Form = TypeVar("Form")
+
+WRITABLE = click.Path(dir_okay=False, path_type=Path)
+CLASSES = {
+    "analysis": ["tmlekit.data.analysis:BaseAnalysis"],
+    "estimator": ["tmlekit.estimator:TMLE", "tmlekit.inference.options:TargetingOptions"],
+    "file": ["tmlekit.files.contract:FileOptions"],
 }
+ONLY_IN_PYTHON = {"keep_models"}
 
 
 class NameOrTable(click.ParamType):  # type: ignore[type-arg]  # not generic in the older releases of click
     name = "name|{table}"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not value.lstrip().startswith("{"):
+        if not re.match(r"\s*(\{|\[\s*[{\"'])", value):  # [0-9]* is a pattern of columns
             return value
         try:
             return tomllib.loads(f"value = {value}")["value"]
@@ -30,127 +43,140 @@ class NameOrTable(click.ParamType):  # type: ignore[type-arg]  # not generic in 
             self.fail(f"{value} is not a TOML table. Text needs quotes, and = follows a key: {example}", param, ctx)
 
 
-class Flag(click.Option):
-    """A flag whose meaning is that of the option of the same name in Python. Its own help says only how to type it."""
-
-    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        record = super().get_help_record(ctx)
-        meaning = _meanings().get(str(self.name), "")
-        return record and (record[0], f"{meaning} {record[1]}".strip())
+def _typed(metavar: str | None, help: str = "", **settings: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, **settings}
 
 
-@cache
-def _meanings() -> dict[str, str]:
-    # The classes are not imported, so that --help answers at once.
-    meanings = (meanings_by_class(f"tmlekit.{module}")[name] for name, module in OPTION_CLASSES.items())
-    return {key: text.replace("``", "") for own in meanings for key, text in own.items()}
+def _choice(choices: str, help: str = "") -> dict[str, Any]:
+    return _typed("|".join(choices.split()), help, type=click.Choice(choices.split()))
 
 
-def flag(key: str, metavar: str | None, help: str = "", **settings: Any) -> click.Option:
-    return Flag([flag_for(key)], metavar=metavar, help=help, **settings)
+# How an option is typed, by the first of these patterns that its annotation fits. A switch has no metavar.
+BY_ANNOTATION = {
+    "^bool": _typed(None),
+    "NamesOrLayout": _typed("COLUMNS", "A kind is a table: '{name = \"...\", ...}'.", type=NameOrTable()),
+    "Texts": _typed("COLUMNS", multiple=True),
+    "Names": _typed("COLUMNS"),
+    "OneName": _typed("COLUMN"),
+    "OneValue": _typed("LEVEL"),
+    "Auto": _typed("NUMBER"),
+    r"Int\b": _typed("NUMBER", type=int),
+    "float": _typed("NUMBER", type=float),
+    "^str": _typed("TEXT"),
+    "": _typed("NAME", type=NameOrTable()),
+}
+# Options that are typed in a way of their own, and the keys that only the command line has.
+OWN_WAYS = {
+    "analysis": {
+        "covariates": _typed("COLUMNS", "Patterns work too: 'age,lab_*'.", multiple=True),
+        "estimands": _typed("NAMES", "A TOML table gives labels, and may name --policies.", type=NameOrTable()),
+        "time_varying": _typed("COLUMNS", "Repeat it for each step; '' for none.", multiple=True),
+        "competing": _typed("COLUMNS", "Where a column holds statuses: those that compete."),
+        "horizons": _typed("NUMBERS", "Where a column holds statuses, they are times. Write 1,2,5 or 1:5:0.5."),
+        "grid": _typed("TIMES", "Write 0,90,180 or FROM:TO:BY. With --id it sorts irregular visits into steps."),
+        "event": _typed("LEVEL", "Where a column holds statuses: those that are the event."),
+        "outcome_kind": _choice("binary fractional continuous"),
+        "outcome_bounds": _typed("LOW HIGH", type=float, nargs=2),
+        "treatment_kind": _choice("discrete continuous"),
+        "outcomes": _typed("COLUMNS", "Several outcomes, in place of --outcome; or a table.", type=NameOrTable()),
+        "exclude": _typed("COLUMNS", "Columns or patterns to leave out of the covariates.", multiple=True),
+        "subgroups": _typed("COLUMNS", "Also estimate within each level of these covariates.", multiple=True),
+        "shift": _typed("AMOUNT", "The effect of adding this much to everybody's dose.", type=float),
+        "policies": _typed("TABLE", "Named policies, for --estimands to refer to.", type=NameOrTable()),
+        "id": _typed("COLUMN", "With a row per visit: names the person."),
+        "time": _typed("COLUMN", "With a row per visit: orders the visits."),
+        "survival": _typed(None, "With a row per visit: read the outcome at every visit, or only at the last."),
+        "skipped": _choice("error censor", "With a row per visit: what a skipped visit means."),
+        "carry": _typed("TIME", "With a grid: how long a value holds; or a table by column.", type=NameOrTable()),
+        "end": _typed("COLUMN", "With a grid: when each person's follow-up ended. Without: when the last step ends."),
+        "stop": _typed("COLUMN", "With a grid, in place of --end: until when each row holds."),
+        "origin": _typed("COLUMN", "Each person's time zero. With a row per person, it may be one date for all."),
+        "unit": _typed("NAME", "What the times of follow-up count. Dates give days, weeks, months or years."),
+        "censored": _typed("LEVEL", "The status of those whose follow-up ended without any event; 0 by default."),
+    },
+    "estimator": {
+        "outcome_learner": _typed("NAME", "A table gives options: '{name = \"glm\", ...}'.", type=NameOrTable()),
+        "propensity_learner": _typed("NAME", "`tmlekit plugins` lists the names.", type=NameOrTable()),
+        "fluctuation": _choice("weighted covariate single"),
+    },
+    "file": {
+        "skip_rows": _typed("ROWS", "Write 2,3."),
+        "decimal": _choice(". ,"),
+        "missing": _typed("[COLUMN=]CODE", "Repeat it for more.", multiple=True),
+        "catalog": _typed("PATH"),
+    },
+}
 
 
 def flag_for(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def switch(key: str, help: str = "") -> click.Option:
-    return Flag([f"{flag_for(key)}/{flag_for('no_' + key)}"], default=None, help=help)
+def sections() -> dict[str, dict[str, click.Option]]:
+    """The flags of each section of an analysis file, by key."""
+    added = {flag.key: option_of(flag) for flag in plugin_flags() if flag.role != "output"}
+    return {section: _core(section) | (added if section == "analysis" else {}) for section in CLASSES}
 
 
-def choice(key: str, choices: str, help: str = "") -> click.Option:
-    return flag(key, None, help, type=click.Choice(choices.split()))
+def plugin_flags() -> list[Flag]:
+    """Of two with one key, tmlekit's own stands, as with the names of components."""
+    flags: dict[str, Flag] = {}
+    for flag in forms(Flag):
+        if not any(flag.key in _core(section) for section in CLASSES):
+            flags.setdefault(flag.key, flag)
+    return list(flags.values())
 
 
-def component(key: str, help: str = "") -> click.Option:
-    return flag(key, "NAME", help, type=NameOrTable())
+def forms(kind: type[Form]) -> Iterator[Form]:
+    """Those of one kind that the plugins declare, the built-in ones first."""
+    plugins = get_registry().manager.hook.tmlekit_forms.get_hookimpls()
+    for plugin in sorted(plugins, key=lambda plugin: not plugin.plugin_name.startswith(f"{BUILT_IN}:")):
+        yield from (form for form in _declared(plugin) if isinstance(form, kind))
 
 
-SECTIONS = {
-    "analysis": [
-        flag("outcome", "COLUMNS", "With --status, it is the time."),
-        flag("treatment", "COLUMNS"),
-        flag("covariates", "COLUMNS", "Patterns work too: 'age,lab_*'.", multiple=True),
-        flag("exclude", "COLUMNS", "Columns or patterns to leave out of the covariates.", multiple=True),
-        flag("mediators", "COLUMNS", multiple=True),
-        flag("reference", "LEVEL"),
-        flag("event", "LEVEL", "With --status, the statuses that are the event."),
-        component(
-            "estimands",
-            "A TOML table gives labels, and may name --policies.",
-        ),
-        flag("subgroups", "COLUMNS", "Also estimate within each level of these covariates.", multiple=True),
-        switch("conditional_effects", "Also estimate an effect for each row, and test whether they differ."),
-        component("effect_learner", "The last stage of conditional effects; effect_stack by default."),
-        flag("effect_level", "LEVEL", "With over two arms: the one whose conditional effects are wanted."),
-        flag("shift", "AMOUNT", "The effect of adding this much to everybody's dose.", type=float),
-        flag("policies", "TABLE", "Named policies, for --estimands to refer to.", type=NameOrTable()),
-        flag("weights", "COLUMN"),
-        flag("cluster", "COLUMN"),
-        flag("strata", "COLUMN"),
-        flag("sites", "COLUMNS"),
-        flag("fold_column", "COLUMN"),
-        choice("outcome_kind", "binary fractional continuous"),
-        flag("outcome_bounds", "LOW HIGH", type=float, nargs=2),
-        choice("treatment_kind", "discrete continuous"),
-        flag("time_varying", "COLUMNS", "Repeat it for each step; '' for none.", multiple=True),
-        flag("observed", "COLUMNS"),
-        flag("attended", "COLUMNS"),
-        flag("competing", "COLUMNS", "With --status, or visits on a grid: the statuses that compete."),
-        flag("history", "STEPS", type=int),
-        flag("status", "COLUMN", "With a time as the outcome: why follow-up ended."),
-        flag("or_else", "COLUMNS", "With a status: gives the time where the outcome is blank."),
-        flag("horizons", "NUMBERS", "Write 1,2,5 or 1:5:0.5. With --status they are times."),
-        flag("entry", "COLUMN", "With a status: when each row came under observation."),
-        flag("unit", "NAME", "With a status or visits: what times count. Dates give days, weeks, months or years."),
-        switch("pooled"),
-        switch("checks"),
-        flag("id", "COLUMN", "With a row per visit: names the person."),
-        flag("time", "COLUMN", "With a row per visit: orders the visits."),
-        switch("survival", "With a row per visit: read the outcome at every visit, or only at the last."),
-        choice("skipped", "error censor", "With a row per visit: what a skipped visit means."),
-        flag("grid", "TIMES", "Write 0,90,180 or FROM:TO:BY. With --id it sorts irregular visits into steps."),
-        flag("carry", "TIME", "With a grid: how long a value holds; or a table by column.", type=NameOrTable()),
-        flag("end", "COLUMN", "With a grid: when each person's follow-up ended. Without: when the last step ends."),
-        flag("stop", "COLUMN", "With a grid, in place of --end: until when each row holds."),
-        flag("origin", "COLUMN", "Each person's time zero; with a status, it may be one date for all."),
-        flag("censored", "LEVEL", "The status of those whose follow-up ended without any event; 0 by default."),
-    ],
-    "estimator": [
-        component("outcome_learner", "A table gives options: '{name = \"glm\", ...}'."),
-        component("propensity_learner", "`tmlekit plugins` lists the names."),
-        component("observation_learner"),
-        component("method"),
-        component("imputer", 'For single columns: \'{name = "chained", indicator = ["bmi"]}\'.'),
-        flag("imputations", "COUNT"),
-        switch("impute_treatment"),
-        switch("compare_assumptions"),
-        component("link"),
-        choice("fluctuation", "weighted covariate single"),
-        component("variance"),
-        flag("folds", "COUNT"),
-        flag("repeats", "COUNT", type=int),
-        flag("propensity_bound", "BOUND"),
-        flag("prediction_clip", "SHARE"),
-        flag("confidence_level", "LEVEL", type=float),
-        flag("seed", "NUMBER", type=int),
-        flag("n_jobs", "COUNT", type=int),
-        switch("progress"),
-    ],
-    "file": [
-        flag("sheet", "NAME"),
-        flag("header_row", "ROW", type=int),
-        flag("skip_rows", "ROWS", "Write 2,3."),
-        flag("delimiter", "CHARACTER"),
-        choice("decimal", ". ,"),
-        flag("encoding", "NAME"),
-        flag("date_format", "FORMAT"),
-        flag("dates", "COLUMNS", multiple=True),
-        flag("missing", "[COLUMN=]CODE", "Repeat it for more.", multiple=True),
-        flag("categorical", "COLUMNS", multiple=True),
-        flag("numeric", "COLUMNS", multiple=True),
-        flag("verbatim", "COLUMNS", multiple=True),
-        flag("catalog", "PATH"),
-    ],
-}
-KEYS = {section: [str(option.name) for option in options] for section, options in SECTIONS.items()}
+@cache
+def _declared(plugin: Any) -> list[Any]:
+    try:
+        return list(plugin.function() or ())
+    except Exception as error:  # a broken plugin leaves the other flags working
+        click.echo(f"Warning: The flags of {plugin.plugin_name} failed to load ({error!r}).", err=True)
+        return []
+
+
+@cache
+def option_of(flag: Flag) -> click.Option:
+    meaning = flag.help or (meaning_of(flag.component, flag.option or flag.key) if flag.component else "")
+    if flag.role == "output":
+        return _option(flag.key, meaning, **_typed(flag.metavar, type=WRITABLE))
+    return _option(flag.key, meaning, **_typed(flag.metavar, type=NameOrTable(), multiple=flag.metavar == "COLUMNS"))
+
+
+@cache
+def _core(section: str) -> dict[str, click.Option]:
+    meanings, ways = {}, {}
+    for reference in CLASSES[section]:
+        for key, annotation in _annotations(reference).items():
+            meanings[key] = meaning_of(reference, key)
+            ways[key] = next(way for pattern, way in BY_ANNOTATION.items() if re.search(pattern, annotation))
+    ways |= OWN_WAYS[section]
+    return {key: _option(key, meanings.get(key, ""), **way) for key, way in ways.items() if key not in ONLY_IN_PYTHON}
+
+
+def _option(key: str, meaning: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
+    help = f"{meaning} {help}".strip()
+    if metavar is None:
+        return click.Option([f"{flag_for(key)}/{flag_for('no_' + key)}"], default=None, help=help)
+    return click.Option([flag_for(key)], metavar=metavar, help=help, **settings)
+
+
+def meaning_of(reference: str, option: str) -> str:
+    module, _, name = reference.partition(":")
+    return meanings_by_class(module).get(name, {}).get(option, "").replace("``", "")
+
+
+def _annotations(reference: str) -> dict[str, str]:
+    module, _, name = reference.partition(":")
+    spec = find_spec(module)
+    source = ast.parse(Path(str(spec and spec.origin)).read_bytes())
+    (body,) = (node.body for node in source.body if isinstance(node, ast.ClassDef) and node.name == name)
+    return {ast.unparse(line.target): ast.unparse(line.annotation) for line in body if isinstance(line, ast.AnnAssign)}

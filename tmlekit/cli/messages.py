@@ -10,21 +10,16 @@ import click
 
 from tmlekit._base.errors import DataError
 from tmlekit._base.findings import Finding
-from tmlekit.cli.flags import KEYS, flag_for
+from tmlekit.cli.flags import flag_for, forms, sections
+from tmlekit.plugin.forms import Rewording
 
-KEY = "|".join(key for keys in KEYS.values() for key in keys)
-ARGUMENT = re.compile(rf"`({KEY})(?:=([^`]*))?`|(?:^|(?<=pass ))({KEY})=('[^']*'|[\w.]*\w)")
 POSITIONS = re.compile(r"at position ([\d, .]+), counting from 0")
-TIME_TO_EVENT = re.compile(r"outcome=tk\.TimeToEvent\(.+?, (.+?), horizons=\[\.\.\.\]\)")
 PHRASES = {
     "tk.Mean(tk.Shift(add=1))": "--shift 1",
     "tk.Shift(upper=...)": "a shift policy with `upper`",
     "tk.Shift": "a shift policy",
     "tk.Modified": "a recode policy",
     "tk.Stochastic": "a stochastic policy",
-    "give tk.TimeToEvent an `origin`": "give an `origin`",
-    "tk.TimeToEvent takes the time first and the status second; if that is so,": "If it is the right column,",
-    "tk.TimeToEvent cannot": "A time with a `status` cannot",
     "pass censored=None": "pass --censored ''",
     "survival=True": "--survival",
     "with None (or [] for time_varying)": "with an empty entry",
@@ -37,10 +32,12 @@ def in_flags(message: str) -> str:
         value = (found[2] or found[4] or "").strip("'")
         return f"{flag_for(found[1] or found[3])} {value}".rstrip()
 
-    message = TIME_TO_EVENT.sub(r"--status \1 with --horizons", message)
+    for rewording in forms(Rewording):
+        message = re.sub(rewording.pattern, rewording.replacement, message)
     for phrase, replacement in PHRASES.items():
         message = message.replace(phrase, replacement)
-    return ARGUMENT.sub(as_flag, message)
+    key = "|".join(key for keys in sections().values() for key in keys)
+    return re.sub(rf"`({key})(?:=([^`]*))?`|(?:^|(?<=pass ))({key})=('[^']*'|[\w.]*\w)", as_flag, message)
 
 
 @contextmanager

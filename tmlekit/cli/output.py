@@ -10,13 +10,11 @@ from typing import Any, cast
 
 import pandas as pd
 
-from tmlekit import questions
-from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.disclosure import is_few
-from tmlekit._base.errors import DataError
+from tmlekit._base.errors import blaming
 from tmlekit._base.findings import Finding, shown, texts
-from tmlekit.cli.events import coding_of
 from tmlekit.cli.run import Finished
+from tmlekit.plugin.registry import get_registry
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
 from tmlekit.results.provenance import versions
@@ -26,26 +24,22 @@ from tmlekit.results.summary import WIDTH, cells, summary
 JSON_VERSION = 1
 
 
-def render(finished: Finished, output: str, simultaneous: bool, include_rows: bool = False) -> str:
+def render(finished: Finished, output: str, simultaneous: bool) -> str:
     result = finished.result
     if output == "json":
-        return json.dumps(_strict(_document(finished, simultaneous, include_rows)), indent=2, allow_nan=False) + "\n"
+        return (
+            json.dumps(
+                _strict(_with_plugins_keys(_document(finished, simultaneous), finished)), indent=2, allow_nan=False
+            )
+            + "\n"
+        )
     if output == "text":
-        more = "" if finished.effects is None else f"\n{questions.effects_summary(finished.effects)}\n"
+        more = f"\n{finished.answer.text}\n" if finished.answer.text else ""
         return _text(result, simultaneous) + more
     table = _table(result, simultaneous)
     return format_table(
         table if output == "csv" else _for_print(table, result, simultaneous), cast(TableFormat, output)
     )
-
-
-def write_effects(finished: Finished, path: FilePath) -> None:
-    """Each row's held-out effect, beside its number in the file; if visits were joined, the person's, from 1."""
-    assert finished.effects is not None
-    table = pd.DataFrame({"effect": finished.effects.held_out})
-    table.insert(0, "person" if finished.file_rows is None else "row", finished.file_rows or table.index + 1)
-    with replacing(path) as file:
-        table.to_csv(file, index=False)
 
 
 def _table(result: Result, simultaneous: bool) -> pd.DataFrame:
@@ -78,15 +72,24 @@ def _text(result: Result, simultaneous: bool) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dict[str, Any]:
-    result = finished.result
+def _with_plugins_keys(document: dict[str, Any], finished: Finished) -> dict[str, Any]:
+    with blaming("A plugin", "give its keys for JSON"):
+        added = get_registry().manager.hook.tmlekit_json(finished=finished)
+    for keys in (*added, finished.answer.json):
+        for key, value in keys.items():
+            is_joined = isinstance(value, Mapping) and isinstance(document.get(key), Mapping)
+            document[key] = {**document[key], **value} if is_joined else value
+    return document
+
+
+def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
+    result, include_rows = finished.result, finished.include_rows
     sample = result.nuisance.sample
     levels = sample.treatment.levels
     plan = result.inference.plan
     families = [*plan.families, *plan.coefficients]
     by_label = {label: asdict(result[label]) for label in [*result.estimates, *result.means]}
     other = {} if result.alternative is None else result.alternative.estimates
-    rules = questions.shown_rules(result, include_rows) if result.rules else {}
     curves: dict[str, list[Any]] = {}
     if sample.roles.survival:
         for row in _table(result, False).reset_index().to_dict("records"):
@@ -103,8 +106,6 @@ def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dic
         "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
-        "rules": {name: table.to_dict("records") for name, table in rules.items()},
-        "conditional_effects": finished.effects and _checks_of(finished.effects),
         "warnings": texts(result.findings, "warning", include_rows),
         "findings": [
             {"topic": each.topic, "severity": each.severity, "text": each.shown(include_rows)}
@@ -116,7 +117,6 @@ def _document(finished: Finished, simultaneous: bool, include_rows: bool) -> dic
             "fingerprint": result.fingerprint,
             "rows": sample.size,
             "unobserved": _count(sample.lost, include_rows),
-            **coding_of(sample),
             "covariate_gaps": {
                 name: _count(count, include_rows)
                 for name, count in (Counter(dict(sample.imputed)) + Counter(dict(sample.gaps))).items()
@@ -149,14 +149,6 @@ def _section(section: Section, include_rows: bool) -> dict[str, Any]:
             if include_rows or not table.is_private
         ],
     }
-
-
-def _checks_of(effects: Any) -> dict[str, Any]:
-    try:
-        quantiles = effects.by_quantile().reset_index().to_dict("records")
-        return {"level": effects.level, "calibration": asdict(effects.calibration()), "quantiles": quantiles}
-    except DataError as error:
-        return {"level": effects.level, "not_checked": str(error)}
 
 
 def _strict(value: Any) -> Any:

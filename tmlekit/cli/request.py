@@ -1,13 +1,14 @@
 """Joins an analysis file and the flags into one request."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tmlekit._base.errors import OptionError, did_you_mean
-from tmlekit.cli.flags import KEYS
+from tmlekit.cli.components import components_in, option_behind
+from tmlekit.cli.flags import plugin_flags, sections
 
 VERSION = 1
 
@@ -26,11 +27,14 @@ class Request:
     """The options of ``TMLE``."""
     file: dict[str, Any]
     """The options of ``FileOptions``."""
+    outputs: dict[str, Path] = field(default_factory=dict)
+    """The files that plugins are asked to write, by their flags' keys."""
 
     @property
     def inputs(self) -> list[Path]:
         """Every file that is read, for ``check_outputs``."""
         paths = [self.path, self.analysis_path, self.file.get("catalog")]
+        paths += [holder[key] for holder, key in _second_tables(self.analysis)]
         return [Path(path) for path in paths if isinstance(path, str | Path)]
 
 
@@ -42,21 +46,15 @@ def read_request(table_path: Path, path: Path | None, flags: Mapping[str, Any]) 
         for column, _, code in (entry.rpartition("=") for entry in given["missing"]):
             by_column.setdefault(column or "*", []).append(code)
         given["missing"] = by_column
-    request = Request(
+    return Request(
         table_path,
         path,
         **{
             name: written.get(name, {}) | {key: given[key] for key in keys if key in given}
-            for name, keys in KEYS.items()
+            for name, keys in sections().items()
         },
+        outputs={flag.key: given[flag.key] for flag in plugin_flags() if flag.role == "output" and flag.key in given},
     )
-    if "status" in request.analysis and "time" in request.analysis and "outcome" not in request.analysis:
-        request.analysis["outcome"] = request.analysis.pop("time")  # as tk.TimeToEvent calls it
-    for key in ("outcome", "treatment", "covariates"):
-        if key not in request.analysis:
-            extra = " Give '' to adjust for nothing, or '*' for every other column." * (key == "covariates")
-            raise OptionError(f"Name the {key} with `{key}`, or in an analysis file.{extra}")
-    return request
 
 
 def _read_file(path: Path) -> dict[str, dict[str, Any]]:
@@ -69,16 +67,29 @@ def _read_file(path: Path) -> dict[str, dict[str, Any]]:
         raise OptionError(f"{path.name} must begin with the line: version = {VERSION}")
     if version != VERSION:
         raise OptionError(f"{path.name} has version {version!r}, but this tmlekit reads version {VERSION}. Upgrade it.")
+    keys = sections()
     for section, entries in document.items():
-        if section not in KEYS or not isinstance(entries, dict):
-            raise OptionError(f"{path.name} has no use for {section!r} at its top level. {_hint(section, list(KEYS))}")
-        for key in entries.keys() - KEYS[section]:
-            raise OptionError(f"[{section}] in {path.name} has no key {key!r}. {_hint(key, KEYS[section])}")
+        if section not in keys or not isinstance(entries, dict):
+            raise OptionError(f"{path.name} has no use for {section!r} at its top level. {_hint(section, list(keys))}")
+        for key in entries.keys() - keys[section].keys():
+            raise OptionError(f"[{section}] in {path.name} has no key {key!r}. {_hint(key, list(keys[section]))}")
     if isinstance(catalog := document.get("file", {}).get("catalog"), str):
         document["file"]["catalog"] = path.parent / catalog
+    for holder, key in _second_tables(document.get("analysis", {})):
+        holder[key] = str(path.parent / holder[key])
     return document
 
 
+def _second_tables(analysis: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Where the name of each further table's file stands."""
+    flags = {flag.key: option_behind(flag) for flag in plugin_flags() if flag.key in analysis}
+    for written, options in [(analysis, flags), *components_in(analysis)]:
+        for key in (key for key, option in options.items() if option.refers_to("table")):
+            holder, at = (written[key], "path") if isinstance(written.get(key), dict) else (written, key)
+            if isinstance(holder.get(at), str):
+                yield holder, at
+
+
 def _hint(key: str, known: list[str]) -> str:
-    homes = [section for section, keys in KEYS.items() if key in keys]
+    homes = [section for section, keys in sections().items() if key in keys]
     return f"It belongs under [{homes[0]}]." if homes else did_you_mean(key, known)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -11,22 +11,26 @@ import pandas as pd
 
 from tmlekit._base.errors import OptionError
 from tmlekit._base.findings import Finding
-from tmlekit.cli.columns import SINGLE_ROLES, STEP_ROLES, Columns, covariates_in, names_in
-from tmlekit.cli.events import with_time_to_event
+from tmlekit.cli.building import Builder, level_in, numbers_in
+from tmlekit.cli.columns import COLUMN_KINDS, Columns, names_in
+from tmlekit.cli.components import ROLES, layouts_in, option_behind, with_flags_gathered
+from tmlekit.cli.estimands import ESTIMAND_KEYS, Estimands
+from tmlekit.cli.flags import plugin_flags
 from tmlekit.cli.messages import errors_in_file_rows
-from tmlekit.cli.questions import QUESTION_KEYS, Questions, level_in
 from tmlekit.cli.request import Request
-from tmlekit.cli.visits import errors_in_visits, numbers_in, visit_arguments, widened
+from tmlekit.cli.visits import errors_in_visits, visit_arguments, widened
+from tmlekit.data.layout import TableLayout
 from tmlekit.data.roles import as_list
 from tmlekit.estimator import TMLE
 from tmlekit.files.columns import Kind
 from tmlekit.files.contract import FileOptions
+from tmlekit.files.names import Header
 from tmlekit.files.reading import read_raw, typed_frame
 from tmlekit.files.serials import NAMED_SERIALS
+from tmlekit.plugin.registry import get_registry
 from tmlekit.result import Result
 
-COLUMN_KEYS = (*STEP_ROLES, *SINGLE_ROLES, "covariates", "mediators", "time_varying", "exclude")
-EFFECT_KEYS = ("conditional_effects", "effect_learner", "effect_level")
+FOLLOW_UP_KEYS = ("unit", "origin", "censored")  # `fit` takes none of them
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,8 @@ class PreparedAnalysis:
     """The analysis as it was asked for, with columns in place of patterns."""
     file_rows: Sequence[int] | None
     """Each row's number in the file; None if visits were joined, so that a person has several."""
-    effect_arguments: dict[str, Any] | None = None
-    """If conditional effects are asked for, what ``fit_effects`` takes beside ``arguments``."""
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """The values of the flags that are a plugin's own, and the files that it is to write, by key."""
     named_policies: Mapping[str, Any] | None = None
     """The policies that an analysis file names, by the user's names."""
     in_file_terms: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -55,20 +59,42 @@ class PreparedAnalysis:
         with self.in_file_terms():
             return self.estimator.fit(self.data, **self.arguments)
 
-    def fit_effects(self) -> Any:
-        """The same, with conditional effects."""
-        with self.in_file_terms():
-            return self.estimator.fit_effects(self.data, **self.arguments, **self.effect_arguments or {})
+
+@dataclass(frozen=True)
+class Answer:
+    """What a plugin's ``tmlekit_answer`` found: a result, and whatever else its flags asked for."""
+
+    result: Result
+    """The estimates."""
+    text: str = ""
+    """Printed after their summary."""
+    json: Mapping[str, Any] = field(default_factory=dict)
+    """Further keys for ``--format json``."""
+    files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
+    """By the key of each "output" flag, what writes its file."""
+    report: Callable[..., object] = Result.report
+    """Writes the report. It takes the arguments of ``Result.report``, the result first."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    result: Result
+    """An analysis that the command line has run, as ``tmlekit_json`` gets it."""
+
+    answer: Answer
+    """All that was found."""
     file: Path
-    analysis: dict[str, Any]  # as asked, with patterns spelt out
-    effects: Any = None
-    file_rows: Sequence[int] | None = None
-    named_policies: Mapping[str, Any] | None = None
+    """The file that holds the table."""
+    analysis: dict[str, Any]
+    """The analysis as it was asked for, with columns in place of patterns."""
+    named_policies: Mapping[str, Any] | None
+    """The policies that the user named, by those names."""
+    include_rows: bool
+    """Whether the output may show cells, rows and small counts."""
+
+    @property
+    def result(self) -> Result:
+        """The estimates."""
+        return self.answer.result
 
     @property
     def policy_names(self) -> dict[str, str]:
@@ -78,14 +104,17 @@ class Finished:
         return {name: given for name, policy in own.items() for given, written in named.items() if written == policy}
 
 
-def run(request: Request, warnings: list[Finding]) -> Finished:
+def run(request: Request, warnings: list[Finding], include_rows: bool) -> Finished:
     """``warnings`` fills up on the way; the result keeps them all, so that they reach its report."""
     prepared = prepare_analysis(request)
-    effects = None if prepared.effect_arguments is None else prepared.fit_effects()
-    result = prepared.fit() if effects is None else effects.result
-    result = replace(result, findings=tuple(dict.fromkeys([*result.findings, *warnings])))
-    effects = effects and replace(effects, result=result)
-    return Finished(result, request.path, prepared.spelt_out, effects, prepared.file_rows, prepared.named_policies)
+    answer, *others = get_registry().gather("tmlekit_answer", prepared) or [Answer(prepared.fit())]
+    if others:
+        raise OptionError(
+            f"{', '.join(f'`{key}`' for key in prepared.own)} ask for different analyses. Run each alone."
+        )
+    result = replace(answer.result, findings=tuple(dict.fromkeys([*answer.result.findings, *warnings])))
+    answer = replace(answer, result=result)
+    return Finished(answer, request.path, prepared.spelt_out, prepared.named_policies, include_rows)
 
 
 def prepare_analysis(request: Request) -> PreparedAnalysis:
@@ -101,58 +130,108 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     PreparedAnalysis
         The table, the estimator and the arguments of its ``fit``.
     """
-    estimator, analysis = TMLE(**request.estimator), request.analysis
+    estimator = TMLE(**request.estimator)
+    analysis, added = with_flags_gathered(request.analysis)
+    _require_roles(analysis)
     visits = visit_arguments(analysis)
-    data, roles = _read(request, estimator)
-    spelt_out = {key: value for key, value in analysis.items() if key != "exclude"} | roles
+    _refuse_unused(analysis, visits)
+    data, columns, file = _read(request, partial(Columns, analysis, added, _for_learners(estimator)))
+    roles = columns.roles
     file_rows: list[int] | None = data.index.tolist()
     errors = partial(errors_in_file_rows, file_rows)
     if visits:
         wide = widened(data, visits | roles)
         errors = partial(errors_in_visits, wide, data.index.tolist())
         data, roles, file_rows = wide.data, wide.roles, None
-    options = {
-        key: value
-        for key, value in analysis.items()
-        if key not in (*COLUMN_KEYS, *visits, *QUESTION_KEYS, *EFFECT_KEYS)
-    }
-    questions = Questions(data, [name for name in as_list(roles["treatment"]) if name], roles["covariates"])
-    if "sites" in options:
-        options["sites"] = covariates_in(options["sites"], roles["covariates"])
-    options |= {key: numbers_in(options[key], key) for key in ("horizons", "grid") if isinstance(options.get(key), str)}
-    if "reference" in options:
-        options["reference"] = questions.treatment_level(options["reference"])
-    if "event" in options and "status" not in roles:
-        options["event"] = level_in([data[str(name)] for name in as_list(roles["outcome"]) if name], options["event"])
-    arguments = with_time_to_event({**roles, **options, "estimands": questions.estimands(analysis)}, data)
+    used = {*columns.roles, *visits, *ESTIMAND_KEYS, "exclude"}
+    builder = Builder(data, columns, roles["covariates"], file)
+    arguments = _built({key: value for key, value in analysis.items() if key not in used} | roles, builder)
+    estimands = Estimands(builder)
+    layouts = [arguments.get("outcome"), arguments.get("treatment"), *arguments.get("design", ())]
+    arguments["estimands"] = estimands.read(analysis, added, [own for own in layouts if isinstance(own, TableLayout)])
+    own = {flag.key: arguments.pop(flag.key) for flag in plugin_flags() if flag.role == "own" and flag.key in arguments}
+    spelt_out = _spelt_out(request.analysis, columns, arguments)
     return PreparedAnalysis(
-        estimator,
-        data,
-        arguments,
-        spelt_out,
-        file_rows,
-        _effect_arguments(analysis, questions),
-        questions.policies,
-        errors,
+        estimator, data, arguments, spelt_out, file_rows, own | request.outputs, estimands.policies, errors
     )
 
 
-def _effect_arguments(analysis: dict[str, Any], questions: Questions) -> dict[str, Any] | None:
-    given = {key.removeprefix("effect_"): analysis[key] for key in EFFECT_KEYS[1:] if key in analysis}
-    if not isinstance(is_wanted := analysis.get("conditional_effects", bool(given)), bool):
-        raise OptionError("In an analysis file, conditional_effects is true or false, without quotes.")
-    if "level" in given:
-        given["level"] = questions.treatment_level(given["level"])
-    return given if is_wanted else None
+def _require_roles(analysis: Mapping[str, Any]) -> None:
+    for role, several in ROLES.items():
+        if role in analysis and several in analysis:
+            raise OptionError(f"Give either `{role}` or `{several}`, not both.")
+        if role not in analysis and several not in analysis:
+            raise OptionError(f"Name the {role} with `{role}`, or in an analysis file.")
+    if "covariates" not in analysis:
+        raise OptionError(
+            "Name the covariates with `covariates`, or in an analysis file. "
+            "Give '' to adjust for nothing, or '*' for every other column."
+        )
 
 
-def _read(request: Request, estimator: TMLE) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _refuse_unused(analysis: Mapping[str, Any], visits: Mapping[str, Any]) -> None:
+    for key in FOLLOW_UP_KEYS:
+        if key in analysis and not visits:
+            ways = [f"`{flag.key}`" for flag in plugin_flags() if key in flag.takes]
+            raise OptionError(f"`{key}` needs {' or '.join([*ways, 'a file with a row per visit'])}.")
+
+
+def _for_learners(estimator: TMLE) -> list[str]:
+    return [str(name) for name in estimator.supports.extra_columns]
+
+
+def _read(request: Request, columns_of: Callable[[Header], Columns]) -> tuple[pd.DataFrame, Columns, FileOptions]:
     options = FileOptions(**request.file)
-    columns_of = partial(Columns, request.analysis, [str(name) for name in estimator.supports.extra_columns])
     raw = read_raw(request.path, lambda header: columns_of(header).positions, options)
     columns = columns_of(raw.header)
     kinds = {kind: [*filter(None, names_in(getattr(options, kind), raw.header))] for kind in get_args(Kind)}
     kinds["categorical"] += columns.group_labels
     if options.date_format in NAMED_SERIALS and not kinds["dates"]:
         kinds["dates"] = columns.times
-    return typed_frame(raw, columns.positions, options.replace(**kinds)), columns.roles
+    options = options.replace(**kinds)
+    return typed_frame(raw, columns.positions, options), columns, options
+
+
+def _built(written: Mapping[str, Any], builder: Builder) -> dict[str, Any]:
+    """The arguments as Python takes them. The treatment comes first, since other options name its levels."""
+    arguments = dict(written)
+
+    def layout_if_meant(given: Any) -> Any:
+        return builder.build("layout", given) if isinstance(given, dict) else given
+
+    def columns_of(role: str) -> list[str]:
+        given = arguments.get(role)
+        names = [given.column] if isinstance(given, TableLayout) else as_list(given)
+        return [name for name in names if name in builder.data]
+
+    for role, several in reversed(ROLES.items()):
+        if role in written:
+            arguments[role] = layout_if_meant(written[role])
+        elif isinstance(written[several], dict):
+            arguments[several] = {label: layout_if_meant(given) for label, given in written[several].items()}
+        builder.treatments = columns_of("treatment")
+    if "design" in written:
+        arguments["design"] = [builder.build("layout", given) for given in layouts_in(written["design"])]
+    for flag in plugin_flags():
+        if flag.key in written:
+            arguments[flag.key] = builder.value(flag.key, option_behind(flag), written)
+    for key in ("horizons", "grid"):
+        if isinstance(written.get(key), str):
+            arguments[key] = numbers_in(written[key], key)
+    if "reference" in written:
+        arguments["reference"] = builder.treatment_level(written["reference"])
+    if "event" in written:
+        arguments["event"] = level_in([builder.data[name] for name in columns_of("outcome")], written["event"])
+    return arguments
+
+
+def _spelt_out(asked: Mapping[str, Any], columns: Columns, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    spelt = {key: value for key, value in asked.items() if key != "exclude"} | columns.roles
+    for role in ROLES:
+        if isinstance(spelt.get(role), dict) and not isinstance(asked.get(role), dict):  # flags made it a layout
+            spelt[role] = arguments[role].column
+    for flag in plugin_flags():
+        if flag.key in asked and (option := option_behind(flag)).refers_to(*COLUMN_KINDS):
+            if option.refers and option.refers.of is None:
+                spelt[flag.key] = columns.read(flag.key, asked[flag.key], option)
+    return spelt

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import DataError, OptionError
-from tmlekit.cli.columns import names_in
+from tmlekit.cli.building import levels_in, number_in, numbers_in
+from tmlekit.cli.components import ROLES
 from tmlekit.cli.messages import errors_in_file_rows, with_file_rows
-from tmlekit.cli.questions import level_in
 from tmlekit.data.long import Wide, widen
-from tmlekit.data.long.people import ABSENT, MOST_TIMES
-from tmlekit.files.names import Header
+from tmlekit.data.long.people import ABSENT
 
 VISIT_KEYS = ("id", "time", "survival", "skipped", "grid", "carry", "end", "stop")
 
@@ -30,19 +29,20 @@ def visit_arguments(analysis: Mapping[str, Any]) -> dict[str, Any]:
         raise OptionError("In an analysis file, survival is true or false, without quotes.")
     if analysis.keys() & {"attended", "fold_column"}:
         raise OptionError("`attended` and `fold_column` need a file with a row per person.")
-    if analysis.keys() & {"status", "entry", "or_else"}:
-        raise OptionError("`status`, `entry` and `or_else` need a file with a row per person.")
+    if analysis.keys() & ROLES.values() or any(isinstance(analysis[role], dict) for role in ROLES):
+        raise OptionError("With a row per visit, the outcome and the treatment are one column each, and nothing more.")
     if isinstance(visits.get("grid"), str):
         visits["grid"] = numbers_in(visits["grid"], "grid")
     if isinstance(visits.get("carry"), str):
-        visits["carry"] = _number(visits["carry"], "carry")
+        visits["carry"] = number_in(visits["carry"], "carry")
     statuses = ("event", "censored") if "grid" in visits and visits["survival"] else ("censored",)
     return visits | {key: analysis[key] for key in (*statuses, "unit") if key in analysis}
 
 
 def widened(data: pd.DataFrame, arguments: dict[str, Any]) -> Wide:
     """``widen``, with statuses as they were typed. Its report goes to stderr."""
-    statuses: dict[str, Any] = statuses_in(arguments, data[arguments["outcome"]])
+    keys = arguments.keys() & {"event", "censored", "competing"}
+    statuses: dict[str, Any] = {key: levels_in([data[arguments["outcome"]]], arguments[key]) for key in keys}
     if str(arguments.get("competing")) in data.columns:
         del statuses["competing"]
     with errors_in_file_rows(data.index.tolist()):
@@ -66,30 +66,3 @@ def errors_in_visits(wide: Wide, file_rows: Sequence[int]) -> Iterator[None]:
                 message = with_file_rows(message, [file_rows[row] for row in rows])
                 raise DataError(message.replace(repr(name), repr(source.name), 1)) from error
         raise
-
-
-def statuses_in(options: Mapping[str, Any], column: "pd.Series[Any]") -> dict[str, list[Any]]:
-    """The statuses that were typed, separated by commas, as the column holds them."""
-    found = Header([str(status) for status in column.dropna().unique()], "the statuses")
-    return {
-        key: [level_in([column], status) for status in names_in(options[key], found) if status]
-        for key in options.keys() & {"event", "censored", "competing"}
-    }
-
-
-def numbers_in(text: str, key: str) -> list[float]:
-    """Numbers separated by commas, or FROM:TO:BY with both ends."""
-    if text.count(":") != 2:
-        return [_number(time, key) for time in text.split(",")]
-    start, end, width = (_number(part, key) for part in text.split(":"))
-    steps = (end - start) / width if width > 0 else 0
-    if not 0.5 < steps <= MOST_TIMES or abs(steps - round(steps)) > 1e-6:
-        raise OptionError(f"In `{key}`, {text} must reach its end in a whole number of steps, at most {MOST_TIMES:,}.")
-    return [float(time) for time in np.linspace(start, end, round(steps) + 1)]
-
-
-def _number(text: str, key: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise OptionError(f"`{key}` takes numbers, and not {text!r}.") from None

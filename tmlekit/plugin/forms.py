@@ -63,3 +63,13 @@ class ShortForm:
     """The class, as ``"module:Class"``."""
     options: tuple[str, ...] = ()
     """The option that the value gives, or several if it is a list. With none, the value is a table of options."""
+
+
+@dataclass(frozen=True)
+class Rewording:
+    """Words a part of an error or a warning for somebody who typed flags."""
+
+    pattern: str
+    """A regular expression for what a caller in Python is told."""
+    replacement: str
+    """What the command line says in its place."""
