@@ -68,7 +68,7 @@ def test_stata_dates_in_any_display_format(program):
     pyreadstat.write_dta(TABLE.assign(**days), "t.dta", variable_format=dict.fromkeys(days, "%tdDD/NN/CCYY"))
     run = CliRunner().invoke(main, shlex.split(f"estimate t.dta {FLAGS} --format json --save saved.tmle"))
     assert json.loads(run.stdout)["means"]["mean[1]"]["estimate"] == pytest.approx(0.578125, abs=1e-6)
-    assert tk.load("saved.tmle").nuisance.sample.roles.time_to_event.or_else == ("seen",)
+    assert "seen" in dict(tk.load("saved.tmle").nuisance.sample.roles.named)["the outcome"]
 
 
 @needs_rhc

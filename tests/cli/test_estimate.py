@@ -13,15 +13,15 @@ from click.testing import CliRunner
 import tmlekit as tk
 from tables import RHC, ROOT, confounded, glms, needs_rhc, t40
 from tmlekit.cli import main
-from tmlekit.cli.flags import KEYS
+from tmlekit.cli.flags import sections
 
 ROLES = "--outcome y --treatment a --covariates w"
 
 
 def test_every_option_has_a_flag():
-    assert set(KEYS["estimator"]) == set(tk.TMLE.model_fields)
-    assert set(KEYS["file"]) == set(tk.FileOptions.model_fields)
-    assert set(tk.Analysis.model_fields) - set(KEYS["analysis"]) == {"keep_models"}
+    assert set(sections()["estimator"]) == set(tk.TMLE.model_fields)
+    assert set(sections()["file"]) == set(tk.FileOptions.model_fields)
+    assert set(tk.Analysis.model_fields) - set(sections()["analysis"]) == {"keep_models"}
 
 
 def test_help_loads_no_heavy_library():

@@ -53,7 +53,7 @@ def test_dates_in_an_analysis_file(program):
     ("flags", "message"),
     [
         ("--status status", "needs --horizons"),
-        ("--entry entry", "name the column of statuses with --status"),
+        ("--entry entry", "--entry needs --status"),
         ("--status status --horizons 5 --event stroke", "--censored ''"),
         (
             "--status status --horizons 5 --entry weight --event stroke --censored alive --competing 'death, other'",

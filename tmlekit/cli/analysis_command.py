@@ -1,6 +1,7 @@
 """The base of every command that analyses a table's file."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import click
 
 from tmlekit._base.errors import TmlekitError
 from tmlekit.cli.flags import option_of, plugin_flags, sections
-from tmlekit.cli.messages import in_flags, warnings_on_stderr
 from tmlekit.cli.request import read_request
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -30,14 +30,25 @@ class AnalysisCommand(click.Command):
 
     _takes_outputs = False  # the flags for files that plugins write
 
-    @property
-    def params(self) -> list[click.Parameter]:
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._own: list[click.Parameter] = vars(self).pop("params")
+
+    @cached_property
+    def params(self) -> list[click.Parameter]:  # type: ignore[override]
         """Every argument and option. Plugins add some, so they are found only once the command is used."""
         return [TABLE_FILE, *(option for options in self._groups().values() for option in options)]
 
-    @params.setter
-    def params(self, own: list[click.Parameter]) -> None:
-        self._own = own
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Read the arguments, with the flags of the plugins that are registered at this moment.
+
+        Parameters
+        ----------
+        ctx, args
+            As click passes them.
+        """
+        vars(self).pop("params", None)
+        return super().parse_args(ctx, args)
 
     def _groups(self) -> dict[str, Sequence[click.Parameter]]:
         own = {option.name for option in self._own}  # a command's own option stands before a plugin's
@@ -70,6 +81,8 @@ class AnalysisCommand(click.Command):
         ctx
             As click passes it.
         """
+        from tmlekit.cli.messages import in_flags, warnings_on_stderr  # it loads NumPy, which --help can do without
+
         own = {"file", "analysis", *(option.name for option in self._own)}
         flags = {key: ctx.params.pop(key) for key in list(ctx.params) if key not in own}
         try:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import DataError, OptionError
-from tmlekit.cli.columns import COLUMN_KINDS, Columns, names_in
+from tmlekit.cli.columns import Columns, names_in
 from tmlekit.cli.components import Option, factory_of, options_of
 from tmlekit.data.long.people import MOST_TIMES
 from tmlekit.files.contract import FileOptions
 from tmlekit.files.levels import level_key
 from tmlekit.files.names import Header
 from tmlekit.files.reading import read_table
+from tmlekit.plugin.forms import Refers
 from tmlekit.plugin.registry import Kind
 from tmlekit.plugin.resolving import resolve
 
@@ -94,15 +95,17 @@ class Builder:
         given, refers = written[key], option.refers
         if refers is None:
             return given
-        if refers.to in COLUMN_KINDS and refers.of is None:
+        if option.names_columns:
             return self._kept(self.columns.read(key, given, option), key)
         if refers.to == "covariate":
             return self.covariates_in(given) if option.is_list else self.covariate(given)
         if refers.to == "numbers" and isinstance(given, str):
             return numbers_in(given, key)
         if refers.to == "level":
-            names = self.treatments if refers.of is None else names_in(written.get(refers.of, ()), self.columns.header)
-            columns = [self.data[self.columns.use(name) if refers.of else name] for name in names]
+            names = self.treatments
+            if refers.of is not None:
+                names = self.columns.read(refers.of, written.get(refers.of, ()), Option(Refers("column"), is_list=True))
+            columns = [self.data[name] for name in names]
             return levels_in(columns, given) if option.is_list else level_in(columns, given)
         return given
 

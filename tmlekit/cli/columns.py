@@ -2,15 +2,14 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tmlekit._base.errors import OptionError
-from tmlekit.cli.components import ROLES, Option, components_in
+from tmlekit.cli.components import COLUMN_KINDS, ROLES, Option, components_in
 from tmlekit.files.names import Header
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
-COLUMN_KINDS = ("column", "group", "time")
 STEP_ROLES = ("outcome", "treatment", "observed", "attended", "competing")
 GROUP_ROLES = ("cluster", "strata", "fold_column", "id")
 TIME_ROLES = ("time", "origin", "end", "stop")
@@ -62,10 +61,10 @@ class Columns:
         self._excluded = {at for name in self._entries(analysis.get("exclude", ())) for at in header.match(name)}
         for written, options in [*components_in(analysis), *components_in({"estimands": added})]:
             for key, option in options.items():
-                if key in written and option.refers and option.refers.to in COLUMN_KINDS and not option.refers.of:
+                if key in written and option.names_columns:
                     self.read(key, written[key], option)
         for key in (key for key in ROLES.values() if key in analysis):
-            self.roles[key] = self._several(analysis[key])
+            self.roles[key] = self._several(analysis[key], analysis["covariates"])
         if "time_varying" in analysis:
             steps = analysis["time_varying"]
             steps = [steps] if "time" in analysis or not isinstance(steps, list | tuple) else steps
@@ -106,18 +105,20 @@ class Columns:
     def _entries(self, given: Any) -> list[str]:
         return [name for name in names_in(given, self.header) if name]
 
-    def _several(self, given: Any) -> Any:
+    def _several(self, given: Any, covariates: Any) -> Any:
         """Outcomes or treatments: columns, or a table of columns and layouts by label."""
         if not isinstance(given, dict):
-            return self._matching(given, excluded=set())
+            # A covariate that is named in full is no match for a pattern of outcomes.
+            named = {self.header.find(name) for name in self._entries(covariates) if name in self.header}
+            return self._matching(given, excluded=set(), passed_over=named)
         return {label: own if isinstance(own, dict) else self.use(str(own)) for label, own in given.items()}
 
     def _covariates(self, given: Any) -> list[str]:
         return self._matching(given, self._excluded)
 
-    def _matching(self, given: Any, excluded: set[int]) -> list[str]:
+    def _matching(self, given: Any, excluded: set[int], passed_over: Iterable[int] = ()) -> list[str]:
         """A pattern passes over the columns that already have a role, and those under ``exclude``."""
-        taken = self._excluded | set(self._spelling)
+        taken = {*self._excluded, *self._spelling, *passed_over}
         names = []
         for entry in self._entries(given):
             skipped = taken if self.header.is_pattern(entry) else excluded

@@ -18,6 +18,7 @@ from tmlekit.plugin.forms import Flag, Refers, ShortForm
 from tmlekit.plugin.registry import Kind, get_registry
 
 Written = dict[str, Any]
+COLUMN_KINDS = ("column", "group", "time")
 ROLES = {"outcome": "outcomes", "treatment": "treatments"}  # and the key for several of them
 
 
@@ -31,6 +32,11 @@ class Option:
 
     def refers_to(self, *kinds: str) -> bool:
         return self.refers is not None and self.refers.to in kinds
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether it names columns of the analysis's own table."""
+        return self.refers is not None and self.refers.to in COLUMN_KINDS and self.refers.of is None
 
 
 @cache

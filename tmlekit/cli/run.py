@@ -12,7 +12,7 @@ import pandas as pd
 from tmlekit._base.errors import OptionError
 from tmlekit._base.findings import Finding
 from tmlekit.cli.building import Builder, level_in, numbers_in
-from tmlekit.cli.columns import COLUMN_KINDS, Columns, names_in
+from tmlekit.cli.columns import Columns, names_in
 from tmlekit.cli.components import ROLES, layouts_in, option_behind, with_flags_gathered
 from tmlekit.cli.estimands import ESTIMAND_KEYS, Estimands
 from tmlekit.cli.flags import plugin_flags
@@ -231,7 +231,6 @@ def _spelt_out(asked: Mapping[str, Any], columns: Columns, arguments: Mapping[st
         if isinstance(spelt.get(role), dict) and not isinstance(asked.get(role), dict):  # flags made it a layout
             spelt[role] = arguments[role].column
     for flag in plugin_flags():
-        if flag.key in asked and (option := option_behind(flag)).refers_to(*COLUMN_KINDS):
-            if option.refers and option.refers.of is None:
-                spelt[flag.key] = columns.read(flag.key, asked[flag.key], option)
+        if flag.key in asked and (option := option_behind(flag)).names_columns:
+            spelt[flag.key] = columns.read(flag.key, asked[flag.key], option)
     return spelt

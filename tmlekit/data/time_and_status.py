@@ -18,31 +18,35 @@ from tmlekit.data.event_times import EventTimes, without_rounding_errors
 from tmlekit.data.miscoded_times import refuse_dates_as_numbers, refuse_stand_ins
 from tmlekit.data.statuses import LOST, Several, Statuses, as_tuple
 from tmlekit.data.table import Column, Table
+from tmlekit.plugin.forms import ColumnName, Refers, TimeColumn
 from tmlekit.plugin.options import Options
 
 MOST_HORIZONS = 500
+
+Horizons = Annotated[tuple[pydantic.PositiveFloat, ...], pydantic.Field(min_length=1, max_length=MOST_HORIZONS)]
+SomeStatuses = Annotated[Several, Refers("level", of="status")]
 
 
 class TimeAndStatus(Options):
     """The columns that record follow-up in continuous time. It is the base of the layouts that need them."""
 
-    time: Any
+    time: TimeColumn
     """The column that says when follow-up ended: numbers, durations or dates."""
-    status: Any
+    status: ColumnName
     """The column that says why."""
-    horizons: Annotated[tuple[pydantic.PositiveFloat, ...], pydantic.Field(min_length=1, max_length=MOST_HORIZONS)]
+    horizons: Annotated[Horizons, Refers("numbers")]
     """The times since the origin by which risks are wanted, in the unit of ``time``."""
-    event: Annotated[Several, pydantic.Field(min_length=1)] = (1,)
+    event: Annotated[SomeStatuses, pydantic.Field(min_length=1)] = (1,)
     """The status of the event, or a list of those that count as it."""
-    censored: Several = (0,)
+    censored: SomeStatuses = (0,)
     """The status of a row whose follow-up ended without any event, or a list of them; None if there are none."""
-    competing: Several = ()
+    competing: SomeStatuses = ()
     """The status of an event that rules out the one of interest, or a list of them."""
-    or_else: Several = ()
+    or_else: Annotated[Several, Refers("time")] = ()
     """A column that gives the time where ``time`` is blank, such as the last contact; or several, in order."""
-    entry: Any = None
+    entry: TimeColumn = None
     """The column that says when each row came under observation, if that was after the origin."""
-    origin: Any = None
+    origin: TimeColumn = None
     """Time zero, when treatment was assigned: a column, or one date for all. For dates it is ``entry`` by default."""
     unit: str | None = None
     """What the times count. Dates are counted in days (the default), weeks, or calendar months or years."""

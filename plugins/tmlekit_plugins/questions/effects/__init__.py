@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import tmlekit as tk
 
@@ -24,3 +25,25 @@ def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
     from .report import rules_section
 
     return [rules_section(result)]
+
+
+@tk.hookimpl
+def tmlekit_forms() -> Iterable[tk.Flag | tk.ShortForm]:
+    from .forms import FORMS
+
+    return FORMS
+
+
+@tk.hookimpl
+def tmlekit_answer(prepared: tk.PreparedAnalysis) -> Iterable[tk.Answer]:
+    from .forms import answers
+
+    return answers(prepared)
+
+
+@tk.hookimpl
+def tmlekit_json(finished: tk.Finished) -> dict[str, Any]:
+    from .report import shown_rules
+
+    rules = shown_rules(finished.result, finished.include_rows) if finished.result.rules else {}
+    return {"rules": {name: table.to_dict("records") for name, table in rules.items()}, "conditional_effects": None}

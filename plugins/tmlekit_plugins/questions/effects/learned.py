@@ -32,7 +32,7 @@ class Learned(tk.Options):
     """The largest share that may get anything but the reference level. Those who gain most come first."""
     depth: int | None = pydantic.Field(default=None, ge=1, le=4)
     """If given, the rule is a tree that asks at most this many questions of a row."""
-    covariates: tuple[Any, ...] | None = pydantic.Field(default=None, min_length=1)
+    covariates: tuple[tk.CovariateName, ...] | None = pydantic.Field(default=None, min_length=1)
     """The covariates that a tree may ask about; by default all."""
     learner: Any = DEFAULT_LAST_STAGE
     """Learns the conditional effects, as in ``fit_effects``."""

@@ -54,3 +54,9 @@ def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
     from .report import section
 
     return [section(result)]
+
+
+@tk.hookimpl
+def tmlekit_forms() -> Iterable[tk.Flag | tk.ShortForm]:
+    yield tk.Flag("mediators", "COLUMNS", f"{__name__}.layout:Mediation")
+    yield tk.ShortForm("cross_world", f"{__name__}.estimands:CrossWorld", ("level", "mediators_under"))

@@ -14,10 +14,10 @@ class CrossWorld:
     Its mean is E[Y(a, M(b))], of which natural direct and indirect effects are made. ``fit`` needs ``mediators``.
     """
 
-    level: Any
+    level: tk.TreatmentLevel
     """The level a, which acts on the outcome directly."""
     _: KW_ONLY
-    mediators_under: Any
+    mediators_under: tk.TreatmentLevel
     """The level b, which acts on the mediators."""
 
     def __post_init__(self) -> None:

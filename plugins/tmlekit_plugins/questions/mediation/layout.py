@@ -16,8 +16,9 @@ from .estimands import DirectEffect, IndirectEffect
 class Mediation(tk.Layout):
     """Columns that are measured between the treatment and the outcome. ``fit(mediators=...)`` is short for it."""
 
-    mediators: tuple[tk.Name, ...] = pydantic.Field(min_length=1)
-    """The columns through which the treatment acts. They are taken together."""
+    mediators: tuple[tk.ColumnName, ...] = pydantic.Field(min_length=1)
+    """The columns through which the treatment acts. They are taken together. The default estimands are then ate, nde
+    and nie."""
 
     @property
     def default_estimands(self) -> Mapping[str, Any]:

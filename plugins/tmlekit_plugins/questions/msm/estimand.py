@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import isclose
 from numbers import Real
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class MSM:
 
     formula: str
     """Terms of the ``summaries``, of ``policy`` and of ``horizon``, such as ``"months + C(horizon)"``."""
-    policies: Sequence[Any] | Mapping[Any, Any]
+    policies: Annotated[Sequence[Any] | Mapping[Any, Any], tk.Refers("policies")]
     """A list of policies, or a dict of them by label. Any estimand with one value may stand for one."""
     summaries: Mapping[str, Sequence[Any]] | None = None
     """``{name: a value for each policy}``. A value that changes over time is a list, with an entry per horizon."""

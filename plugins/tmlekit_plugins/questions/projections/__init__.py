@@ -24,3 +24,8 @@ def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
     from .report import section
 
     return [section(result)]
+
+
+@tk.hookimpl
+def tmlekit_forms() -> Iterable[tk.ShortForm]:
+    yield tk.ShortForm("projection", f"{__name__}.estimand:Projection", ("formula",))

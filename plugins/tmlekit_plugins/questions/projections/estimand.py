@@ -40,7 +40,7 @@ class Projection:
 
     formula: str
     """Terms of covariates, such as ``"age + sex"`` or ``"bs(age, df=4) * sex"``. It always has an intercept."""
-    estimand: Any = "ate"
+    estimand: tk.AnyEstimand = "ate"
     """What is fitted: a mean under a policy, or a sum or difference of means, such as "att" or "rmst"."""
 
     def __post_init__(self) -> None:

@@ -29,3 +29,8 @@ def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
     from .report import section
 
     return [section(result.nuisance.sample)]
+
+
+@tk.hookimpl
+def tmlekit_forms() -> Iterable[tk.Flag]:
+    yield tk.Flag("sites", "COLUMNS", f"{__name__}.layout:Sites", role="argument", option="columns")

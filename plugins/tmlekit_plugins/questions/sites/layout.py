@@ -20,8 +20,8 @@ SUMMARISED_LEVEL = "(other sites)"
 class Sites(tk.Layout):
     """Adjusts for covariates with many small levels through summaries of each. ``fit`` always applies it."""
 
-    columns: tuple[tk.Name, ...] | None = None
-    """The covariates that are sites; by default those that need to be."""
+    columns: tuple[tk.CovariateName, ...] | None = None
+    """The covariates to adjust for as sites, through each one's share treated. By default, those that need it."""
 
     def arrange(self, roles: tk.Roles, arguments: Mapping[str, Any]) -> tk.Roles:
         for name in self.columns or ():

@@ -7,6 +7,7 @@ the integrals, ``curves`` gives each row's predicted risks and unbiased outcomes
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import tmlekit as tk
 
@@ -43,3 +44,18 @@ def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
     from .report import section
 
     return [section(result)]
+
+
+@tk.hookimpl
+def tmlekit_forms() -> Iterable[tk.Flag | tk.Rewording]:
+    from .forms import FORMS
+
+    return FORMS
+
+
+@tk.hookimpl
+def tmlekit_json(finished: tk.Finished) -> dict[str, Any] | None:
+    from .forms import coding_of
+
+    sample = finished.result.nuisance.sample
+    return {"data": coding_of(sample)} if NAME in sample.details else None
