@@ -17,7 +17,7 @@ def test_mediators_as_a_flag_and_in_a_file(program):
     assert list(printed["estimates"]) == ["ate", "nde", "nie"]
     assert printed["estimates"]["nie"]["estimate"] == pytest.approx(expected["nie"].estimate)
     report = (program.folder / "r.html").read_text(encoding="utf-8")
-    assert all(text in report for text in ("Mediation", "natural indirect effect as a difference", "is affected by"))
+    assert all(text in report for text in ("Mediation", "nie is a natural indirect effect", "is affected by"))
 
     toml = "version = 1\n[analysis]\nmediators = ['m1', 'm2']\nestimands = {it = {cross_world = [1, 0]}}"
     printed = program.json(table, "--outcome y --treatment a --covariates '*'", toml)
