@@ -198,5 +198,6 @@ from .results.sections import SectionFigure as SectionFigure
 from .results.sections import SectionTable as SectionTable
 from .results.sections import Series as Series
 from .results.sensitivity.evalues import e_value as e_value
+from .results.tables.writing import write_table as write_table
 
 __version__: str

@@ -24,7 +24,7 @@ from tmlekit.data.treatment import TreatmentKind
 from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners
-from tmlekit.engine.nuisance import Fit, Nuisance
+from tmlekit.engine.nuisance import Fit, Nuisance, Recorded
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
 from tmlekit.imputation.completing import Imputing, Source, Version
@@ -387,8 +387,13 @@ class TMLE(Targeting):
                 no_alternative = (Finding.of("gaps", text, Private(f" {error}")),)
         for name, (recorded, _, _) in versions.items():
             found = check_table(recorded.table, recorded.sample, plans[name]) if analyses[name].checks else ()
+            treatment = analyses[name].roles.treatments[0]
+            gaps = sources[name].table.column(treatment).gaps() if self.impute_treatment else None
             nuisances[name] = replace(
-                nuisances[name], findings=found + no_alternative, alternative=alternatives.get(name)
+                nuisances[name],
+                findings=found + no_alternative,
+                alternative=alternatives.get(name),
+                recorded=Recorded(recorded.design, None if gaps is None else ~gaps),
             )
         return nuisances
 

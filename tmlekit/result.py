@@ -74,6 +74,26 @@ class Result(Record):
         """
         return announced(*concluding.retarget(self, changes), stacklevel=3)
 
+    def baseline_table(self, *, include_rows: bool = False) -> pd.DataFrame:
+        """The baseline covariates in each arm, as text for a paper. ``tk.write_table`` writes it to a file.
+
+        It describes only measured values, and counts the gaps. A column with a skewness beyond 1 gets its median.
+        ``diagnostics.baseline`` has the same as numbers.
+
+        Parameters
+        ----------
+        include_rows
+            Also show what would reveal fewer than five people.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each covariate or level, with its standardised difference before and after weighting.
+        """
+        from tmlekit.results.tables.baseline import baseline_table
+
+        return baseline_table(self, include_rows)
+
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw estimates with their intervals.
 

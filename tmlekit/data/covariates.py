@@ -48,9 +48,9 @@ def _without_digits(name: Name) -> str:
 
 def encode_covariate(column: Column, taken: Collection[Name]) -> tuple[list[tuple[Variable, Floats]], int]:
     """The variables that stand for a column, each with its values, and how many gaps were marked."""
-    gaps = column.gaps()
+    gaps, is_date = column.gaps(), column.clock == "dates"
     if gaps is None:
-        return [(Variable(column.name, column.labels, column.dtype), column.values)], 0
+        return [(Variable(column.name, column.labels, column.dtype, is_date=is_date), column.values)], 0
     if column.labels is not None:
         levels = (*column.labels, MISSING_LEVEL)
         dtype = (
@@ -61,5 +61,8 @@ def encode_covariate(column: Column, taken: Collection[Name]) -> tuple[list[tupl
     while indicator in taken:
         indicator += "_"
     filled = np.where(gaps, 0.0 if gaps.all() else np.median(column.values[~gaps]), column.values)
-    variables = [(Variable(column.name), filled), (Variable(indicator, gaps_of=column.name), gaps.astype(float))]
+    variables = [
+        (Variable(column.name, is_date=is_date), filled),
+        (Variable(indicator, gaps_of=column.name), gaps.astype(float)),
+    ]
     return variables, int(gaps.sum())

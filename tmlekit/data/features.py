@@ -31,6 +31,8 @@ class Variable:
     """Set on a summary of each level of a covariate: that covariate."""
     is_post_treatment: bool = False
     """Whether it comes between the treatment and the outcome, so that no model may leave it out."""
+    is_date: bool = False
+    """Whether its numbers are days since the start of 1970."""
 
     @property
     def width(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.arrays import Floats, Indices, Mask
 from tmlekit._base.errors import TmlekitWarning
 from tmlekit._base.findings import Finding, warnings_of
 from tmlekit.data.design import Design
@@ -106,6 +106,14 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
+class Recorded:
+    """The table before anything was imputed."""
+
+    design: Design  # with its gaps marked
+    has_treatment: Mask | None  # None if every row has
+
+
+@dataclass(frozen=True, eq=False)
 class Nuisance:
     """Every fitted model of an analysis, as predictions. Any method can start from it."""
 
@@ -123,6 +131,10 @@ class Nuisance:
     """The same analysis under the other assumption about gaps, if they are many."""
     versions: Mapping[str, str] | None = None
     """The software that fitted it, if it was opened from a file."""
+    recorded: Recorded | None = None
+    """The covariates as they were measured. A saved result has none."""
+    saved_baseline: pd.DataFrame | None = None
+    """What a saved result holds in their place."""
 
     @property
     def warnings(self) -> tuple[TmlekitWarning, ...]:

@@ -75,7 +75,7 @@ def pool(records: Sequence[Record]) -> Record:
     fits = tuple(replace(fit, imputation=index) for index, one in enumerate(records) for fit in one.nuisance.fits)
     return replace(
         first,
-        nuisance=replace(first.nuisance, fits=fits, alternative=None),
+        nuisance=replace(first.nuisance, fits=fits, alternative=None, recorded=None, saved_baseline=None),
         inference=pool_imputations([record.inference for record in records]),
         findings=tuple(dict.fromkeys(finding for record in records for finding in record.findings)),
         alternative=None,

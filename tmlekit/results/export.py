@@ -42,6 +42,7 @@ def format_table(
     *,
     index: bool | None = None,
     float_format: Callable[[float], str] | None = None,
+    note: str = "",
 ) -> str:
     """The frame as text. LaTeX output needs the booktabs package.
 
@@ -58,6 +59,8 @@ def format_table(
         Whether to show the index.
     float_format
         Turns a number into text.
+    note
+        A paragraph to set below it, in Markdown and LaTeX.
 
     Returns
     -------
@@ -67,14 +70,23 @@ def format_table(
     writers = {"csv": _csv, "markdown": _markdown, "latex": _latex}
     if format not in writers:
         raise OptionError(f"There is no table format {format!r}. {did_you_mean(format, writers)}")
+    text = writers[format](*text_rows(frame, index, float_format or (repr if format == "csv" else number)))
+    if not note or format == "csv":
+        return text
+    return f"{text}\n{_as_markdown(note) if format == 'markdown' else _as_latex(note)}\n"
+
+
+def text_rows(
+    frame: pd.DataFrame, index: bool | None, as_text: Callable[[float], str]
+) -> tuple[list[tuple[str, ...]], list[bool]]:
+    """The headings and then each row, as text; and for each column, whether it holds numbers."""
     if index is None:
         index = any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu"
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)] if index else []
     columns: list[Any] = [*levels, *(column for _, column in frame.items())]
-    as_text = float_format or (repr if format == "csv" else number)
     cells = [[_cell(value, as_text) for value in (column.name, *column)] for column in columns]
     is_number = [column.dtype.kind in "iuf" for column in columns]
-    return writers[format](list(zip(*cells, strict=True)), is_number)
+    return list(zip(*cells, strict=True)), is_number
 
 
 def _cell(value: Any, as_text: Callable[[float], str]) -> str:
@@ -87,25 +99,27 @@ def _cell(value: Any, as_text: Callable[[float], str]) -> str:
 
 def _csv(rows: list[tuple[str, ...]], is_number: list[bool]) -> str:
     text = io.StringIO()
-    rows = [tuple("'" * (cell != "-inf" and bool(FORMULA.match(cell))) + cell for cell in row) for row in rows]
+    rows = [tuple(f"'{cell}" if cell != "-inf" and FORMULA.match(cell) else cell for cell in row) for row in rows]
     csv.writer(text, lineterminator="\n").writerows([re.sub(r"\r\n?", "\n", cell) for cell in row] for row in rows)
     return text.getvalue()
 
 
-def _markdown(rows: list[tuple[str, ...]], is_number: list[bool]) -> str:
-    def escaped(cell: str) -> str:
-        # An underscore inside a word is never emphasis, so names such as std_error stay legible.
-        return re.sub(r"(?<![^\W_])_|_(?![^\W_])", r"\\_", " ".join(cell.split()).translate(MARKDOWN_ESCAPES))
+def _as_markdown(cell: str) -> str:
+    # An underscore inside a word is never emphasis, so names such as std_error stay legible.
+    return re.sub(r"(?<![^\W_])_|_(?![^\W_])", r"\\_", " ".join(cell.split()).translate(MARKDOWN_ESCAPES))
 
-    lines = [[escaped(cell) for cell in row] for row in rows]
+
+def _markdown(rows: list[tuple[str, ...]], is_number: list[bool]) -> str:
+    lines = [[_as_markdown(cell) for cell in row] for row in rows]
     lines.insert(1, ["---:" if right else "---" for right in is_number])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _latex(rows: list[tuple[str, ...]], is_number: list[bool]) -> str:
-    def escaped(cell: str) -> str:
-        return re.sub(r"(?<!\S)-(?=\d)", "$-$", " ".join(cell.split()).translate(LATEX_ESCAPES))
+def _as_latex(cell: str) -> str:
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", " ".join(cell.split()).translate(LATEX_ESCAPES))
 
-    header, *body = [" & ".join(map(escaped, row)) + r" \\" for row in rows] or [""]
+
+def _latex(rows: list[tuple[str, ...]], is_number: list[bool]) -> str:
+    header, *body = [" & ".join(map(_as_latex, row)) + r" \\" for row in rows] or [""]
     begin = r"\begin{tabular}{" + "".join("r" if right else "l" for right in is_number) + "}"
     return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])

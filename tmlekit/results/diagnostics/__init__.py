@@ -11,7 +11,7 @@ import pandas as pd
 
 from tmlekit._base.errors import OptionError
 from tmlekit.results.comparisons import locate
-from tmlekit.results.diagnostics import balance, estimates, models, plots, robustness, steps, weights
+from tmlekit.results.diagnostics import balance, estimates, measured, models, plots, robustness, steps, weights
 from tmlekit.results.follow_up import at_risk
 from tmlekit.results.html.page import html_fragment, html_table
 from tmlekit.results.record import Record
@@ -93,6 +93,11 @@ class Diagnostics:
     def balance(self) -> pd.DataFrame:
         """Each covariate's mean in the groups compared, and its standardised difference, before and after weighting."""
         return self._balance.copy()
+
+    @property
+    def baseline(self) -> pd.DataFrame:
+        """The numbers of ``result.baseline_table()``: a row for each covariate, level and arm, from measured values."""
+        return measured.measured(self.result)
 
     @property
     def risks(self) -> pd.DataFrame:

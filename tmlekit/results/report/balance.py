@@ -82,7 +82,7 @@ class Balance:
 
 
 def section(balance: Balance) -> Iterator[str]:
-    """An overview by comparison and step, Love plots, and the baseline tables."""
+    """An overview by comparison and step, Love plots, and the tables behind them."""
     wording, table = balance.wording, balance.table
     if table.empty:
         too_few = f"Every line of the table of balance would reveal fewer than {FEWEST_PEOPLE} people."
@@ -112,7 +112,7 @@ def section(balance: Balance) -> Iterator[str]:
     kept = worst_first[:MOST_TABLES]
     tables = [
         html_section(
-            f"{'Baseline characteristics' if part['step'].iloc[0] == 1 else 'Covariates'}: {_title(wording, part)}",
+            f"Covariates before and after weighting: {_title(wording, part)}",
             characteristics(part, wording.include_rows),
             folded=True,
         )

@@ -76,8 +76,8 @@ def summaries(means: pd.Series[float], sds: pd.Series[float] | None, binary: pd.
 
 
 def characteristics(part: pd.DataFrame, include_rows: bool) -> str:
-    """The table of baseline characteristics, cut to the least balanced terms if it is long."""
-    caption = "Mean (SD) or share in each group, among measured values."
+    """The covariates of one comparison, cut to the least balanced terms if it is long."""
+    caption = "Mean (SD) or share in each group, as the models saw it: an imputed value counts as a value."
     if not include_rows:
         caption += f" Lines that would reveal fewer than {FEWEST_PEOPLE} people in a group are left out."
     if len(part) > MOST_ROWS:

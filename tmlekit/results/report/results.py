@@ -42,7 +42,9 @@ from tmlekit.results.report.small_cells import withheld
 from tmlekit.results.report.wording import Wording
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import cells, component_name, heading, notes, size_note
+from tmlekit.results.tables.baseline import baseline_table
 
+MOST_OPEN_LINES = 40  # of the baseline table; a longer one is folded
 IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 
 
@@ -64,6 +66,7 @@ def parts(wording: Wording) -> tuple[list[str], dict[str, Iterable[str]]]:
     sections: dict[str, Iterable[str]] = {
         "Estimates": _estimates(wording),
         **{section.title: () for section in added if section.title != "Estimates"},
+        "Baseline characteristics": _baseline(wording),
         "Overlap and weights": _overlap(wording),
         "Covariate balance": balance_section(balance),
         "Models": _models(wording),
@@ -155,6 +158,15 @@ def _estimates(wording: Wording) -> Iterator[str]:
     table = curves[["estimate", "ci_lower", "ci_upper"]].reset_index()
     table = wording.in_units(table, table["estimand"], IN_UNITS)
     yield html_section("The same as a table", wording.table(table), folded=True)
+
+
+def _baseline(wording: Wording) -> Iterator[str]:
+    table = baseline_table(wording.record, wording.include_rows)
+    if table.empty:
+        yield html_paragraph("There are no baseline covariates.")
+        return
+    block = html_table(table, table.attrs["note"])
+    yield block if len(table) <= MOST_OPEN_LINES else html_section(f"All {len(table):,} lines", block, folded=True)
 
 
 def _overlap(wording: Wording) -> Iterator[str]:

@@ -29,6 +29,7 @@ from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
 from tmlekit.inference.estimates import Inference, Targeted, plan_under, tested_repeat
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
+from tmlekit.results.diagnostics.measured import measured
 from tmlekit.results.provenance import bounds_used, fingerprint, versions
 from tmlekit.results.record import Record
 from tmlekit.results.storage.codecs import NAME, PLAIN, Codec, entry, keyed, many, one_of
@@ -188,7 +189,14 @@ FIT = entry(
     ),
 )
 MODELS = entry(
-    Nuisance, fits=many(FIT), settings=PLAIN, plugins=PLAIN, descriptions=PLAIN, findings=many(FINDING), versions=PLAIN
+    Nuisance,
+    fits=many(FIT),
+    settings=PLAIN,
+    plugins=PLAIN,
+    descriptions=PLAIN,
+    findings=many(FINDING),
+    versions=PLAIN,
+    baseline=("saved_baseline", TABLE),
 )
 
 MEAN = entry(
@@ -232,9 +240,10 @@ def write(record: Record) -> Any:
     """A record as plain data and arrays. The covariates give way to what was worked out from them."""
     nuisance = record.nuisance
     fits = tuple(replace(fit, saved=fit.saved or _summaries(record, at)) for at, fit in enumerate(nuisance.fits))
+    baseline = nuisance.saved_baseline if nuisance.recorded is None else measured(record)
     stored = replace(
         record,
-        nuisance=replace(nuisance, fits=fits, versions=versions(nuisance)),
+        nuisance=replace(nuisance, fits=fits, versions=versions(nuisance), saved_baseline=baseline),
         options={name: None if given is None else record.settings[name] for name, given in record.options.items()},
         saved_untargeted=record.untargeted,
         fixed_sections=record.sections,
