@@ -146,6 +146,8 @@ def bind(estimators: Mapping[str, Any], scenario: Scenario) -> dict[str, Bound]:
 
 def _bind(label: str, given: Any, scenario: Scenario, shared: list[Fits]) -> Bound:
     analysis, columns = scenario.analysis, None
+    if "outcomes" in scenario.roles:
+        return _with_several_outcomes(label, given, scenario)
     if isinstance(given, WithModels):
         if scenario.models is None:
             raise tk.OptionError(f"The scenario {scenario.name!r} has no `models`: the right and wrong columns.")
@@ -163,6 +165,14 @@ def _bind(label: str, given: Any, scenario: Scenario, shared: list[Fits]) -> Bou
     if type(estimator).fit is not tk.TMLE.fit:
         return _called(label, estimator, analysis, None)
     return Solved(_share(estimator, analysis, shared), estimator, given.intervals)
+
+
+def _with_several_outcomes(label: str, given: Any, scenario: Scenario) -> Called:
+    if isinstance(given, WithModels | OnSameFits):
+        raise tk.OptionError(f"{scenario.name!r} has several outcomes, so {label!r} must be a tk.TMLE or a function.")
+    if isinstance(given, tk.TMLE):
+        return Called(given.replace(n_jobs=1, progress=False).fit, {"checks": False, **scenario.roles}, False)
+    return _called(label, given, scenario.analysis, None, scenario.roles)
 
 
 def _share(estimator: tk.TMLE, analysis: tk.Analysis, shared: list[Fits]) -> Fits:
@@ -203,7 +213,13 @@ def _restricted(estimator: tk.TMLE, outcome: list[Any], propensity: list[Any]) -
     )
 
 
-def _called(label: str, estimator: Any, analysis: tk.Analysis, columns: tuple[list[Any], list[Any]] | None) -> Called:
+def _called(
+    label: str,
+    estimator: Any,
+    analysis: tk.Analysis,
+    columns: tuple[list[Any], list[Any]] | None,
+    roles: Mapping[str, Any] | None = None,
+) -> Called:
     function = getattr(estimator, "fit", estimator)
     signature = inspect.signature(function)
     named = list(signature.parameters)[1:]
@@ -212,7 +228,7 @@ def _called(label: str, estimator: Any, analysis: tk.Analysis, columns: tuple[li
             f"To be given right and wrong models, the estimator {label!r} must take the arguments "
             "`outcome_covariates` and `propensity_covariates`."
         )
-    roles = {name: value for name, value in analysis if name in analysis.model_fields_set}
+    roles = roles or {name: value for name, value in analysis if name in analysis.model_fields_set}
     by_model = zip(MODEL_ARGUMENTS, columns or [analysis.roles.all_covariates] * 2, strict=True)
     offered = {**roles, "roles": roles, **dict(by_model), "rng": None}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())

@@ -18,8 +18,9 @@ def tmlekit_scenarios() -> tk.Factories:
 def tmlekit_matrix_parts() -> tk.Factories:
     from tmlekit_simulations.matrix.complications import COMPLICATIONS
     from tmlekit_simulations.matrix.questions import QUESTIONS
+    from tmlekit_simulations.matrix.several_outcomes import several_outcomes
 
-    return QUESTIONS | COMPLICATIONS
+    return QUESTIONS | {"several_outcomes": several_outcomes} | COMPLICATIONS
 
 
 @tk.hookimpl

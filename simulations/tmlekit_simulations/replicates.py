@@ -153,6 +153,8 @@ class Job:
         if isinstance(answer, tk.Result):
             diagnostics = _diagnostics(answer)
             return [(*_fields(answer[label]), *diagnostics) for label in scenario.labels]
+        if isinstance(answer, tk.JointResult):
+            answer = answer.estimates
         if not isinstance(answer, Mapping) or not answer.keys() & scenario.labels:
             raise tk.PluginError(f"The estimator must return a tk.Result or a dict with keys {list(scenario.labels)}.")
         return [(*_numbers(answer.get(label, nan), scenario.is_ratio(label)), nan, nan) for label in scenario.labels]

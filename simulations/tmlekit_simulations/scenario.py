@@ -78,16 +78,34 @@ class Scenario(tk.Options):
 
     @cached_property
     def analysis(self) -> tk.Analysis:
-        """The roles and estimands, as the arguments of a fit."""
+        """The roles and estimands, as the arguments of a fit. Of several ``outcomes``, the first one's."""
+        if self._by_outcome:
+            return next(iter(self._by_outcome.values())).analysis
         return tk.Analysis(**{"estimands": list(dict.fromkeys(map(family, self.truth))), **self.roles})
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The labels of ``truth`` that the analysis estimates."""
+        if self._by_outcome:
+            return tuple(f"{name}: {label}" for name, own in self._by_outcome.items() for label in own.labels)
         return tuple(label for label in self.truth if self._key(label) in self.analysis.labelled_estimands)
+
+    @cached_property
+    def _by_outcome(self) -> dict[str, Scenario]:
+        """If there are several outcomes, the scenario of each alone."""
+        scenarios = {}
+        for name, analysis in outcome_analyses(self.roles).items():
+            start = f"{name}: "
+            truth = {label.removeprefix(start): value for label, value in self.truth.items() if label.startswith(start)}
+            roles = {role: getattr(analysis, role) for role in analysis.model_fields_set}
+            with tk.concerning(name):
+                scenarios[name] = self.replace(truth=truth, roles=roles)
+        return scenarios
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
+        if self._by_outcome:
+            return self
         for key in self.analysis.labelled_estimands.keys() - set(map(self._key, self.labels)):
             raise ValueError(f"`truth` has no value for the estimand {key!r}")
         for label in self.labels:
@@ -115,6 +133,9 @@ class Scenario(tk.Options):
     @cached_property
     def _log_scale(self) -> dict[str, bool]:
         """By label, the scale that each estimand gives itself when it is planned, as in a fit."""
+        if self._by_outcome:
+            each = self._by_outcome.items()
+            return {f"{name}: {label}": own.is_ratio(label) for name, own in each for label in own.labels}
         scales = {}
         for key, estimand in self.analysis.labelled_estimands.items():
             planned = {each.label: each.formula.log_scale for each in self._planned({key: estimand}) if each.requested}
@@ -154,6 +175,10 @@ class Scenario(tk.Options):
                 hint = tk.did_you_mean(label, self.truth)
                 raise tk.OptionError(f"The scenario {self.name!r} has no truth for {label!r}. {hint}")
         truth = {label: value for label, value in self.truth.items() if label in labels or family(label) in labels}
+        if self._by_outcome:
+            if truth.keys() != self.truth.keys():
+                raise tk.OptionError(f"The outcomes of {self.name!r} are fitted together. Change its `roles` instead.")
+            return self
         estimands = {key: self.analysis.labelled_estimands.get(key, key) for key in map(self._key, truth)}
         return self.replace(truth=truth, roles={**self.roles, "estimands": estimands})
 
@@ -199,6 +224,15 @@ class Scenario(tk.Options):
 
     def _key(self, label: str) -> str:
         return label if label in self.analysis.labelled_estimands else family(label)
+
+
+def outcome_analyses(roles: Mapping[str, Any]) -> dict[str, tk.Analysis]:
+    """The analysis of each of several ``outcomes``, by its label; none if the roles have one ``outcome``."""
+    if "outcomes" not in roles:
+        return {}
+    others = dict(roles)
+    outcomes, controls = others.pop("outcomes"), others.pop("negative_controls", None)
+    return dict(tk.get_registry().exported("outcome_analyses")(outcomes, controls, others)[0])
 
 
 def family(label: str) -> str:

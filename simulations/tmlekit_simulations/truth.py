@@ -1,6 +1,6 @@
 """Finds the true value of any estimand: it plans itself as in a fit, and its means come from intervening."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import tmlekit as tk
 from tmlekit_simulations.equations import Equation, Equations, World
 from tmlekit_simulations.outcomes import outcomes_in
-from tmlekit_simulations.scenario import Scenario
+from tmlekit_simulations.scenario import Scenario, outcome_analyses
 
 BATCHES = 40  # their spread gives the Monte Carlo error, which then allows for clusters
 LARGEST_BATCH = 250_000
@@ -53,10 +53,24 @@ def from_equations(
     >>> round(sim.from_equations(equations, name="mine", roles=roles, draws=40_000).truth["ate"], 6)
     2.0
     """
+    if analyses := outcome_analyses(roles):
+        found = {label: true_values(Equations(dict(equations), own), draws) for label, own in analyses.items()}
+        truth = {f"{label}: {key}": value for label, (own, _) in found.items() for key, value in own.items()}
+        errors = {f"{label}: {key}": value for label, (_, own) in found.items() for key, value in own.items()}
+        sample = followed_together(equations, list(analyses.values()))
+        return Scenario(name=name, sample=sample, truth=truth, truth_mcse=errors, roles=roles, **options)
     sample = Equations(dict(equations), tk.Analysis(**roles))
     truth, errors = true_values(sample, draws)
     roles = {"estimands": sample.analysis.estimands or sample.analysis.labelled_estimands, **roles}
     return Scenario(name=name, sample=sample, truth=truth, truth_mcse=errors, roles=roles, **options)
+
+
+def followed_together(equations: Mapping[Any, Equation], analyses: Sequence[tk.Analysis]) -> Equations:
+    """The sampler of several outcomes, of which only one may have follow-up to apply."""
+    followed = [analysis for analysis in analyses if analysis.roles.survival or analysis.observed is not None]
+    if len(followed) > 1:
+        raise tk.OptionError("Equations can follow up only one of several outcomes. Give a `sample` to Scenario.")
+    return Equations(dict(equations), (followed or analyses)[0])
 
 
 def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dict[str, float]]:

@@ -9,7 +9,16 @@ import pydantic
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios import doses, modification, over_time, paths, point, published, time_to_event
+from tmlekit_simulations.scenarios import (
+    doses,
+    modification,
+    over_time,
+    paths,
+    point,
+    published,
+    several_outcomes,
+    time_to_event,
+)
 
 
 def _with_checked_parameters(factory: Callable[..., Scenario]) -> Callable[..., Scenario]:
@@ -39,6 +48,9 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     modification.learned_rule,
     point.dose_shift,
     doses.dose_curve,
+    several_outcomes.mixed_outcomes,
+    several_outcomes.score_and_death,
+    several_outcomes.many_outcomes,
     paths.mediation,
     paths.months_of_treatment,
     over_time.feedback,

@@ -1,0 +1,33 @@
+"""The matrix's question about several outcomes."""
+
+from typing import Any
+
+import pandas as pd
+
+import tmlekit as tk
+from tmlekit_simulations.matrix.layouts import measurement, one_treatment
+from tmlekit_simulations.matrix.parts import Question
+from tmlekit_simulations.matrix.questions import for_each_arm
+from tmlekit_simulations.matrix.world import People
+
+
+def several_outcomes() -> Question:
+    """A second measurement beside ``y``. Their difference is judged too, since its interval needs their covariance."""
+
+    def contrast(people: People, arm: int) -> dict[str, float]:
+        first, second = ((people.given(arm)[name] - people.given(0)[name]).mean() for name in ("y", "z"))
+        return {"y: ate": first, "z: ate": second, "difference": second - first}
+
+    def fit(estimator: tk.TMLE, table: pd.DataFrame, arguments: Any) -> tk.JointResult:
+        others = dict(arguments)
+        return estimator.fit(table, outcomes=[others.pop("outcome"), "z"], **others)
+
+    def read(result: tk.JointResult) -> dict[str, tk.Estimate]:
+        differences = {
+            label.replace("ate", "difference"): result.contrast({f"z: {label}": 1, f"y: {label}": -1})
+            for label in result.results["y"]
+        }
+        return result.estimates | differences
+
+    world = one_treatment().with_equations(z=lambda past, n, rng: measurement(past, n, rng) + past["_index"])
+    return Question(world, for_each_arm(contrast), fit=fit, read=read)
