@@ -35,7 +35,7 @@ def split(
     if folds == 1:
         return np.zeros(sample.size, dtype=np.intp)
     is_averaged = imputations >= MANY_IMPUTATIONS
-    usual = 5 if is_averaged or sample.size * len(sample.roles.treatments) >= LARGE_SAMPLE else 10
+    usual = 5 if is_averaged or sample.study_size * len(sample.roles.treatments) >= LARGE_SAMPLE else 10
     count = usual if folds == "auto" else folds
     arms, endings = _strata(sample)[0], [_strata(own)[1] for own in (sample, *beside)]
     groups = sample.fold_groups
@@ -70,7 +70,8 @@ def _strata(sample: Sample) -> tuple[Indices, Indices]:
         if sample.outcome.kind == "binary" and (sample.roles.survival or step is sample.steps[-1]):
             endings[step.rows] = step.outcome == sample.outcome.bounds[1]
         endings[step.rows[~step.observed]] = 2
-    return arms, endings
+    # Rows that were not studied have neither, and are spread as an arm of their own.
+    return np.where(sample.is_studied, arms, arms.max() + 1), np.where(sample.is_studied, endings, 2)
 
 
 def _rarest(stratum: Indices, clusters: Indices | None) -> int:
