@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Never, Self, overload
@@ -75,8 +75,17 @@ class Targeting(TargetingOptions):
         Result
             The estimates, with their intervals and warnings.
         """
-        record, warnings = conclude(nuisance, self)
+        record, warnings = conclude(nuisance, self._with_defaults(nuisance.defaults))
         return announced(record, warnings if warn else (), stacklevel=4)
+
+    @property
+    def _chosen(self) -> dict[str, Any]:
+        """The options that the user set. None leaves the choice open."""
+        return {name: value for name, value in self if name in self.model_fields_set and value is not None}
+
+    def _with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        unset = {name: value for name, value in defaults.items() if name not in self._chosen}
+        return self.replace(**unset) if unset else self
 
 
 @dataclass(frozen=True)
@@ -371,6 +380,22 @@ class TMLE(Targeting):
         dict
             The ``Nuisance`` of each. ``tk.JointResult.of`` joins their results.
         """
+        defaults = self._defaults_for(analyses.values())
+        for_targeting = {name: value for name, value in defaults.items() if name in Targeting.model_fields}
+        nuisances = self._with_defaults(defaults)._fit_together(data, analyses)
+        return {name: replace(own, defaults=for_targeting) for name, own in nuisances.items()}
+
+    def _defaults_for(self, analyses: Iterable[Analysis]) -> dict[str, Any]:
+        """The options that the layouts and the propensity learner find fitting. Of several, the first has its way."""
+        defaults: dict[str, Any] = {}
+        for analysis in analyses:
+            for source in (*analysis.layouts, self._fitting.learners.propensity):
+                if (suggest := getattr(source, "estimator_defaults", None)) is not None:
+                    with blaming(source, "choose the estimator's options"):
+                        defaults = {**suggest(self._chosen, analysis.roles), **defaults}
+        return defaults
+
+    def _fit_together(self, data: Any, analyses: Mapping[str, Analysis]) -> dict[str, Nuisance]:
         sources = {name: self._source(data, analysis, name) for name, analysis in analyses.items()}
         cells = max(len(own.table.rows) * len(own.analysis.roles.covariates) for own in sources.values())
         with working(self.n_jobs, self.progress, cells=cells) as workers:
@@ -476,7 +501,13 @@ class TMLE(Targeting):
             Another estimator.
         """
         reads_the_same = self.supports.extra_columns == other.supports.extra_columns
-        return reads_the_same and all(getattr(self, name) == getattr(other, name) for name in NUISANCE_OPTIONS)
+        # An option that is left open may take a design's default.
+        sets_the_same = all((name in self._chosen) == (name in other._chosen) for name in NUISANCE_OPTIONS)
+        return (
+            reads_the_same
+            and sets_the_same
+            and all(getattr(self, name) == getattr(other, name) for name in NUISANCE_OPTIONS)
+        )
 
     def _check_learners(self, sample: Sample) -> None:
         for name in Supports.of(self._fitting.imputing.imputer).covariates:

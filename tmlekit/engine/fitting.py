@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from tmlekit._base.arrays import Floats, Indices
-from tmlekit._base.errors import blaming
+from tmlekit._base.errors import OptionError, blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
@@ -27,6 +30,7 @@ from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import make_plan
 from tmlekit.learning.memory import Memory
+from tmlekit.plugin.resolving import resolve
 
 
 def fit_models(
@@ -56,7 +60,31 @@ def fit_models(
     populations = tuple(fitted_policies.population_of_propensity(models, group) for group in plan.populations)
     completed = replace(plan, assignments=tuple(zip(*by_step, strict=True)), populations=populations)
     refit = partial(fit_models, sample, design, plan, learners, folds, layouts=layouts, seed=seed, workers=Workers())
-    return Fit(sample, completed, models.predictions, design=design, refit=refit)
+    unadjusted = partial(_fit_without_covariates, sample, design, plan, weights, layouts)
+    return Fit(sample, completed, models.predictions, design=design, refit=refit, without_covariates=unadjusted)
+
+
+def _fit_without_covariates(
+    sample: Sample, design: Design, plan: Plan, weights: Floats | None, layouts: Sequence[Layout]
+) -> Fit:
+    """Regressions on the treatments, and on anything that comes between those and the outcome, without folds."""
+    if any(
+        by_step[0].pending is not None and not isinstance(by_step[0].pending, OfPropensity)
+        for by_step in plan.assignments
+    ):
+        raise OptionError("A rule cannot be learned without covariates.")
+    kept = [variable.is_treatment or variable.is_post_treatment for variable in design.variables]
+    bare = replace(
+        design,
+        matrix=design.matrix[:, np.repeat(kept, [variable.width for variable in design.variables])],
+        variables=tuple(compress(design.variables, kept)),
+        measured_at=tuple(compress(design.measured_at, kept)),
+    )
+    # A factor of the weights is an adjustment too.
+    plain = replace(plan, assignments=tuple(tuple(replace(a, factor=None) for a in own) for own in plan.assignments))
+    glm, folds = resolve("outcome_learner", "glm"), np.zeros(sample.size, dtype=np.intp)
+    rows, learners = replace(sample, pooled=False), Learners(glm, glm, glm)
+    return fit_models(rows, bare, plain, learners, folds, weights, layouts=layouts, seed=0, workers=Workers())
 
 
 def replan(fit: Fit, estimands: Mapping[str, Any]) -> Fit:

@@ -1,6 +1,10 @@
 """The contract of a layout. Its first half, which needs only the table, is in ``data/layout.py``."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tmlekit.data.layout import TableLayout
+from tmlekit.data.roles import Roles
 from tmlekit.data.sample import Sample
 from tmlekit.engine.models import Models
 from tmlekit.estimands.plan import Plan
@@ -13,6 +17,18 @@ class Layout(TableLayout):
     its methods in the order ``arrange``, ``prepare``, ``follow``, ``complete``, ``review`` and ``fit``. None does
     anything by default, so a subclass overrides those that it needs.
     """
+
+    def estimator_defaults(self, chosen: Mapping[str, Any], roles: Roles) -> Mapping[str, Any]:
+        """Options of ``tk.TMLE`` that suit the layout. Each applies only if the user has not set it.
+
+        Parameters
+        ----------
+        chosen
+            The options that the user did set, by name.
+        roles
+            Which column is which.
+        """
+        return {}
 
     def review(self, sample: Sample, plan: Plan) -> Plan:
         """Refuse what the layout cannot answer, or change the plan. No model has been fitted yet.

@@ -98,6 +98,8 @@ class Fit:
     """The encoded covariates. A saved fit has none."""
     refit: Callable[[Floats], Fit] | None = None
     """Fits every model again with these row weights, in the same folds. A saved fit cannot."""
+    without_covariates: Callable[[], Fit] | None = None
+    """Fits models that see the treatment alone. A saved fit cannot."""
     saved: CovariateSummaries | None = None
     """Set if it was opened from a file."""
 
@@ -135,6 +137,8 @@ class Nuisance:
     """The covariates as they were measured. A saved result has none."""
     saved_baseline: pd.DataFrame | None = None
     """What a saved result holds in their place."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Options of ``tk.Targeting`` that suit the design. Each applies unless the user sets it."""
 
     @property
     def warnings(self) -> tuple[TmlekitWarning, ...]:

@@ -13,6 +13,7 @@ from tmlekit._base.errors import DataError, OptionError, PluginError, blaming
 from tmlekit._base.workers import Workers
 from tmlekit.data.outcome import Outcome
 from tmlekit.data.sample import Sample
+from tmlekit.engine.nuisance import Fit
 from tmlekit.engine.recursion import MeanEstimate, influence_values
 from tmlekit.engine.tracks import Track
 from tmlekit.inference.units import Units
@@ -53,6 +54,8 @@ class VarianceTask:
     """The positions of the means that are risks near 0 or 1, and rest on few rows with the rarer outcome."""
     study_size: int | None = None
     """How many rows the models learned from, if others only stand for a target population."""
+    fit: Fit | None = None
+    """The ``sample`` and the ``predictions`` behind the estimates, with any ``details`` of the design."""
 
     @cached_property
     def influence(self) -> Floats:

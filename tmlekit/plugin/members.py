@@ -23,7 +23,7 @@ _OF_ANY = ("description", "example_options", "excused")
 _OF_A_LEARNER = ("supports", "fit_folds", "pools_steps", "starting_from", "candidates")
 OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "outcome_learner": _OF_A_LEARNER,
-    "propensity_learner": _OF_A_LEARNER,
+    "propensity_learner": (*_OF_A_LEARNER, "estimator_defaults"),
     "imputer": ("supports",),
     "method": ("supports", "check", "variance"),
     "estimand": ("methods", "example_analysis"),

@@ -57,7 +57,10 @@ def retarget(record: Record, changes: Mapping[str, Any]) -> tuple[Record, Sequen
         raise OptionError(
             f"{error} A saved result holds no code: install the plugin that it used, or give the component again."
         ) from None
-    return conclude(record.nuisance, options)
+    retargeted, warnings = conclude(record.nuisance, options)
+    if options.confidence_level == record.confidence_level:
+        retargeted = replace(retargeted, saved_unadjusted=record.saved_unadjusted)
+    return retargeted, warnings
 
 
 def pool(records: Sequence[Record]) -> Record:
@@ -80,6 +83,7 @@ def pool(records: Sequence[Record]) -> Record:
         findings=tuple(dict.fromkeys(finding for record in records for finding in record.findings)),
         alternative=None,
         saved_untargeted=None,
+        saved_unadjusted=None,
         fixed_sections=None,
     )
 

@@ -30,6 +30,7 @@ from tmlekit.learning.contract import Predictor
 from tmlekit.plugin.registry import get_registry
 from tmlekit.results.provenance import fingerprint
 from tmlekit.results.sections import Section
+from tmlekit.results.unadjusted import without_covariates
 
 MOST_CORRELATION = 0.5
 
@@ -60,6 +61,8 @@ class Record:
     """From a file, which cannot hold the code of a ``tk.Function`` to work them out again."""
     fixed_sections: tuple[Section, ...] | None = None
     """The ``sections``, if they are not to be made by the installed plugins: those of a file, say."""
+    saved_unadjusted: Mapping[str, Estimate] | None = None
+    """From a file, whose models cannot be fitted again."""
 
     def __getitem__(self, label: str) -> Estimate:
         return self._estimate(self.positions(label)[-1])
@@ -130,6 +133,15 @@ class Record:
             quantity.label: float(np.exp(value) if quantity.formula.log_scale else value)
             for quantity, value in zip(plan.quantities, values, strict=True)
         }
+
+    @cached_property
+    def unadjusted(self) -> dict[str, Estimate]:
+        """The estimands and their means without any covariate. The standard errors still allow for the design."""
+        if self.saved_unadjusted is not None:
+            return dict(self.saved_unadjusted)
+        nuisance, inference = without_covariates(self.nuisance, self.options)
+        crude = Record(nuisance, inference, self.options, {}, None, (), {}, {})
+        return crude.estimates | crude.means
 
     def to_frame(
         self, *, means: bool = False, simultaneous: bool = False, adjust: Adjustment | None = None
