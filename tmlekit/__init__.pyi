@@ -84,6 +84,7 @@ from .engine.tracks import effective_size as effective_size
 from .estimands.assignment import Assignment as Assignment
 from .estimands.assignment import FittedModels as FittedModels
 from .estimands.assignment import OfPropensity as OfPropensity
+from .estimands.crossings import Crossing as Crossing
 from .estimands.decision import Decision as Decision
 from .estimands.equations import ScoreEquation as ScoreEquation
 from .estimands.followers import first_redundant as first_redundant
@@ -174,7 +175,9 @@ from .questions import DoseResponse as DoseResponse
 from .questions import Effects as Effects
 from .questions import Joint as Joint
 from .questions import Learned as Learned
+from .questions import Ordinal as Ordinal
 from .questions import Projection as Projection
+from .questions import Quantiles as Quantiles
 from .questions import Rate as Rate
 from .questions import TimeToEvent as TimeToEvent
 from .questions import Transport as Transport
@@ -182,6 +185,7 @@ from .result import JointResult as JointResult
 from .result import Result as Result
 from .result import load as load
 from .result import pool as pool
+from .results.comparisons import comparison_in_words as comparison_in_words
 from .results.export import format_table as format_table
 from .results.figures import draw as draw
 from .results.html.page import html_figure as html_figure

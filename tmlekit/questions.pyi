@@ -1,5 +1,7 @@
 from tmlekit_plugins.questions.change.layout import Change as Change
 from tmlekit_plugins.questions.compliers.estimand import Compliers as Compliers
+from tmlekit_plugins.questions.distributions.ordinal import Ordinal as Ordinal
+from tmlekit_plugins.questions.distributions.quantiles import Quantiles as Quantiles
 from tmlekit_plugins.questions.doses.curve import Dose as Dose
 from tmlekit_plugins.questions.doses.curve import DoseResponse as DoseResponse
 from tmlekit_plugins.questions.effects.calibration import Calibration as Calibration

@@ -16,6 +16,10 @@ def outcomes_in(world: World, equations: Equations, sample: tk.Sample, plan: tk.
     for endpoint, values in zip(sample.endpoints, outcomes, strict=True):
         by_name[endpoint.measure or sample.roles.steps[-1].outcome] = values
     for endpoint in plan.endpoints[len(outcomes) :]:
+        if endpoint.is_modelled and isinstance(outcome := equations.analysis.outcome, tk.TimeAndStatus):
+            times = event_times.times_of_event(outcome, world.columns)
+            outcomes.append(event_times.at_endpoint(times, endpoint.horizon, endpoint.is_time_lost))
+            continue
         if endpoint.recipe is None:
             raise tk.OptionError(f"Equations cannot give the truth of {endpoint.measure!r}. Give it to Scenario.")
         by_name[endpoint.measure] = endpoint.recipe(table, by_name)

@@ -13,6 +13,7 @@ from tmlekit_simulations.scenario import Scenario, outcome_analyses
 
 BATCHES = 40  # their spread gives the Monte Carlo error, which then allows for clusters
 LARGEST_BATCH = 250_000
+ROWS_FOR_SHAPE = 1_000_000
 FEWEST_DRAWS = 1000 * BATCHES
 
 
@@ -79,12 +80,15 @@ def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dic
         raise tk.OptionError(f"draws={draws} is too few to find a truth. Use {FEWEST_DRAWS:,} or more.")
     count = max(BATCHES, -(-draws // LARGEST_BATCH))
     size = draws // count
-    sample, plan = _plan(equations, size, seed=0)
+    sample, first = _plan(equations, size, seed=0)
+    # A quantile takes the shape of its curve from the rows that it is planned on, so it needs many.
+    has_quantiles = any(quantity.formula.is_crossing for quantity in first.quantities)
+    plan = _plan(equations, min(draws, ROWS_FOR_SHAPE), seed=0)[1] if has_quantiles else first
     # A population is a set of rows, so it is found afresh in each batch.
     has_populations = any(population.label for population in plan.populations)
     batches = []
     for seed in range(count):
-        own = _plan(equations, size, seed)[1] if seed and has_populations else plan
+        own = _plan(equations, size, seed)[1] if seed and has_populations else first
         if [each.label for each in own.populations] != [each.label for each in plan.populations]:
             raise tk.OptionError("The estimands differ between draws. Define them by fixed values, or raise `draws`.")
         # What is averaged stays as the first batch defined it, even if an estimand chose its thresholds from the rows.

@@ -11,8 +11,10 @@ from tmlekit.data.arguments import NameLists, Names, OneName, OneValue
 from tmlekit.data.layout import TableLayout
 from tmlekit.data.outcome import OutcomeKind
 from tmlekit.data.roles import Roles, assign_roles, refuse_double_roles, with_horizons
+from tmlekit.data.table import Table
 from tmlekit.data.treatment import TreatmentKind
 from tmlekit.plugin.options import Options
+from tmlekit.plugin.registry import get_registry
 from tmlekit.plugin.resolving import resolve
 
 
@@ -90,6 +92,21 @@ class BaseAnalysis(Options):
 
     def _layouts(self) -> list[Any]:
         return [*(given for given in (self.outcome, self.treatment) if isinstance(given, TableLayout)), *self.design]
+
+    def for_table(self, data: Any) -> Self:
+        """The same, with the kind of outcome that the type of its column stands for, unless the arguments give one.
+
+        Parameters
+        ----------
+        data
+            A pandas or polars frame, or a dict of arrays.
+        """
+        name, table = self.roles.steps[-1].outcome, Table(data)
+        is_described = any(given is not None for given in (self.event, self.outcome_kind, self.outcome_bounds))
+        if is_described or isinstance(self.outcome, TableLayout) or self.roles.survival or table.names.count(name) != 1:
+            return self
+        kinds = get_registry().gather("tmlekit_kind_of_outcome", name, table.raw(name).dtype)
+        return self.replace(outcome=kinds[0]) if kinds else self
 
     @cached_property
     def roles(self) -> Roles:

@@ -30,8 +30,16 @@ class Endpoint:
     """Those values, and in whom they are observed, for the rows at risk at its step."""
     learner: Callable[[Any], Any] | None = None
     """Given a split's ``tk.Models``, the learner of those values, in place of the outcome learner."""
+    threshold: tuple[str, float] | None = None
+    """If its values say whether an outcome is at most some value: that outcome's name, and the value."""
     recipe: Callable[[Table, Mapping[Name, Floats]], Floats] | None = None
     """Works them out from another table and its outcomes by name, as a simulation must. A fit does not keep it."""
+
+    @property
+    def on_curve(self) -> tuple[tuple[str, bool], float]:
+        """The curve that it belongs to, and where it lies. Along horizons or thresholds, means never fall."""
+        name, position = self.threshold or (self.measure, self.horizon)
+        return (name, self.threshold is not None), position
 
     @property
     def is_time_lost(self) -> bool:

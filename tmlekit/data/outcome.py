@@ -22,6 +22,13 @@ class Outcome:
     """Its least and greatest possible, or observed, values."""
     bounds_are_known: bool
     """As opposed to the range that happened to be observed."""
+    called: str | None = None
+    """What the summary calls its kind, if a layout knows better."""
+
+    @property
+    def kind_in_words(self) -> str:
+        """Its kind, as the summary gives it."""
+        return self.called or self.kind
 
     def to_learner(self, values: Floats) -> Floats:
         """Learners see a binary or fractional outcome on [0, 1], and a continuous one in its own units.

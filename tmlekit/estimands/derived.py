@@ -56,6 +56,20 @@ def _in_table(
     return np.asarray(values(rows), dtype=float)
 
 
+def threshold_endpoint(sample: Sample, name: str, value: float) -> Endpoint:
+    """An endpoint at the last step that is 1 where the outcome is at most a value."""
+    last, outcome = sample.steps[-1], sample.roles.steps[-1].outcome
+    return Endpoint(
+        len(sample.steps) - 1,
+        sample.endpoints[-1].horizon,
+        name,
+        outcome=Outcome("binary", (0.0, 1.0), True),
+        follow_up=replace(last, outcome=(last.observed & (last.outcome <= value)).astype(float)),
+        threshold=(str(outcome), value),
+        recipe=lambda table, outcomes: np.where(np.isnan(outcomes[outcome]), np.nan, outcomes[outcome] <= value),
+    )
+
+
 def have_same_values(one: Endpoint, other: Endpoint) -> bool:
     """Whether two endpoints with values of their own agree in every row."""
     if one.follow_up is None or other.follow_up is None:

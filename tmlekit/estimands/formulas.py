@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError
+from tmlekit.estimands.crossings import Crossing, JoinedWoodruff, Woodruff
 from tmlekit.estimands.equations import ScoreEquation
-from tmlekit.estimands.inversions import Fieller, Inversion
+from tmlekit.estimands.inversions import Fieller, Inversion, OnLogits
 
 Operation = Literal[
     "mean", "sum", "product", "quotient", "power", "log", "exp", "ratio", "odds_ratio", "function", "root"
@@ -40,7 +41,7 @@ class Formula:
     """For the operation "function", the code to call."""
     is_contrast: bool = False
     """Whether 0, or 1 for a ratio, means no effect, so that it gets a p-value. Subtracting two formulas sets it."""
-    equation: ScoreEquation | None = None
+    equation: ScoreEquation | Crossing | None = None
     """For the operation "root", the equation in the parts that it solves."""
     term: int = 0
     """Which of the equation's unknowns this is."""
@@ -49,7 +50,7 @@ class Formula:
 
     @staticmethod
     def solving(
-        equation: ScoreEquation, parts: Iterable[Formula], term: int = 0, *, is_contrast: bool = False
+        equation: ScoreEquation | Crossing, parts: Iterable[Formula], term: int = 0, *, is_contrast: bool = False
     ) -> Formula:
         """The root of an equation in other formulas. Its gradient comes from the implicit function theorem.
 
@@ -64,7 +65,8 @@ class Formula:
         is_contrast
             Whether a root of 0 means no effect.
         """
-        return Formula("root", tuple(parts), equation=equation, term=term, is_contrast=is_contrast)
+        inversion = Woodruff() if isinstance(equation, Crossing) else None
+        return Formula("root", tuple(parts), equation=equation, term=term, is_contrast=is_contrast, inversion=inversion)
 
     def __add__(self, other: Formula | float) -> Formula:
         if not isinstance(other, Formula):
@@ -77,7 +79,8 @@ class Formula:
     def __sub__(self, other: Formula | float) -> Formula:
         if not isinstance(other, Formula):
             return self + -other
-        return Formula("sum", (self, other), coefficients=(1, -1), is_contrast=True)
+        inversion = JoinedWoodruff() if self.is_crossing and other.is_crossing else None
+        return Formula("sum", (self, other), coefficients=(1, -1), is_contrast=True, inversion=inversion)
 
     def __rsub__(self, other: float) -> Formula:
         return Formula("sum", (self,), coefficients=(-1,), constant=float(other))
@@ -138,6 +141,16 @@ class Formula:
             raise OptionError("Fieller's interval is for a quotient of two formulas on the plain scale, not of ratios.")
         return Formula("quotient", (self, other), is_contrast=self.is_contrast, inversion=Fieller())
 
+    def as_chance(self, no_effect: float | None = None) -> Formula:
+        """The same value, with an interval that is found on the logit scale and so stays between 0 and 1.
+
+        Parameters
+        ----------
+        no_effect
+            The chance that means no effect, if it is to have a p-value.
+        """
+        return replace(self, is_contrast=no_effect is not None, inversion=OnLogits(no_effect))
+
     def odds_ratio_to(self, other: Formula) -> Formula:
         """The odds p / (1 - p) of this formula over those of another, with its interval on the log scale.
 
@@ -156,7 +169,19 @@ class Formula:
     @property
     def null_value(self) -> float | None:
         """The value that means no effect, if there is one."""
+        if isinstance(self.inversion, OnLogits):
+            return self.inversion.no_effect
         return float(self.log_scale) if self.is_contrast else None
+
+    @property
+    def is_crossing(self) -> bool:
+        """Whether it is where a curve reaches a level, as a quantile is."""
+        return isinstance(self.equation, Crossing)
+
+    @property
+    def is_difference_of_crossings(self) -> bool:
+        """Whether it is one such point less another."""
+        return isinstance(self.inversion, JoinedWoodruff)
 
     @property
     def is_difference_of_means(self) -> bool:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import copysign, inf, sqrt
+from dataclasses import dataclass, replace
+from math import copysign, inf, nan, sqrt
 from typing import TYPE_CHECKING, NamedTuple
+
+from scipy.special import expit, logit
 
 from tmlekit._base.arrays import Bounds, Floats
 
@@ -77,3 +79,32 @@ class Fieller(Inversion):
         moments = moments_of(formula.parts)
         error = sqrt(moments.covariance[0, 0])
         return float(moments.values[0]) / error if error > 0 else None
+
+
+@dataclass(frozen=True)
+class OnLogits(Inversion):
+    """For a chance, Wald's test of its logit. Within half a standard error of 0 or 1, it is the test of the chance."""
+
+    no_effect: float | None = None
+
+    def tested(self, formula: Formula) -> Sequence[Formula]:
+        return [replace(formula, is_contrast=False, inversion=None)]
+
+    def accepted(self, formula: Formula, moments_of: MomentsOf, multiple: float) -> Accepted:
+        chance, error = self._with_error(formula, moments_of)
+        if min(chance, 1 - chance) <= error / 2:
+            return Accepted((max(chance - multiple * error, 0.0), min(chance + multiple * error, 1.0)))
+        margin = multiple * error / (chance * (1 - chance))
+        return Accepted((float(expit(logit(chance) - margin)), float(expit(logit(chance) + margin))))
+
+    def statistic(self, formula: Formula, moments_of: MomentsOf) -> float | None:
+        chance, error = self._with_error(formula, moments_of)
+        if self.no_effect is None or error == 0:
+            return nan
+        if min(chance, 1 - chance) <= error / 2:
+            return (chance - self.no_effect) / error
+        return float(logit(chance) - logit(self.no_effect)) * chance * (1 - chance) / error
+
+    def _with_error(self, formula: Formula, moments_of: MomentsOf) -> tuple[float, float]:
+        moments = moments_of(self.tested(formula))
+        return float(moments.values[0]), sqrt(moments.covariance[0, 0])

@@ -17,12 +17,14 @@ from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
 from tmlekit.data.treatment import require_reference
 from tmlekit.estimands.assignment import OfPropensity
-from tmlekit.estimands.derived import derived_endpoint, have_same_values
+from tmlekit.estimands.derived import derived_endpoint, have_same_values, threshold_endpoint
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import MeanKey, Population
 from tmlekit.estimands.policies import Policy
 from tmlekit.plugin.describing import name_of, plugins_in
 from tmlekit.plugin.resolving import resolve
+
+HIDDEN_RISK = "risk"  # the measure of the endpoints that `by` adds
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Requests:
     means: dict[MeanKey, int] = field(default_factory=dict)
     plugins: dict[str, str] = field(default_factory=dict)
     methods: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    shown: dict[Formula, tuple[str, int]] = field(default_factory=dict)  # each with its measure, and a mean to name it
+    shown: dict[tuple[Formula, str], int] = field(default_factory=dict)  # by formula and measure, a mean to name it
 
 
 class Coefficient(NamedTuple):
@@ -205,6 +207,45 @@ class Planner:
             raise OptionError(f"Two different outcomes are both called {name!r}. Give each its own name.")
         return replace(self, sample=self.sample.at(endpoints[position]), endpoint=position)
 
+    def at_most(self, value: float, *, learner: Callable[[Any], Any] | None = None) -> Planner:
+        """A planner whose means are chances that the outcome is at most a value. They never fall as the value rises.
+
+        Parameters
+        ----------
+        value
+            The threshold. No label shows it, since it may be a cell of the table.
+        learner
+            As in ``of``.
+        """
+        if self.sample.roles.survival:
+            raise OptionError("A threshold needs one measured outcome, which a survival analysis does not have.")
+        outcome, endpoints = str(self.sample.roles.steps[-1].outcome), self.requests.endpoints
+        thresholds = [known.threshold for known in endpoints]
+        if (outcome, value) not in thresholds:
+            number = 1 + sum(known is not None and known[0] == outcome for known in thresholds)
+            added = threshold_endpoint(self.sample, f"{outcome} at threshold {number}", value)
+            endpoints.append(replace(added, learner=learner))
+            thresholds.append(added.threshold)
+        position = thresholds.index((outcome, value))
+        return replace(self, sample=self.sample.at(endpoints[position]), endpoint=position)
+
+    def by(self, time: float) -> Planner:
+        """For a time to an event, a planner whose means are risks by any time. The result does not show them.
+
+        Parameters
+        ----------
+        time
+            Above 0, and no later than the last horizon.
+        """
+        if self.sample.times is None or not 0 < time <= self.sample.endpoints[-1].horizon:
+            raise OptionError(f"A risk by {time:g} needs a time to an event, with a horizon at least that late.")
+        endpoints = self.requests.endpoints
+        places = [(known.measure, known.horizon) for known in endpoints]
+        if (HIDDEN_RISK, time) in places:
+            return self.at(places.index((HIDDEN_RISK, time)))
+        endpoints.append(Endpoint(0, time, HIDDEN_RISK, is_modelled=True))
+        return self.at(len(places))
+
     def show(self, measure: str, formula: Formula, *, named_after: Formula | None = None) -> Formula:
         """Have the result show a formula of one policy's means beside the estimands, and return it.
 
@@ -217,7 +258,7 @@ class Planner:
         named_after
             The mean whose policy and population go in the brackets; by default the formula's first.
         """
-        self.requests.shown[formula] = measure, next((named_after or formula).means())
+        self.requests.shown[formula, measure] = next((named_after or formula).means())
         return formula
 
     def mean(

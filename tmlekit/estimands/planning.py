@@ -47,6 +47,7 @@ def plan_analysis(data: Any, analysis: BaseAnalysis) -> tuple[Sample, Plan]:
     tuple
         The ``Sample`` and the ``Plan``.
     """
+    analysis = analysis.for_table(data)
     table = prepared_table(data, analysis)
     sample = read_sample(table, analysis, ())[0]
     plan = _plan(analysis.labelled_estimands, sample, table)
@@ -84,7 +85,7 @@ def _plan(estimands: Mapping[str, Any], sample: Sample, table: Table) -> Plan:
         sources=tuple(requests.policies),
         methods=requests.methods,
     )
-    quantities = (*plan.quantities, *_shown_beside(plan, requests))
+    quantities = (*plan.quantities, *_by_label_and_horizon(list(_shown_beside(plan, requests))))
     if len({(quantity.label, quantity.horizon) for quantity in quantities}) < len(quantities):
         raise OptionError("Two estimands have the same label. Give each its own.")
     return replace(plan, quantities=quantities)
@@ -117,11 +118,17 @@ def _shown_beside(plan: Plan, requests: Requests) -> Iterator[Quantity]:
         if index not in requested and plan.is_plain_mean(mean) and not endpoint.measure:
             yield Quantity(plan.mean_label(key), endpoint.horizon, mean, requested=False)
     formulas = {quantity.formula for quantity in plan.quantities} if requests.shown else set()
-    for formula, (measure, mean) in requests.shown.items():
+    for (formula, measure), mean in requests.shown.items():
         if formula not in formulas:
             key = plan.means[mean]
             label = measure + plan.mean_label(key).removeprefix("mean")
             yield Quantity(label, plan.endpoints[key.endpoint].horizon, formula, requested=False)
+
+
+def _by_label_and_horizon(quantities: list[Quantity]) -> list[Quantity]:
+    """A result reads each label's horizons in order, whichever an estimand asked for first."""
+    labels = {label: rank for rank, label in enumerate(dict.fromkeys(quantity.label for quantity in quantities))}
+    return sorted(quantities, key=lambda quantity: (labels[quantity.label], quantity.horizon))
 
 
 def _names(policies: list[Policy]) -> tuple[str, ...]:

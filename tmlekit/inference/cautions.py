@@ -87,7 +87,7 @@ def _small_samples(sample: Sample, tracks: dict[str, Track]) -> Iterator[Finding
 
 def _common_outcomes(tracks: dict[str, Track]) -> Iterator[Finding]:
     for label, track in tracks.items():
-        if track.common_outcome is not None:
+        if track.common_outcome is not None and track.endpoint.threshold is None:
             text = f"All who follow the policy of {label} have the same outcome, so its intervals may be too narrow."
             yield Finding("interval", text)
 
@@ -114,6 +114,7 @@ def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterat
             and (len(sample.steps) > 1 or sample.times is not None)
             and last[key.arm].common_outcome != 0
         )
+        is_usual |= track.endpoint.threshold is not None  # an arm may have no row beyond a threshold
         label = targeted.plan.mean_label(key)
         if track.endpoint.follow_up is not None:
             label = f"{label} of {track.endpoint.measure}"
@@ -137,6 +138,7 @@ def _targeting(sample: Sample, targeted: Targeted, submodel: Submodel) -> Iterat
 
 def _without_gradient(sample: Sample, inference: Inference) -> Iterator[str]:
     lacking = np.isnan(sum(repeat.gradient[:, 0] for repeat in inference.repeats))
+    lacking &= [quantity.formula.inversion is None for quantity in inference.plan.quantities]
     if lacking.any():
         labels = dict.fromkeys(
             f"{quantity.label} at horizon {quantity.horizon:g}" if sample.roles.survival else quantity.label

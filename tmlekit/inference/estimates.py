@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -95,13 +95,13 @@ def tested_repeat(repeat: Targeted) -> Targeted:
 
 
 def mean_values(plan: Plan, means: Sequence[MeanEstimate]) -> Floats:
-    """The means, with each curve over horizons replaced by the nearest that never falls: no farther from the truth."""
+    """The means, with each curve that must rise replaced by the nearest that never falls: no farther from the truth."""
     values = np.array([mean.value for mean in means])
-    curves: dict[tuple[tuple[int, int], str], dict[float, int]] = defaultdict(dict)
+    curves: dict[Hashable, dict[float, int]] = defaultdict(dict)
     for index, key in enumerate(plan.means):
         if plan.populations[key.population].basis is None:
-            endpoint = plan.endpoints[key.endpoint]
-            curves[key.arm, endpoint.measure][endpoint.horizon] = index
+            name, position = plan.endpoints[key.endpoint].on_curve
+            curves[key.arm, name][position] = index
     for by_horizon in curves.values():
         curve = [by_horizon[horizon] for horizon in sorted(by_horizon)]
         if len(curve) > 1 and (np.diff(values[curve]) < 0).any():

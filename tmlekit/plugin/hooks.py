@@ -75,6 +75,11 @@ def tmlekit_commands() -> Factories | None:
 
 
 @hookspec
+def tmlekit_kind_of_outcome(name: Any, dtype: Any) -> Iterable[Any] | None:
+    """A ``Layout`` for an outcome that was given as a bare column, if its type says that it is of the plugin's kind."""
+
+
+@hookspec
 def tmlekit_findings(result: Any) -> Iterable[Any] | None:
     """Each ``Finding`` that the plugin has about a result. It is called for every result, so it must be quick."""
 

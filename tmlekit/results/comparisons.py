@@ -29,6 +29,22 @@ def compared_means(plan: Plan, formula: Formula) -> tuple[MeanKey, MeanKey] | No
     return (first, second) if is_mean and first.population == second.population else None
 
 
+def comparison_in_words(result: Record, label: str) -> str:
+    """The opening of a sentence on an estimand that compares two levels, such as "With a = 1 rather than 0".
+
+    Parameters
+    ----------
+    result, label
+        A result, and one of its estimands.
+    """
+    plan, treatment = result.inference.plan, result.nuisance.sample.roles.treatments
+    keys = [plan.means[mean] for mean in result.quantity(label).formula.means()]
+    names = [plan.policies[policy] for policy in dict.fromkeys(key.policy for key in keys)]
+    among = plan.populations[keys[0].population].label
+    given = f"{treatment[0]} =" if len(treatment) == 1 else "treatment always"
+    return f"With {given} {' rather than '.join(names)}" + (f", among rows with {among}" if among else "")
+
+
 def is_fixed_level(plan: Plan, policy: int) -> bool:
     """Whether the policy gives everybody one level, once."""
     first, *later = plan.assignments[policy]

@@ -34,7 +34,25 @@ def draw(figure: SectionFigure, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axis.
     """
+    if figure.form == "stacked":
+        return _draw_stacked(figure, ax)
     return _draw_rows(figure, ax) if figure.has_rows else _draw_along_axis(figure, ax)
+
+
+def _draw_stacked(figure: SectionFigure, ax: Axes | None) -> Axes:
+    """The series have an order, so their colours run from light to dark."""
+    from matplotlib import colormaps
+
+    names = list(dict.fromkeys(at for series in figure.series for at in series.at))
+    ax, ends = row_axis(ax, figure.value_label, names), np.zeros(len(names))
+    shades = colormaps["Blues"](np.linspace(0.2, 1, len(figure.series)))
+    for series, shade in zip(figure.series, shades, strict=True):
+        rows, widths = [names.index(at) for at in series.at], np.nan_to_num(_numbers(series.values))
+        ax.barh(
+            rows, widths, ROW_HEIGHT, left=ends[rows], color=shade, edgecolor="white", label=plot_label(series.name)
+        )
+        ends[rows] += widths
+    return _finish(figure, ax, "x")
 
 
 def _draw_rows(figure: SectionFigure, ax: Axes | None) -> Axes:

@@ -14,7 +14,7 @@ from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
 
 Cell = str | int | float | None
-Form = Literal["intervals", "curves", "bars"]
+Form = Literal["intervals", "curves", "bars", "stacked"]
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class SectionFigure:
     """What a figure in a ``tk.Section`` shows. The report draws it."""
 
     form: Form
-    """Estimates with "intervals", "curves" with bands, or "bars". Values at names get a row each."""
+    """Estimates with "intervals", "curves" with bands, "bars", or "stacked" bars. Values at names get a row each."""
     series: Sequence[Series]
     """Each has its own colour and marker."""
     caption: str
@@ -145,7 +145,9 @@ class SectionFigure:
     @property
     def has_rows(self) -> bool:
         """Whether its values lie in named rows, and not along an axis of numbers."""
-        return self.form == "bars" or any(isinstance(at, str) for series in self.series for at in series.at)
+        return self.form in ("bars", "stacked") or any(
+            isinstance(at, str) for series in self.series for at in series.at
+        )
 
 
 Block = str | Finding | SectionTable | SectionFigure

@@ -40,7 +40,7 @@ def heading(result: Record) -> str:
     levels = sample.treatment.levels
     reference = f" (reference: {levels[0]})" if levels and sample.treatment.has_reference else ""
     size = f"{sample.size:,} rows" + ("" if sample.clusters is None else f" in {sample.clusters.max() + 1:,} clusters")
-    kind: str = "survival" if roles.survival else sample.outcome.kind
+    kind: str = "survival" if roles.survival else sample.outcome.kind_in_words
     if sample.times is not None:
         kind = f"time to an event, at {sample.times.named(sample.endpoints[-1].horizon)}"
     if sample.strata is not None:
@@ -53,13 +53,12 @@ def cells(result: Record, frame: Any = None) -> list[list[str]]:
     frame = result.to_frame(means=True) if frame is None else frame
     rows = [["", "estimate", "std. error", f"{100 * result.confidence_level:g}% interval", "p"]]
     for label, row in frame.iterrows():
-        has_interval = not isnan(row.std_error)
         rows.append(
             [
                 str(label),
-                number(row.estimate),
-                number(row.std_error) + "*" * row.log_scale if has_interval else "",
-                f"{number(row.ci_lower)} to {number(row.ci_upper)}" if has_interval else "none",
+                "none" if isnan(row.estimate) else number(row.estimate),
+                "" if isnan(row.std_error) else number(row.std_error) + "*" * row.log_scale,
+                "none" if isnan(row.ci_lower) else f"{number(row.ci_lower)} to {number(row.ci_upper)}",
                 p_text(row.p_value),
             ]
         )

@@ -10,6 +10,7 @@ import pydantic
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
 from tmlekit_simulations.scenarios import (
+    distributions,
     doses,
     modification,
     over_time,
@@ -46,6 +47,10 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     point.subgroups,
     modification.effect_modification,
     modification.learned_rule,
+    distributions.skewed_costs,
+    distributions.heaped_answers,
+    distributions.many_zeros,
+    distributions.ordered_scale,
     point.dose_shift,
     doses.dose_curve,
     several_outcomes.mixed_outcomes,

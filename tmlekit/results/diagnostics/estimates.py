@@ -48,10 +48,12 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
 
 
 def is_time(result: Record, formula: Formula) -> bool:
-    """Whether it is a restricted mean, a time lost, or a difference in either."""
+    """Whether it is a restricted mean, a time lost, a quantile of the time, or a difference in any of them."""
+    if formula.is_crossing or formula.is_difference_of_crossings:
+        return result.nuisance.sample.roles.survival
     plan = result.inference.plan
     is_area = any(plan.endpoints[plan.means[mean].endpoint].is_time_lost for mean in formula.means())
-    return (is_area or any(part.constant for part in (formula, *formula.parts))) and not formula.log_scale
+    return (is_area or any(part.constant for part in (formula, *formula.parts))) and formula.operation == "sum"
 
 
 def forest(result: Record, ax: Axes | None, labels: Labels) -> Axes:

@@ -147,6 +147,8 @@ class Wording:
         if is_time(self.shown, formula) and sample.roles.survival:
             own = None if sample.times is None else sample.times.unit
             return 1.0, own or self.unit or ("steps" if sample.times is None and sample.roles.grid is None else "")
+        if formula.is_crossing or formula.is_difference_of_crossings:
+            return 1.0, self.unit or ""
         is_mean = plan.is_plain_mean(formula) and not plan.endpoints[plan.means[formula.mean].endpoint].measure
         if not is_mean and compared_means(plan, formula) is None:
             return 1.0, ""

@@ -22,9 +22,10 @@ from tmlekit.engine.nuisance import CovariateSummaries, Fit, Nuisance, Predictio
 from tmlekit.engine.recursion import MeanEstimate
 from tmlekit.engine.submodel import Root
 from tmlekit.estimands.assignment import Assignment
+from tmlekit.estimands.crossings import Crossing, JoinedWoodruff, Woodruff
 from tmlekit.estimands.equations import ScoreEquation
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.inversions import Fieller
+from tmlekit.estimands.inversions import Fieller, OnLogits
 from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
 from tmlekit.inference.estimates import Inference, Targeted, plan_under, tested_repeat
 from tmlekit.learning.contract import LearnerReport
@@ -64,10 +65,19 @@ COLUMNS = entry(
     also_read=NAMES,
     labelled=NAMES,
 )
-OUTCOME = entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN)
+OUTCOME = entry(Outcome, kind=PLAIN, bounds=many(), bounds_are_known=PLAIN, called=PLAIN)
 FOLLOW_UP = entry(FollowUp, rows=PLAIN, observed=PLAIN, continues=PLAIN, outcome=PLAIN)
 ENDPOINTS = many(
-    entry(Endpoint, step=PLAIN, horizon=PLAIN, measure=PLAIN, is_modelled=PLAIN, outcome=OUTCOME, follow_up=FOLLOW_UP)
+    entry(
+        Endpoint,
+        step=PLAIN,
+        horizon=PLAIN,
+        measure=PLAIN,
+        is_modelled=PLAIN,
+        outcome=OUTCOME,
+        follow_up=FOLLOW_UP,
+        threshold=many(),
+    )
 )
 TIMES = entry(
     EventTimes,
@@ -113,9 +123,17 @@ FORMULA: Codec = entry(
     coefficients=many(),
     constant=PLAIN,
     is_contrast=PLAIN,
-    equation=one_of(score=(ScoreEquation, entry(ScoreEquation, link=PLAIN, terms=many(many()), weights=many()))),
+    equation=one_of(
+        score=(ScoreEquation, entry(ScoreEquation, link=PLAIN, terms=many(many()), weights=many())),
+        crossing=(Crossing, entry(Crossing, level=PLAIN, points=many(), places=many(), bandwidth=PLAIN, bounds=many())),
+    ),
     term=PLAIN,
-    inversion=one_of(fieller=(Fieller, entry(Fieller))),
+    inversion=one_of(
+        fieller=(Fieller, entry(Fieller)),
+        woodruff=(Woodruff, entry(Woodruff)),
+        joined_woodruff=(JoinedWoodruff, entry(JoinedWoodruff)),
+        on_logits=(OnLogits, entry(OnLogits, no_effect=PLAIN)),
+    ),
 )
 ASSIGNMENT = entry(
     Assignment,

@@ -25,7 +25,7 @@ def fit_time_to_event(models: tk.Models, plan: tk.Plan) -> tk.Models:
     """Fill in every prediction but the propensity, and give the models with the weights to fit that under."""
     if models.sample.times is not None:
         models.workers.expect(_count_hazards(models.sample.times))
-    cohort = _Cohort(models, [by_step[0] for by_step in plan.assignments])
+    cohort = _Cohort(models, [by_step[0] for by_step in plan.assignments], plan.endpoints)
     hazards, survival = cohort.fit_hazards()
     endpoints = sorted({key.endpoint for key in plan.means if plan.endpoints[key.endpoint].is_modelled})
     found = cohort.integrate(hazards, endpoints)
@@ -70,8 +70,10 @@ class _Integrals(NamedTuple):
 class _Cohort:
     """The table in moments, and the treatments under which its rows are predicted."""
 
-    def __init__(self, models: tk.Models, assignments: Sequence[tk.Assignment]) -> None:
-        sample = models.sample
+    def __init__(
+        self, models: tk.Models, assignments: Sequence[tk.Assignment], endpoints: Sequence[tk.Endpoint]
+    ) -> None:
+        sample, self.endpoints = models.sample, endpoints
         assert sample.times is not None and sample.received[0] is not None
         self.models, self.assignments, self.ending = models, assignments, sample.times.ending
         self.weights = np.ones(sample.size) if models.weights is None else models.weights
@@ -80,7 +82,7 @@ class _Cohort:
 
         # Moment 0 comes before anything happens, so that an event at time 0 has a moment of its own.
         entry = np.zeros(sample.size) if sample.times.entry is None else sample.times.entry
-        horizons = tk.without_rounding_errors([endpoint.horizon for endpoint in sample.endpoints])
+        horizons = tk.without_rounding_errors([endpoint.horizon for endpoint in endpoints])
         is_late = entry > 0
         times, moments = np.unique(np.concatenate([sample.times.exit, horizons, entry[is_late]]), return_inverse=True)
         self.times, self.entry = np.append(0.0, times), np.zeros(sample.size, dtype=np.intp)
@@ -213,7 +215,7 @@ class _Cohort:
         """Shape (endpoints, rows). Time lost is a share of its horizon, so that every endpoint lies in [0, 1]."""
         values = []
         for position in endpoints:
-            endpoint, cell = self.models.sample.endpoints[position], cells.holding(self.horizons[position])
+            endpoint, cell = self.endpoints[position], cells.holding(self.horizons[position])
             values.append(curves.time_lost[cell] / endpoint.horizon if endpoint.is_time_lost else curves.risk[cell])
         return np.array(values)
 
