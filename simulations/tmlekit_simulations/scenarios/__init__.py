@@ -67,5 +67,8 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     time_to_event.rare_events,
     time_to_event.delayed_entry,
     time_to_event.yearly_visits,
+    distributions.halved_survival,
+    distributions.halved_crossing,
+    distributions.halved_at_visits,
 ]
 FACTORIES = {factory.__name__: _with_checked_parameters(factory) for factory in _BUILT_IN}

@@ -13,7 +13,9 @@ from scipy.special import ndtr
 import tmlekit as tk
 from tmlekit_simulations.equations import Columns, Equation
 from tmlekit_simulations.scenario import Scenario
+from tmlekit_simulations.scenarios import time_to_event
 from tmlekit_simulations.scenarios.draws import Overlap, coin, logistic_coin, point_roles, same_models, with_exact_truth
+from tmlekit_simulations.scenarios.time_to_event import HORIZON, Cohort
 
 COVARIATES = ["w1", "w2", "w3", "w4"]
 SHARE_W3 = 0.4
@@ -93,3 +95,28 @@ def _distributions(recorded: Recording, effect: float) -> tuple[tk.Floats, tk.Fl
         chances = np.outer([1 - SHARE_ROUNDING, SHARE_ROUNDING], np.diff(below))
         masses.append(np.bincount(positions.ravel(), chances.ravel()).tolist())
     return values, np.array(masses)
+
+
+def halved_survival(effect: float = -0.4, overlap: Overlap = 1.0) -> Scenario:
+    """The median time and the average hazard, where over half have the event and loss is informative."""
+    return _cohort("halved_survival", Cohort(effect, overlap, event_rate=0.3, loss_strength=1.0))
+
+
+def halved_crossing(effect: float = -0.2, overlap: Overlap = 1.0) -> Scenario:
+    """The same, where treatment harms at first and protects later."""
+    return _cohort("halved_crossing", Cohort(effect, overlap, event_rate=0.3, shapes=(1.8, 0.8)))
+
+
+def halved_at_visits(effect: float = -0.4, overlap: Overlap = 1.0) -> Scenario:
+    """The same, where times are known only to the month, and so are heaped."""
+    return _cohort("halved_at_visits", Cohort(effect, overlap, event_rate=0.3, visits_per_year=12))
+
+
+def _cohort(name: str, cohort: Cohort) -> Scenario:
+    (risk_0, lost_0), (risk_1, lost_1) = map(cohort.risk_and_time_lost, (0, 1))
+    ratio = risk_1 / (HORIZON - lost_1) / (risk_0 / (HORIZON - lost_0))
+    truth = {"median": cohort.median(1) - cohort.median(0), "average_hazard_ratio": ratio}
+    outcome = tk.TimeToEvent("years", "status", [HORIZON], unit="years")
+    roles = {"outcome": outcome, "treatment": "a", "covariates": time_to_event.COVARIATES, "estimands": ["median"]}
+    models = same_models(time_to_event.RIGHT_TERMS, [])
+    return with_exact_truth(name, cohort.equations(), roles, truth=truth, models=models)

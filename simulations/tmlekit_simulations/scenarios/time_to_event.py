@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
+from scipy.optimize import brentq
 
 import tmlekit as tk
 from tmlekit_simulations.equations import Columns, Equation
@@ -83,10 +84,7 @@ class Cohort:
 
     def risk_and_time_lost(self, a: int) -> tuple[float, float]:
         """In the source population under one treatment, by quadrature over the covariates and the time."""
-        normal, normal_weights = hermegauss(24)
-        w1, w2, w3, w4 = (axis.ravel() for axis in np.meshgrid(normal, normal, [0.0, 1.0], normal, indexing="ij"))
-        w = {"w1": w1, "w2": w2, "w3": w3, "w4": w4, "w1_squared": w1**2, "w2_w3": w2 * w3}
-        weights = np.einsum("i,j,k,l->ijkl", normal_weights, normal_weights, [1 - SHARE_W3, SHARE_W3], normal_weights)
+        w, weights = _covariate_nodes()
         # Nodes are quantiles of the time to the event, given that it is due before the horizon.
         nodes, node_weights = leggauss(40)
         hazard = self._event_hazard(w, a)[:, None]
@@ -99,8 +97,27 @@ class Cohort:
             lost = -np.expm1(-hazard * (visits / HORIZON) ** self.shapes[a]).sum(axis=1) / self.visits_per_year
         else:
             lost = (chances * (HORIZON - times)).sum(axis=1)
-        risk, time_lost = np.average([chances.sum(axis=1), lost], axis=1, weights=weights.ravel())
+        risk, time_lost = np.average([chances.sum(axis=1), lost], axis=1, weights=weights)
         return float(risk), float(time_lost)
+
+    def median(self, a: int) -> float:
+        """The time by which half have had the event under one treatment, if no event competes."""
+        w, weights = _covariate_nodes()
+        hazard = self._event_hazard(w, a)
+
+        def event_free(time: float) -> float:
+            return float(np.average(np.exp(-hazard * (time / HORIZON) ** self.shapes[a]), weights=weights))
+
+        return float(self._recorded(brentq(lambda time: event_free(time) - 0.5, 0, 100 * HORIZON)))
+
+
+def _covariate_nodes() -> tuple[Columns, tk.Floats]:
+    """Points and weights for integrating over the covariates that bear on the event."""
+    normal, normal_weights = hermegauss(24)
+    w1, w2, w3, w4 = (axis.ravel() for axis in np.meshgrid(normal, normal, [0.0, 1.0], normal, indexing="ij"))
+    w = {"w1": w1, "w2": w2, "w3": w3, "w4": w4, "w1_squared": w1**2, "w2_w3": w2 * w3}
+    weights = np.einsum("i,j,k,l->ijkl", normal_weights, normal_weights, [1 - SHARE_W3, SHARE_W3], normal_weights)
+    return w, weights.ravel()
 
 
 def informative_loss(effect: float = -0.4, overlap: Overlap = 1.0) -> Scenario:
