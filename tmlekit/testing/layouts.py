@@ -1,6 +1,7 @@
 """The promises of a layout, tried on the table and the arguments that its ``example_analysis()`` gives."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 from unittest import SkipTest
 
@@ -67,11 +68,22 @@ def influence_is_the_derivative(subject: Subject) -> None:
 
 
 def survives_saving(subject: Subject) -> None:
-    """A saved result can be retargeted, and gives the same estimates.
+    """A saved result holds its details, and gives the same estimates when it is retargeted.
 
     Keep only plain data and arrays in `details`, and read nothing else of the table after the fit.
     """
-    require_same_after_saving(_fit(*_example(subject)))
+    result = _fit(*_example(subject))
+    _require_plain(result.nuisance.sample.details)
+    require_same_after_saving(result)
+
+
+def _require_plain(value: Any) -> None:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _require_plain(item)
+    else:
+        is_plain = isinstance(value, str | int | float | np.generic | np.ndarray | None)
+        require(is_plain, f"its details hold a {type(value).__name__}, of which a file keeps only the text")
 
 
 CHECKS = (
