@@ -107,3 +107,8 @@ def visits(size, steps, seed=0, survival=True):
 def python_in(page):
     """The code of a Markdown page."""
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL))
+
+
+def binary_table(names):
+    """Every combination of x1 in 0, 1, 2 and these 0/1 columns, each a few times."""
+    return tk.testing.discrete_table(x1=range(3), **dict.fromkeys(names, (0, 1)))

@@ -11,9 +11,8 @@ from scipy.special import expit
 
 import tmlekit as tk
 import tmlekit_simulations as sim
-from tables import REFERENCE, ROLES, Recorder, confounded, glms, saturated, t40, visits
+from tables import REFERENCE, ROLES, Recorder, binary_table, confounded, glms, saturated, t40, visits
 from tmlekit import testing
-from tmlekit.testing.estimands import discrete_table
 
 BOTH = {**ROLES, "covariates": ["w", "x"]}
 
@@ -78,12 +77,12 @@ def test_each_folds_pseudo_outcome_uses_its_own_propensity():
 
 
 def test_the_overlap_effect_of_three_arms_has_the_right_influence_values():
-    data = discrete_table(["first", "second", "y"])
+    data = binary_table(["first", "second", "y"])
     testing.check_influence("ato", data.assign(a=data["first"] + data["second"]), **{**ROLES, "covariates": ["x1"]})
 
 
 def test_an_incremental_risk_with_loss_has_the_right_influence_values():
-    data = discrete_table(["a1", "c1", "y1", "a2", "y2"]).assign(y2=lambda d: d.y1 | d.y2)
+    data = binary_table(["a1", "c1", "y1", "a2", "y2"]).assign(y2=lambda d: d.y1 | d.y2)
     roles = {"outcome": ["y1", "y2"], "treatment": ["a1", "a2"], "observed": ["c1", None], "covariates": ["x1"]}
     testing.check_influence(tk.Incremental(3), data, **roles)
 

@@ -121,7 +121,11 @@ def test_the_best_of_three_arms_with_imputed_covariates(depth):
         ({"covariates": ["w"]}, {}, "give its `depth`"),
         ({"covariates": ["kin"], "depth": 1}, {}, "Did you mean 'kind'"),
         ({}, {"treatment": "time"}, "counts as a dose"),
-        ({}, {"outcome": tk.TimeToEvent("time", "status", horizons=[1])}, "a time to an event"),
+        (
+            {},
+            {"outcome": {"name": "time_to_event", "time": "time", "status": "status", "horizons": [1]}},
+            "a time to an event",
+        ),
     ],
 )
 def test_a_learned_rule_refuses(options, roles, message):

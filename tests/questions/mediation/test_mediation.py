@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import tmlekit as tk
 import tmlekit_simulations as sim
+from tables import binary_table
 from tmlekit.testing import check_influence
-from tmlekit.testing.estimands import _Saturated, discrete_table
+from tmlekit.testing.estimands import _Saturated
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
@@ -42,10 +43,20 @@ def test_a_table_by_hand():
 
 @pytest.mark.parametrize("wrong", ["outcome_learner", "propensity_learner"])
 def test_either_set_of_models_may_be_wrong(wrong):
-    table = discrete_table(["a", "m", "y"])
+    table = binary_table(["a", "m", "y"])
     result = SATURATED.replace(**{wrong: "mean"}).fit(table, **ROLES)
     assert result["nde"].estimate == pytest.approx(by_formula(table, 1, 0) - by_formula(table, 0, 0))
     assert result["nie"].estimate == pytest.approx(by_formula(table, 1, 1) - by_formula(table, 1, 0))
+
+
+class Later:
+    """Another question's estimand, made only when its test runs."""
+
+    def __init__(self, make):
+        self.make = make
+
+    def plan(self, planner):
+        return planner.plan(self.make())
 
 
 @pytest.mark.parametrize(
@@ -57,18 +68,18 @@ def test_either_set_of_models_may_be_wrong(wrong):
         "ato",
         tk.Mean(tk.CrossWorld(0, mediators_under=1), treated_with=1),
         tk.Mean(tk.CrossWorld(1, mediators_under=0), treated_with=1),
-        tk.Projection("x1", "nie"),
+        Later(lambda: tk.Projection("x1", "nie")),
         tk.Incremental(2),
     ],
 )
 def test_influence_values_are_the_derivative_with_losses_before_and_after_the_mediator(estimand):
-    table = discrete_table(["a", "m", "y"])
+    table = binary_table(["a", "m", "y"])
     table = pd.concat([table, table[::3].assign(y=np.nan), table[::4].assign(m=np.nan, y=np.nan)], ignore_index=True)
     check_influence(estimand, table, **ROLES)
 
 
 def test_other_estimands_keep_their_meaning_beside_mediators():
-    table = discrete_table(["a", "m", "y"])
+    table = binary_table(["a", "m", "y"])
     estimands = {name: name for name in ("ate", "att", "ato", "rr")} | {
         "rule": tk.Dynamic(lambda history, step: history["x1"] > 0),
         "chance": tk.Stochastic(0.3),
@@ -112,7 +123,7 @@ def test_the_defaults_find_the_truth_and_survive_saving(tmp_path):
 
 
 def test_the_robust_variance_adds_nothing_where_every_cell_is_full():
-    table = discrete_table(["a", "m", "y"])
+    table = binary_table(["a", "m", "y"])
     plain, robust = (SATURATED.replace(variance=name).fit(table, **ROLES) for name in ("influence", "robust"))
     assert robust["nde"].std_error == pytest.approx(plain["nde"].std_error, rel=0.02)
     assert robust["nie"].std_error == pytest.approx(plain["nie"].std_error, rel=0.1)
@@ -149,12 +160,16 @@ def test_warnings():
         ({}, {"mediators": ["w1"]}, "a covariate and as a mediator"),
         ({}, {"mediators": ["gappy"]}, "a gap where the outcome is known"),
         ({}, {"mediators": ["constant"]}, "same value in every row"),
-        ({}, {"outcome": tk.TimeToEvent("y", "m2", horizons=[1]), "mediators": "m1"}, "time to an event"),
+        (
+            {},
+            {"outcome": {"name": "time_to_event", "time": "y", "status": "m2", "horizons": [1]}, "mediators": "m1"},
+            "time to an event",
+        ),
         ({}, {"treatment": ["a", "m2"], "mediators": "m1"}, "one treatment"),
         ({}, {"treatment": "m1", "mediators": "m2", "estimands": {"shift": tk.Shift(add=1)}}, "is a dose"),
         ({}, {"covariates": ["w1", "site"], "sites": ["site"]}, "as a site"),
         ({}, {"history": 0}, "leave them out"),
-        ({}, {"estimands": {"rule": tk.Learned()}}, "needs one step"),
+        ({}, {"estimands": {"rule": Later(lambda: tk.Learned())}}, "needs one step"),
         ({"method": "ipw"}, {}, "given the mediators as known"),
         ({"method": "collaborative"}, {}, "does not cover mediation"),
         ({"method": "dr_tmle"}, {}, "does not cover mediation"),

@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import tmlekit as tk
 import tmlekit_simulations as sim
+from tables import binary_table
 from tmlekit.testing import check_influence
-from tmlekit.testing.estimands import TWO_STEPS, discrete_table
+from tmlekit.testing.estimands import TWO_STEPS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
 
@@ -37,7 +38,7 @@ def test_a_table_by_hand():
 def test_influence_values_are_the_derivative(link):
     policies = [tk.Static([0, 0]), tk.Static([1, 0]), tk.Static([1, 1])]
     model = tk.MSM("months", policies, {"months": [0, 1, 2]}, link=link, weights=[1, 2, 3])
-    check_influence(model, discrete_table(["a", "l", "a2", "y"]), **TWO_STEPS)
+    check_influence(model, binary_table(["a", "l", "a2", "y"]), **TWO_STEPS)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -103,7 +104,7 @@ def test_early_risks_of_zero_spoil_only_the_coefficients_that_rest_on_them(link)
 
 
 def test_within_subgroups():
-    table = discrete_table(["a", "y"])
+    table = binary_table(["a", "y"])
     estimands = {"model": tk.Subgroups("x1", tk.MSM("policy", ARMS, link="logit"))}
     result = GLM.fit(table, outcome="y", treatment="a", covariates=["x1"], estimands=estimands)
     untreated, treated = (logit(result[f"mean[{arm} | x1=2]"].estimate) for arm in (0, 1))
@@ -130,6 +131,6 @@ def test_within_subgroups():
     ],
 )
 def test_refusals(make, message):
-    table = discrete_table(["a", "y"])
+    table = binary_table(["a", "y"])
     with pytest.raises(tk.TmlekitError, match=message):
         GLM.fit(table.assign(y=table.y + table.x1), outcome="y", treatment="a", covariates=[], estimands={"it": make()})

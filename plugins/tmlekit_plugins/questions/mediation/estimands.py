@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import tmlekit as tk
 
@@ -52,9 +52,14 @@ def _chance_given_mediators(level: int, models: tk.Models, step: int) -> tk.Floa
 class ThroughMediators(tk.AgainstReference):
     """An effect that needs the ``mediators`` of ``fit``."""
 
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs mediators"
-    )
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], m=[0, 1, 2], y=[0, 1])
+        return table, {
+            "outcome": "y",
+            "treatment": "a",
+            "covariates": ["w"],
+            "design": {"name": "mediation", "mediators": ["m"]},
+        }
 
 
 class DirectEffect(ThroughMediators):

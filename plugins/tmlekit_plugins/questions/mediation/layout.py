@@ -61,6 +61,14 @@ class Mediation(tk.Layout):
             )
         return reading.keeping(NAME, {"mediators": sample.roles.post_treatment})
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"mediators": ["m"]}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1], **dict.fromkeys(self.mediators, (0, 1, 2)))
+        return table, {"outcome": "y", "treatment": "a", "covariates": ["w"], "design": self}
+
 
 def _measured(mediator: tk.Column, has_outcome: tk.Mask) -> tk.Mask:
     gaps = np.isnan(mediator.values)

@@ -62,6 +62,10 @@ class Sites(tk.Layout):
         )
         return replace(plan, assignments=assignments)
 
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(clinic=range(30), w=[0, 1], a=[0, 1], y=[0, 1])
+        return table, {"outcome": "y", "treatment": "a", "covariates": ["w", "clinic"], "sites": ["clinic"]}
+
 
 def _clusters(sites: list[Site], sample: tk.Sample) -> tk.Indices | None:
     """The user's own design comes first, so sites are the units only where it has no clusters and never splits one."""
