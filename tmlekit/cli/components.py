@@ -141,6 +141,9 @@ def with_flags_gathered(asked: Mapping[str, Any]) -> tuple[dict[str, Any], dict[
         if flag.component is not None and flag.role in (*ROLES, "design", "estimands"):
             by_component.setdefault(flag.component, []).append(flag)
     for component, flags in by_component.items():
+        for flag in flags:
+            if flag.metavar == "COLUMNS" and analysis.get(flag.key) in ([], "", ("",), [""]):
+                del analysis[flag.key]  # no columns, as if the flag were not given
         if not (given := [flag for flag in flags if flag.key in analysis]):
             continue
         factory, role = resolve_name(component), given[0].role
@@ -149,7 +152,7 @@ def with_flags_gathered(asked: Mapping[str, Any]) -> tuple[dict[str, Any], dict[
             first = next(iter(options_of(factory)))
             keys[first] = first if first in analysis and role not in analysis else role
             if isinstance(analysis.get(role), dict):
-                raise OptionError(f"The {role} is written as a table, so put `{given[0].key}` in that table.")
+                raise OptionError(f"`{given[0].key}` makes a kind of {role}, but a table or another flag already does.")
         for name, option in options_of(factory).items():
             if option.is_required and (key := keys.get(name, name)) not in analysis:
                 raise OptionError(f"`{given[0].key}` needs `{key}`. {meaning_of(component, name)}".strip())
