@@ -7,8 +7,6 @@ from tmlekit_plugins.questions.doses.curve import DoseResponse as DoseResponse
 from tmlekit_plugins.questions.effects.calibration import Calibration as Calibration
 from tmlekit_plugins.questions.effects.effects import Effects as Effects
 from tmlekit_plugins.questions.effects.learned import Learned as Learned
-from tmlekit_plugins.questions.effects.report import effects_summary as effects_summary
-from tmlekit_plugins.questions.effects.report import shown_rules as shown_rules
 from tmlekit_plugins.questions.joint.layout import Joint as Joint
 from tmlekit_plugins.questions.mediation.estimands import CrossWorld as CrossWorld
 from tmlekit_plugins.questions.msm.estimand import MSM as MSM

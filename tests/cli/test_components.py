@@ -149,6 +149,10 @@ def test_a_second_table_lies_beside_the_analysis_file_and_is_never_overwritten(p
     assert "b.csv" in program.error(table(), f"{flags} --save plan/b.csv")
 
 
+def test_an_empty_list_of_columns_asks_for_no_layout(program):
+    assert list(program.json(table(), f"{ROLES} --covariates w --mediators ''")["estimates"]) == ["ate"]
+
+
 def test_several_outcomes_are_no_covariates(tmp_path):
     arguments = prepared(tmp_path, outcomes="y,bef*").arguments
     assert (arguments["outcomes"], arguments["covariates"]) == (["y", "Before"], ["w", "Centre", "sex"])

@@ -142,7 +142,7 @@ def with_flags_gathered(asked: Mapping[str, Any]) -> tuple[dict[str, Any], dict[
             by_component.setdefault(flag.component, []).append(flag)
     for component, flags in by_component.items():
         for flag in flags:
-            if flag.metavar == "COLUMNS" and analysis.get(flag.key) in ([], "", ("",), [""]):
+            if flag.metavar == "COLUMNS" and analysis.get(flag.key) in ([], "", [""]):
                 del analysis[flag.key]  # no columns, as if the flag were not given
         if not (given := [flag for flag in flags if flag.key in analysis]):
             continue

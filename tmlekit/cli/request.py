@@ -41,6 +41,9 @@ class Request:
 def read_request(table_path: Path, path: Path | None, flags: Mapping[str, Any]) -> Request:
     written = {} if path is None else _read_file(path)
     given = {key: value for key, value in flags.items() if value is not None and value != ()}
+    for flag in plugin_flags():
+        if isinstance(repeats := given.get(flag.key), tuple) and len(repeats) == 1:
+            given[flag.key] = repeats[0]
     if "missing" in given:
         by_column: dict[str, list[str]] = {}
         for column, _, code in (entry.rpartition("=") for entry in given["missing"]):

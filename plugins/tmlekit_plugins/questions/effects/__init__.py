@@ -13,9 +13,8 @@ def tmlekit_exports() -> tk.Factories:
     from .calibration import Calibration
     from .effects import Effects, fit_effects
     from .learned import Learned
-    from .report import effects_summary, shown_rules
 
-    return {own.__name__: own for own in (Calibration, Effects, Learned, fit_effects, effects_summary, shown_rules)}
+    return {own.__name__: own for own in (Calibration, Effects, Learned, fit_effects)}
 
 
 @tk.hookimpl
