@@ -7,6 +7,8 @@ from typing import Any
 
 import tmlekit as tk
 
+NAME = __name__.rpartition(".")[2]  # under which the predictions keep the held-out effects
+
 
 @tk.hookimpl
 def tmlekit_exports() -> tk.Factories:

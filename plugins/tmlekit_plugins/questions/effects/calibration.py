@@ -17,6 +17,7 @@ from scipy import special
 import tmlekit as tk
 
 INFLATION = 2.0
+SMALLEST_SHARE = 0.05  # of the rows, for a group to be worth treating differently
 # The method and the variance are the defaults, which can estimate any subgroup or slope without new models.
 KEPT_OPTIONS = ("link", "propensity_bound", "prediction_clip", "confidence_level", "seed", "n_jobs")
 
@@ -53,8 +54,8 @@ def calibration(result: tk.Record, predicted: Sequence[Predicted], level: int) -
     slopes = []
     for fit, own in zip(result.nuisance.fits, predicted, strict=True):
         # A fold's mean prediction falls as its own rows' effects rise, so folds are not compared with each other.
-        departures = own.effects - _mean_by(fit.predictions.folds, own.effects, own.precision * _weights(fit))
-        if np.abs(departures[_weights(fit) > 0]).max() <= 1e-9 * np.abs(own.effects).max():
+        departures = own.effects - _mean_by(fit.predictions.folds, own.effects, own.precision * weights_of(fit))
+        if np.abs(departures[weights_of(fit) > 0]).max() <= 1e-9 * np.abs(own.effects).max():
             return Calibration(nan, nan, (-inf, inf), 1.0)
         slopes.append(_Slope(level, departures, own.precision))
     found = _estimate(result, slopes)["effect"]
@@ -67,18 +68,47 @@ def by_quantile(result: tk.Record, predicted: Sequence[Predicted], level: int, c
     """The mean prediction, and the estimated effect, in equal groups that are ranked within each fold."""
     estimands, means = [], []
     for fit, own in zip(result.nuisance.fits, predicted, strict=True):
-        groups = _quantile_groups(fit, own.effects, count, result.options["seed"])
+        groups = quantile_groups(fit, own.effects, count, result.options["seed"])
         estimands.append(_Groups(level, groups, count))
-        means.append(np.bincount(groups, _weights(fit) * own.effects) / np.bincount(groups, _weights(fit)).clip(1e-300))
+        means.append(
+            np.bincount(groups, weights_of(fit) * own.effects) / np.bincount(groups, weights_of(fit)).clip(1e-300)
+        )
     inference = _estimate(result, estimands).inference
-    covariance, departures = inference.covariance[:count, :count], np.eye(count) - 1 / count
+    positions = _at_last_horizon(inference.plan)
+    covariance, departures = inference.covariance[np.ix_(positions, positions)], np.eye(count) - 1 / count
     variances = (covariance + (INFLATION - 1) * departures @ covariance @ departures).diagonal()
     rows = []
-    for group, mean in enumerate(np.mean(means, axis=0)):
-        value, error, freedom = inference.values[group], sqrt(variances[group]), inference.degrees_of_freedom[group]
+    for at, mean, variance in zip(positions, np.mean(means, axis=0), variances, strict=True):
+        value, error, freedom = inference.values[at], sqrt(variance), inference.degrees_of_freedom[at]
         rows.append((mean, value, error, *_interval(value, error, freedom, result.confidence_level)))
     columns = ["predicted", "estimate", "std_error", "ci_lower", "ci_upper"]
     return pd.DataFrame(rows, pd.RangeIndex(1, count + 1, name="quantile"), columns)
+
+
+def by_sign(result: tk.Record, predicted: Sequence[Predicted], level: int) -> pd.DataFrame | None:
+    """What treating only the rows whose predicted effect is negative, or positive, does to everybody's mean outcome.
+
+    It is their share times their effect, against treating nobody. None if nearly all predictions have one sign.
+    """
+    fits = result.nuisance.fits
+    signs = [(own.effects > 0).astype(np.intp) for own in predicted]
+    positive = [float(np.average(own, weights=weights_of(fit))) for fit, own in zip(fits, signs, strict=True)]
+    if not SMALLEST_SHARE <= min(positive) <= max(positive) <= 1 - SMALLEST_SHARE:
+        return None
+    inference = _estimate(result, [_Groups(level, own, 2) for own in signs]).inference
+    size, rows = tk.effective_size(weights_of(fits[0])), []
+    for at, share in zip(_at_last_horizon(inference.plan), (1 - np.mean(positive), np.mean(positive)), strict=True):
+        effect, freedom = inference.values[at], inference.degrees_of_freedom[at]
+        error = sqrt(INFLATION * share**2 * inference.covariance[at, at] + effect**2 * share * (1 - share) / size)
+        rows.append((share, share * effect, error, *_interval(share * effect, error, freedom, result.confidence_level)))
+    index = pd.Index(["negative", "positive"], name="predicted effect")
+    return pd.DataFrame(rows, index, ["share of rows", "estimate", "std_error", "ci_lower", "ci_upper"])
+
+
+def _at_last_horizon(plan: tk.Plan) -> list[int]:
+    """The positions of the quantities that were asked for."""
+    last = max(quantity.horizon for quantity in plan.quantities)
+    return [at for at, quantity in enumerate(plan.quantities) if quantity.requested and quantity.horizon == last]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +157,9 @@ def _interval(value: float, std_error: float, freedom: float, level: float) -> t
     return value - margin, value + margin
 
 
-def _quantile_groups(fit: tk.Fit, effects: tk.Floats, count: int, seed: int) -> tk.Indices:
+def quantile_groups(fit: tk.Fit, effects: tk.Floats, count: int, seed: int) -> tk.Indices:
     """From 0, for the lowest predictions. Ties are broken at random."""
-    folds, weights, rng = fit.predictions.folds, _weights(fit), np.random.default_rng(seed)
+    folds, weights, rng = fit.predictions.folds, weights_of(fit), np.random.default_rng(seed)
     order = np.lexsort([rng.random(len(effects)), effects, folds])
     totals = np.bincount(folds, weights)
     # A random point within each row's share of its fold spreads the rows of tiny folds over all groups.
@@ -141,8 +171,10 @@ def _quantile_groups(fit: tk.Fit, effects: tk.Floats, count: int, seed: int) -> 
     return groups
 
 
-def _weights(fit: tk.Fit) -> tk.Floats:
-    return np.ones(fit.sample.size) if fit.sample.weights is None else fit.sample.weights
+def weights_of(fit: tk.Fit) -> tk.Floats:
+    """What each row counts for: its sampling weight, times any for having been selected into the table."""
+    weights = np.ones(fit.sample.size) if fit.sample.weights is None else fit.sample.weights
+    return weights if fit.predictions.selection is None else weights * fit.predictions.selection.weights
 
 
 def _mean_by(folds: tk.Indices, values: tk.Floats, weights: tk.Floats) -> tk.Floats:

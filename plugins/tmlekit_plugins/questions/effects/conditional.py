@@ -28,6 +28,30 @@ def learn_effects(fitted: tk.FittedModels, level: int, learner: tk.Learner) -> t
     )
 
 
+def learn_effects_on_risk(fitted: tk.FittedModels, level: int, learner: tk.Learner) -> tk.CrossFit:
+    """The same from ``models_of_risk``. The hazards predict only their own table, so they offer no first guess."""
+    return tk.cross_fit(learner, effect_task(fitted, level, learner, [fitted.outcomes]))
+
+
+def models_of_risk(fit: tk.Fit, weights: tk.Floats | None, seed: int, workers: tk.Workers) -> tk.FittedModels:
+    """For a time to an event, the risk by the last horizon. Each row has an unbiased stand-in for its outcome."""
+    sample, predictions, last = fit.sample, fit.predictions, len(fit.sample.endpoints) - 1
+    assert fit.design is not None and sample.treatment.levels is not None
+    stand_ins, features = predictions.endpoint_values[last], fit.design.features(0, with_treatment=False)
+    task = tk.Task(features, stand_ins, "continuous", weights, sample.fold_groups, seed, workers=workers)
+    risks = np.vstack([predictions.outcomes[arm, last, 0] for arm in range(len(sample.treatment.levels))])
+    return tk.FittedModels(
+        tk.FoldedTask(task, predictions.folds, int(predictions.folds.max()) + 1, stand_ins[None]),
+        np.asarray(sample.received[0]),
+        sample.steps[0].observed,
+        risks,
+        predictions.propensities[0],
+        np.ones(risks.shape),
+        lambda fold, rows: risks[:, rows.rows],
+        sample.treatment.levels,
+    )
+
+
 def effect_task(
     fitted: tk.FittedModels, level: int, learner: tk.Learner, outcomes: Sequence[tk.Floats]
 ) -> tk.FoldedTask:

@@ -14,6 +14,7 @@ from .conditional import DEFAULT_LAST_STAGE, held_out_effects
 from .rule_effects import learn_rule_effects
 
 MOST_TREE_ROWS = 10_000  # a tree copies predictions, which have no noise, so more rows would not change it
+DESCRIBING_DEPTH = 2  # of the tree that describes a rule which is not itself a tree
 
 Rows = list[dict[str, str | float]]
 
@@ -84,7 +85,7 @@ class Learned(tk.Options):
             chances[:, rows] = self._decide(own, weights[rows])
 
         if self.depth is None:
-            shown = _table(["everybody"], np.zeros(len(features), dtype=np.intp), chances, weights, fitted.levels)
+            shown = _described(fitted, variables, weights, chances)
         else:
             shown = self._tree_of_all_rows(fitted, variables, gains, weights, chances)
         return chances, tk.LearnerReport(shown, [warning for model in models for warning in model.report.warnings])
@@ -178,6 +179,19 @@ class Learned(tk.Options):
         table = _table([tree.in_words(one) for one in leaves], leaf, chances, weights, fitted.levels)
         agreement = _means_by(leaf, np.minimum(chances, by_fold).sum(axis=0)[None], weights)[0]
         return [row | {"agreement of folds": share} for row, share in zip(table, agreement.tolist(), strict=True)]
+
+
+def _described(fitted: tk.FittedModels, variables: list[tk.Variable], weights: tk.Floats, chances: tk.Floats) -> Rows:
+    """Whom the folds' rules treat, in the few groups that best tell their decisions apart."""
+    features, rows = fitted.folded.task.features, _some(weights > 0, fitted.folded.task.seed)
+    leaves = tree.grow(features.take(rows), variables, chances[:, rows], weights[rows], DESCRIBING_DEPTH)
+    commonest = _means_by(tree.leaf_of(leaves, features), chances, weights).argmax(axis=0)
+    # If most rows of every group get one level, the groups stay, since they still say who gets the other.
+    if len(merged := tree.pruned(leaves, commonest[None].astype(float))) > 1:
+        leaves = merged
+    return _table(
+        [tree.in_words(one) for one in leaves], tree.leaf_of(leaves, features), chances, weights, fitted.levels
+    )
 
 
 def _some(usable: Any, seed: int) -> tk.Indices:
