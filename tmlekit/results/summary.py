@@ -45,6 +45,8 @@ def heading(result: Record) -> str:
         kind = f"time to an event, at {sample.times.named(sample.endpoints[-1].horizon)}"
     if sample.strata is not None:
         size += f" and {sample.strata.max() + 1:,} strata"
+    if sample.target_weights is not None:
+        size += f", of which {sample.study_size:,} are the study's"
     return f"{result.descriptions['title']} of {roles.steps[-1].outcome} ({kind}) by {treatments}{reference}: {size}"
 
 
