@@ -134,6 +134,9 @@ class Plots:
         rows = rows.assign(miss=error.abs() / reach).sort_values("miss")
         rows["centile"] = 100 * np.arange(1, len(rows) + 1) / len(rows)
         rows = rows[:: -(-len(rows) // MOST_ZIP_LINES)]
+        ends = rows[["truth", "ci_lower", "ci_upper"]].to_numpy()
+        edges = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()  # where unbounded intervals are cut
+        rows[["ci_lower", "ci_upper"]] = rows[["ci_lower", "ci_upper"]].clip(*edges)
         covers, first = rows["truth"].between(rows["ci_lower"], rows["ci_upper"]), rows.iloc[0]
         handles: dict[str, Any] = {
             label: ax.hlines(part["centile"], part["ci_lower"], part["ci_upper"], color=colour, linewidth=0.6)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -104,6 +106,32 @@ def log_scale(ax: Axes, which: str) -> None:
     scaled.set_major_locator(ticker.MaxNLocator(5) if high / low < 6 else ticker.LogLocator(subs=multiples))
     scaled.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     scaled.set_minor_locator(ticker.NullLocator())
+
+
+def interval_bars(ax: Axes, rows: Any, lower: Any, upper: Any, **style: Any) -> Any:
+    """A line along each interval. An unbounded end runs on to the edge of the axis, wherever that comes to lie."""
+    lower, upper = np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
+    bars = ax.hlines(rows, lower, upper, **style)
+    colors = np.resize(bars.get_color(), (len(lower), 4))
+    for row, low, high, shade in zip(rows, lower, upper, colors, strict=True):
+        if np.isinf(low) or np.isinf(high):
+            from matplotlib.transforms import blended_transform_factory
+
+            ends = [
+                blended_transform_factory(ax.transAxes if np.isinf(end) else ax.transData, ax.transData)
+                for end in (low, high)
+            ]
+            arrow = {"arrowstyle": f"{'<' if np.isinf(low) else ''}-{'>' if np.isinf(high) else ''}", "color": shade}
+            ax.annotate(
+                "",
+                xy=(1 if np.isinf(high) else high, row),
+                xytext=(0 if np.isinf(low) else low, row),
+                xycoords=ends[1],
+                textcoords=ends[0],
+                arrowprops=arrow | {"linewidth": bars.get_linewidth()[0], "shrinkA": 0, "shrinkB": 0},
+                annotation_clip=False,
+            )
+    return bars
 
 
 def reference_line(ax: Axes, x: float, label: str | None = None) -> None:

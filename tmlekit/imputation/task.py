@@ -16,6 +16,7 @@ from tmlekit.data.sample import Sample
 from tmlekit.data.table import Column, Table
 from tmlekit.imputation.by_design import NeverRecorded, never_recorded, refuse_gaps_by_arm
 from tmlekit.imputation.contract import ImputationColumn, ImputationTask
+from tmlekit.plugin.describing import columns_read_by
 
 
 def imputation_task(
@@ -65,6 +66,12 @@ def imputation_task(
         columns += [ImputationColumn(None, values, "outcome" if is_own else "auxiliary") for values, is_own in told]
     else:
         columns += _follow_up_columns(sample, design, [column.name for column in later])
+    for name in dict.fromkeys(columns_read_by(list(analysis.labelled_estimands.values()))):
+        # As with the outcome, imputed values would otherwise have no bearing on it.
+        table.require([name])
+        values = None if name in roles.columns else table.column(name).as_numbers()
+        if values is not None and (is_known := np.isfinite(values)).any():
+            columns.append(ImputationColumn(None, np.where(is_known, values, values[is_known].mean()), "auxiliary"))
     # Clusters that were made from a column with gaps would set the rows with a gap apart from every donor.
     clusters = None if roles.cluster is None and has_gaps.keys() & set(sample.summarised) else sample.clusters
     task = ImputationTask(tuple(columns), to_fill, 1, sample.weights, clusters, seed, workers)

@@ -12,7 +12,7 @@ CLEAR = 3.0  # standard errors
 def gaps_depend_on(fit: Fit, endpoint: int, values: Floats) -> bool:
     """Whether some values clearly tell who lacks an outcome, beyond what the treatment and the covariates tell.
 
-    It is a score test, in each arm: the residuals of the model of being observed should be unrelated to the values.
+    It is a score test, in each arm: given the modelled chance of being observed, the values should tell no more.
 
     Parameters
     ----------
@@ -31,10 +31,13 @@ def gaps_depend_on(fit: Fit, endpoint: int, values: Floats) -> bool:
     for policy, (assignment, *_) in enumerate(fit.plan.assignments):
         chances = predictions.own_observation.get((policy, endpoint), predictions.observation.get((policy, 0)))
         rows = assignment.follows & ~np.isnan(values)
-        if chances is None or not rows.any():
+        if chances is None or not rows.any() or not (np.ptp(observed[rows] * 1) and np.ptp(values[rows])):
             continue
-        residuals = observed - chances[0]
-        scores = np.where(rows, (residuals - residuals[rows].mean()) * (values - values[rows].mean()), 0.0)
+        # The modelled chance is of all rows, so it is fitted afresh to those whose values are known.
+        terms = np.column_stack([np.ones(rows.sum()), chances[0][rows]])
+        both = np.column_stack([observed[rows], values[rows]])
+        scores = np.zeros(sample.size)
+        scores[rows] = (both - terms @ np.linalg.lstsq(terms, both)[0]).prod(axis=1)
         if scores.mean() ** 2 > CLEAR**2 * units.covariance_of_mean((scores - scores.mean())[:, None]).item():
             return True
     return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import pydantic
 
 from tmlekit._base.formats import in_words
+from tmlekit.plugin.forms import Refers
 from tmlekit.plugin.options import Options
 from tmlekit.plugin.registry import Entry, Kind, get_registry
-from tmlekit.plugin.resolving import origin
+from tmlekit.plugin.resolving import origin, resolve
 
 
 def name_of(component: object) -> str:
@@ -127,3 +129,18 @@ def plugins_in(value: Any) -> dict[str, str]:
     entry = origin(value)
     inner = plugins_in([item for _, item in value]) if isinstance(value, pydantic.BaseModel) else {}
     return ({entry.qualified_name: entry.source.version} if entry else {}) | inner
+
+
+def columns_read_by(estimand: Any) -> list[Any]:
+    """The value of each option marked as a ``ColumnName``, in an estimand or in any that it is made of."""
+    if isinstance(estimand, Mapping) and get_registry().has("estimand", str(estimand.get("name"))):
+        estimand = resolve("estimand", estimand)
+    if isinstance(estimand, list | tuple):
+        return [name for each in estimand for name in columns_read_by(each)]
+    if isinstance(estimand, pydantic.BaseModel):
+        fields = type(estimand).model_fields
+        own = [value for option, value in estimand if Refers("column") in fields[option].metadata]
+        return [*own, *columns_read_by([value for _, value in estimand])]
+    if dataclasses.is_dataclass(estimand) and not isinstance(estimand, type):
+        return columns_read_by([getattr(estimand, field.name) for field in dataclasses.fields(estimand)])
+    return []

@@ -1,7 +1,6 @@
 """Coverage and double robustness for compliers, changes and rates. Prints tables, and resumes from its store."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -39,7 +38,7 @@ SCENARIOS = {
 @click.option("--jobs", default=-1)
 def main(question: str, replicates: int, robustness: bool, results: Path, jobs: int) -> None:
     warnings.simplefilter("ignore", tk.TmlekitWarning)
-    scenarios = [replace(scenario, name=name) for name, scenario in SCENARIOS[question].items()]
+    scenarios = [scenario.replace(name=name) for name, scenario in SCENARIOS[question].items()]
     estimator = tk.TMLE(n_jobs=1, progress=False)
     if robustness:
         for estimand in scenarios[0].analysis.labelled_estimands:

@@ -108,6 +108,8 @@ def _policy(result: Record, key: MeanKey) -> str:
 
 
 def assumptions(result: Record) -> str:
+    if own := [sentence for section in result.sections for sentence in section.assumptions]:
+        return " ".join(own)
     over_time = len(result.nuisance.sample.roles.treatments) > 1
     return (
         f"A causal reading assumes that the covariates{' measured before each step' * over_time} hold all confounders, "

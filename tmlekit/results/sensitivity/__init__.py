@@ -89,6 +89,8 @@ class Sensitivity:
             )
         ends = np.array([found.estimate, *found.ci])
         if gaps is None:
+            if np.isinf(ends).any():
+                raise OptionError(f"The interval of {quantity.label!r} is unbounded, whatever the causal gap.")
             working = np.log(ends) if found.log_scale else ends
             reach = 1.25 * (np.ptp(working) if quantity.formula.null_value is None else np.abs(working).max())
             sizes = (np.exp if found.log_scale else np.asarray)(np.linspace(-reach, reach, POINTS))

@@ -245,6 +245,12 @@ def position_of(sample: tk.Sample, level: Any) -> int:
 
 def fit_effects(estimator: tk.TMLE, data: Any, analysis: tk.Analysis, learner: Any, level: Any) -> Effects:
     """What ``TMLE.fit_effects`` does: an ordinary fit that keeps its models, and then the last stage."""
+    for layout in analysis.layouts:
+        if layout.restates_estimands:
+            raise tk.OptionError(
+                f"Conditional effects are differences in the mean of one column, so they do not cover {layout!r}. Use "
+                "tk.Subgroups, or give a plain column as the outcome."
+            )
     if estimator.folds == 1:
         raise tk.OptionError("Each row's effect comes from the other folds' models, so `folds` must be above 1.")
     if estimator.folds == "auto" and not analysis.roles.covariates and analysis.fold_column is None:
