@@ -21,7 +21,8 @@ def locate(result: Record, label: str | None) -> tuple[int, Quantity]:
 
 def compared_means(plan: Plan, formula: Formula) -> tuple[MeanKey, MeanKey] | None:
     """The two means of the outcome in a difference, ratio or odds ratio within one population."""
-    if not (formula.is_difference_of_means or formula.log_scale) or any(part.parts for part in formula.parts):
+    are_means = all(part.operation == "mean" for part in formula.parts)
+    if not (formula.is_difference_of_means or (formula.log_scale and are_means)):
         return None
     first, second = (plan.means[part.mean] for part in formula.parts)
     is_mean = plan.populations[first.population].basis is None

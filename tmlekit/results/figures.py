@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tmlekit._base.arrays import Floats
-from tmlekit._base.axes import GREY, axis, color, legend, log_scale, null_line, plot_label, reference_line, row_axis
+from tmlekit._base.axes import (
+    GREY,
+    axis,
+    color,
+    interval_bars,
+    legend,
+    log_scale,
+    null_line,
+    plot_label,
+    reference_line,
+    row_axis,
+)
 from tmlekit.results.sections import SectionFigure, Series
 
 if TYPE_CHECKING:
@@ -68,7 +79,7 @@ def _draw_rows(figure: SectionFigure, ax: Axes | None) -> Axes:
             ax.plot(_numbers(series.values), rows, MARKERS[index % len(MARKERS)], **_style(series, index))
         if series.lower is not None:
             shade = GREY if figure.form == "bars" else color(index)
-            ax.hlines(rows, _numbers(series.lower), _numbers(series.upper), color=shade, linewidth=1.6)
+            interval_bars(ax, rows, _numbers(series.lower), _numbers(series.upper), color=shade, linewidth=1.6)
     if isinstance(figure.reference, int | float):
         reference_line(ax, figure.reference)
     return _finish(figure, ax, "x")

@@ -12,6 +12,7 @@ from tmlekit_simulations.scenario import Scenario
 from tmlekit_simulations.scenarios import (
     distributions,
     doses,
+    formulas,
     modification,
     over_time,
     paths,
@@ -56,6 +57,9 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     several_outcomes.mixed_outcomes,
     several_outcomes.score_and_death,
     several_outcomes.many_outcomes,
+    formulas.instrument,
+    formulas.two_periods,
+    formulas.person_time,
     paths.mediation,
     paths.months_of_treatment,
     over_time.feedback,

@@ -12,6 +12,7 @@ from tmlekit._base.axes import (
     axis,
     color,
     distinct_labels,
+    interval_bars,
     legend,
     log_scale,
     null_line,
@@ -184,7 +185,7 @@ def _intervals(
 ) -> Axes:
     quantity = locate(result, label)[1]
     ax = row_axis(ax, f"{name} and {100 * result.confidence_level:g}% interval", table.index)
-    ax.hlines(range(len(table)), table["ci_lower"], table["ci_upper"], colors=shades, linewidth=1.6)
+    interval_bars(ax, range(len(table)), table["ci_lower"], table["ci_upper"], colors=shades, linewidth=1.6)
     ax.scatter(table["estimate"], range(len(table)), s=30, c=shades, marker="s")
     if (null := quantity.formula.null_value) is not None:
         reference_line(ax, null)

@@ -143,7 +143,7 @@ class Wording:
             self.shown.inference.plan,
         )
         if formula.log_scale:
-            return 1.0, "ratio"
+            return 1.0, "ratio" if formula.is_contrast else ""
         if is_time(self.shown, formula) and sample.roles.survival:
             own = None if sample.times is None else sample.times.unit
             return 1.0, own or self.unit or ("steps" if sample.times is None and sample.roles.grid is None else "")
