@@ -174,12 +174,16 @@ from .questions import Dose as Dose
 from .questions import DoseResponse as DoseResponse
 from .questions import Effects as Effects
 from .questions import Joint as Joint
+from .questions import LastVisit as LastVisit
 from .questions import Learned as Learned
+from .questions import Margins as Margins
+from .questions import MarginTest as MarginTest
 from .questions import Ordinal as Ordinal
 from .questions import Projection as Projection
 from .questions import Quantiles as Quantiles
 from .questions import Rate as Rate
 from .questions import TimeToEvent as TimeToEvent
+from .questions import TippingPoint as TippingPoint
 from .questions import Transport as Transport
 from .result import JointResult as JointResult
 from .result import Result as Result

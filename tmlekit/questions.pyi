@@ -4,13 +4,17 @@ from tmlekit_plugins.questions.distributions.ordinal import Ordinal as Ordinal
 from tmlekit_plugins.questions.distributions.quantiles import Quantiles as Quantiles
 from tmlekit_plugins.questions.doses.curve import Dose as Dose
 from tmlekit_plugins.questions.doses.curve import DoseResponse as DoseResponse
+from tmlekit_plugins.questions.dropout.layout import LastVisit as LastVisit
 from tmlekit_plugins.questions.effects.calibration import Calibration as Calibration
 from tmlekit_plugins.questions.effects.effects import Effects as Effects
 from tmlekit_plugins.questions.effects.learned import Learned as Learned
 from tmlekit_plugins.questions.joint.layout import Joint as Joint
+from tmlekit_plugins.questions.margins.design import Margins as Margins
+from tmlekit_plugins.questions.margins.testing import MarginTest as MarginTest
 from tmlekit_plugins.questions.mediation.estimands import CrossWorld as CrossWorld
 from tmlekit_plugins.questions.msm.estimand import MSM as MSM
 from tmlekit_plugins.questions.projections.estimand import Projection as Projection
 from tmlekit_plugins.questions.rates.layout import Rate as Rate
 from tmlekit_plugins.questions.time_to_event.layout import TimeToEvent as TimeToEvent
+from tmlekit_plugins.questions.tipping_point.tipping import TippingPoint as TippingPoint
 from tmlekit_plugins.questions.transport.layout import Transport as Transport

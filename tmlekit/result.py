@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tmlekit.inference.multiplicity import Adjustment
+    from tmlekit.questions import MarginTest
     from tmlekit.results.diagnostics import Diagnostics
     from tmlekit.results.sensitivity import Sensitivity
 
@@ -93,6 +94,26 @@ class Result(Record):
         from tmlekit.results.tables.baseline import baseline_table
 
         return baseline_table(self, include_rows)
+
+    def margins(
+        self, label: str | None = None, *, lower: float | None = None, upper: float | None = None
+    ) -> MarginTest:
+        """Test non-inferiority against one margin, or equivalence between two.
+
+        Parameters
+        ----------
+        label
+            The estimand; by default the first contrast.
+        lower, upper
+            The values that the estimand must be shown to lie above, and below. By default those of ``tk.Margins``.
+
+        Returns
+        -------
+        MarginTest
+            The one-sided p-values, and whether the claim ``is_shown``.
+        """
+        test: MarginTest = get_registry().exported("margin_test")(self, label, lower, upper)
+        return test
 
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw estimates with their intervals.
@@ -287,6 +308,26 @@ class JointResult(JointRecord):
             with concerning(name):
                 results[name] = announced(concluding.retarget(result, changes)[0])
         return self.of(results, self.apart, stacklevel=3)
+
+    def margins(
+        self, label: str | None = None, *, lower: float | None = None, upper: float | None = None
+    ) -> MarginTest:
+        """Test non-inferiority against one margin, or equivalence between two.
+
+        Parameters
+        ----------
+        label
+            The estimand; by default the first contrast.
+        lower, upper
+            The values that the estimand must be shown to lie above, and below. By default those of ``tk.Margins``.
+
+        Returns
+        -------
+        MarginTest
+            The one-sided p-values, and whether the claim ``is_shown``.
+        """
+        test: MarginTest = get_registry().exported("margin_test")(self, label, lower, upper)
+        return test
 
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw estimates with their intervals. Each is in its own outcome's unit.

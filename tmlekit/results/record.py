@@ -207,6 +207,18 @@ class Record:
             index = pd.Index([plan.quantities[at].horizon for at in positions], name="horizon")
         return self._frame(positions, index, self._simultaneous_level(positions) if simultaneous else None)
 
+    def interval(self, label: str, level: float) -> Bounds:
+        """An estimand's interval at another confidence level, from the same variance.
+
+        Parameters
+        ----------
+        label
+            The estimand.
+        level
+            Such as 0.9.
+        """
+        return self._estimate(self.positions(label)[-1], level).ci
+
     def covariance(self) -> pd.DataFrame:
         """The covariance of the estimands, with ratios on the log scale."""
         labels = self._requested(True)

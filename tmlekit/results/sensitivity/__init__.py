@@ -12,6 +12,7 @@ import pandas as pd
 
 from tmlekit._base.axes import INK, axis, legend, log_scale, null_line
 from tmlekit._base.errors import OptionError
+from tmlekit.plugin.registry import get_registry
 from tmlekit.results.comparisons import locate
 from tmlekit.results.html.page import html_fragment, html_table
 from tmlekit.results.record import Record
@@ -20,6 +21,8 @@ from tmlekit.results.sensitivity.omitted import BiasBounds, RobustnessValue, omi
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from tmlekit.questions import TippingPoint
 
 POINTS = 41
 
@@ -100,6 +103,28 @@ class Sensitivity:
             raise OptionError("The gap of a ratio is a factor, so it must be above 0; 1 means no gap.")
         shifted = ends / sizes[:, None] if found.log_scale else ends - sizes[:, None]
         return pd.DataFrame(shifted, pd.Index(sizes, name="gap"), ["estimate", "ci_lower", "ci_upper"])
+
+    def tipping_point(
+        self, label: str | None = None, *, shifts: Sequence[float] | None = None, null: float | None = None
+    ) -> TippingPoint:
+        """How far the missing outcomes of each arm would have to be from their predictions to change the conclusion.
+
+        Parameters
+        ----------
+        label
+            The estimand, by default the first contrast.
+        shifts
+            Those to put in the table: in the outcome's units, or for an event as factors on the odds.
+        null
+            The value that the interval is to exclude, such as a margin; by default no effect.
+
+        Returns
+        -------
+        TippingPoint
+            With its ``points``, ``table``, ``sentence`` and ``plot``.
+        """
+        found: TippingPoint = get_registry().exported("tipping_point")(self.result, label, shifts, null)
+        return found
 
     def to_frame(self) -> pd.DataFrame:
         """For each contrast, what brings the estimate and its interval to no effect. ``note`` explains any blank."""
