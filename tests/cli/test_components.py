@@ -153,6 +153,11 @@ def test_an_empty_list_of_columns_asks_for_no_layout(program):
     assert list(program.json(table(), f"{ROLES} --covariates w --mediators ''")["estimates"]) == ["ate"]
 
 
+def test_a_misspelt_option_is_named(plugin, program):
+    flags = f"""{ROLES} --covariates w --design '{{name="study", targt="b.csv"}}'"""
+    assert "no option 'targt'. Did you mean 'target'?" in program.error(table(), flags)
+
+
 def test_several_outcomes_are_no_covariates(tmp_path):
     arguments = prepared(tmp_path, outcomes="y,bef*").arguments
     assert (arguments["outcomes"], arguments["covariates"]) == (["y", "Before"], ["w", "Centre", "sex"])

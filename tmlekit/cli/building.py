@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmlekit._base.errors import DataError, OptionError
+from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.cli.columns import Columns, names_in
 from tmlekit.cli.components import Option, factory_of, options_of
 from tmlekit.data.long.people import MOST_TIMES
@@ -72,6 +72,9 @@ class Builder:
         """``inner`` makes the estimands and policies among the options."""
         factory = factory_of(kind, written)
         options = {key: value for key, value in written.items() if key != "name"}
+        if hasattr(factory, "model_fields"):  # a constructor of its own might complain of something else first
+            for key in options.keys() - options_of(factory):
+                raise OptionError(f"{factory.__name__} has no option {key!r}. {did_you_mean(key, options_of(factory))}")
         for key, option in options_of(factory).items():
             if inner is not None and option.refers_to("policies"):
                 options[key] = inner(written.get(key), option)
