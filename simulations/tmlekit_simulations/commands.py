@@ -263,6 +263,8 @@ def rehearse(
     It takes FILE and the flags of `tmlekit estimate`, and reports bias, coverage, width and power.
     """
     outputs.check(given["store"], request.inputs)
+    if "outcomes" in request.analysis:
+        raise tk.OptionError("A rehearsal has one `outcome`. Rehearse each of the `outcomes` alone.")
     prepared = tk.prepare_analysis(request)
     own = prepared.estimator
     others = {

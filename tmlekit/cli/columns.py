@@ -63,6 +63,13 @@ class Columns:
             for key, option in options.items():
                 if key in written and option.names_columns:
                     self.read(key, written[key], option)
+        if "negative_controls" in analysis:
+            labels = analysis["outcomes"] if isinstance(analysis.get("outcomes"), dict) else ()
+            self.roles["negative_controls"] = [
+                name
+                for entry in self._entries(analysis["negative_controls"])
+                for name in ([entry] if entry in labels else self._matching(entry, excluded=set()))
+            ]
         for key in (key for key in ROLES.values() if key in analysis):
             self.roles[key] = self._several(analysis[key], analysis["covariates"])
         if "time_varying" in analysis:
@@ -111,7 +118,12 @@ class Columns:
             # A covariate that is named in full is no match for a pattern of outcomes.
             named = {self.header.find(name) for name in self._entries(covariates) if name in self.header}
             return self._matching(given, excluded=set(), passed_over=named)
-        return {label: own if isinstance(own, dict) else self.use(str(own)) for label, own in given.items()}
+        return {label: self._one_of_several(own) for label, own in given.items()}
+
+    def _one_of_several(self, given: Any) -> Any:
+        if isinstance(given, list):  # a column for each step
+            return [self.use(str(name)) for name in given]
+        return given if isinstance(given, dict) else self.use(str(given))
 
     def _covariates(self, given: Any) -> list[str]:
         return self._matching(given, self._excluded)

@@ -51,6 +51,7 @@ class Estimands:
         """The estimands by label, with those that flags ``added``; None leaves the choice to ``fit``."""
         if not added and not analysis.keys() & ESTIMAND_KEYS:
             return None
+        self.policies = {"natural": Natural()}  # each of several outcomes reads them afresh
         for name, written in _table(analysis.get("policies", {}), "`policies`").items():
             if name in _named_estimands() or name in self.policies:
                 raise OptionError(f"{name!r} already has a meaning. Give the policy another name.")

@@ -1,8 +1,9 @@
 """``tmlekit estimate``."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -12,6 +13,7 @@ from tmlekit.cli.flags import WRITABLE, flag_for
 from tmlekit.cli.request import Request
 
 FORMATS = click.Choice(["text", "json", "csv", "latex", "markdown"])
+ADJUSTMENTS = click.Choice(["holm", "max_t", "fdr"])
 
 
 class Estimate(AnalysisCommand):
@@ -21,6 +23,7 @@ class Estimate(AnalysisCommand):
 @click.command("estimate", Estimate)
 @click.option("--format", "output", type=FORMATS, default="text", help="What to print; text by default.")
 @click.option("--simultaneous", is_flag=True, help="Give intervals that cover all estimands at once.")
+@click.option("--adjust", type=ADJUSTMENTS, help="Adjust p-values for each other; max_t by default with --outcomes.")
 @click.option("--report", type=WRITABLE, help="Also write an HTML report with the diagnostics.")
 @click.option("--outcome-unit", metavar="NAME", help="What the report calls the outcome's unit, such as mmol/L.")
 @click.option("--include-rows", is_flag=True, help="Let the report and JSON show cells, rows and small counts.")
@@ -29,6 +32,7 @@ def command(
     request: Request,
     output: str,
     simultaneous: bool,
+    adjust: Literal["holm", "max_t", "fdr"] | None,
     report: Path | None,
     outcome_unit: str | None,
     include_rows: bool,
@@ -53,21 +57,31 @@ def command(
     if include_rows and report is None and output != "json":
         raise click.BadParameter("It is for --report or --format json.", param_hint="--include-rows")
 
+    from tmlekit.cli.joint import render_joint, run_joint
     from tmlekit.cli.output import render
     from tmlekit.cli.run import run
 
-    finished = run(request, click.get_current_context().meta["warnings"], include_rows)
-    answer = finished.answer
-    wording: dict[str, Any] = {"simultaneous": simultaneous, "unit": outcome_unit, "names": finished.policy_names}
+    warnings = click.get_current_context().meta["warnings"]
+    wording: dict[str, Any] = {"include_rows": include_rows, "simultaneous": simultaneous, "unit": outcome_unit}
+    files: list[tuple[Path | None, Callable[[Path], object]]]
+    if "outcomes" in request.analysis:
+        joint, adjust = run_joint(request, warnings, include_rows), adjust or "max_t"
+        write_report = partial(joint.result.report, names=joint.policy_names, adjust=adjust, **wording)
+        files = [(save, joint.result.save), (report, write_report)]
+        text = partial(render_joint, joint, output, simultaneous, adjust)
+    else:
+        finished = run(request, warnings, include_rows)
+        files = [
+            (save, finished.result.save),
+            *((path, finished.answer.files[key]) for key, path in request.outputs.items()),
+            (report, partial(finished.answer.report, finished.result, names=finished.policy_names, **wording)),
+        ]
+        text = partial(render, finished, output, simultaneous, adjust)
     # Files come first, since printing fails if the reader of a pipe has gone; and a full disk still lets us print.
     try:
-        for path, write in (
-            (save, finished.result.save),
-            *((path, answer.files[key]) for key, path in request.outputs.items()),
-            (report, partial(answer.report, finished.result, include_rows=include_rows, **wording)),
-        ):
+        for path, write in files:
             if path is not None:
                 write(path)
                 click.echo(f"Wrote {path}", err=True)
     finally:
-        click.echo(render(finished, output, simultaneous), nl=False)
+        click.echo(text(), nl=False)

@@ -79,6 +79,9 @@ OWN_WAYS = {
         "outcome_bounds": _typed("LOW HIGH", type=float, nargs=2),
         "treatment_kind": _choice("discrete continuous"),
         "outcomes": _typed("COLUMNS", "Several outcomes, in place of --outcome; or a table.", type=NameOrTable()),
+        "negative_controls": _typed(
+            "COLUMNS", "Those of --outcomes, or further columns, that treatment cannot affect.", multiple=True
+        ),
         "exclude": _typed("COLUMNS", "Columns or patterns to leave out of the covariates.", multiple=True),
         "subgroups": _typed("COLUMNS", "Also estimate within each level of these covariates.", multiple=True),
         "shift": _typed("AMOUNT", "The effect of adding this much to everybody's dose.", type=float),

@@ -14,43 +14,55 @@ from tmlekit._base.disclosure import is_few
 from tmlekit._base.errors import blaming
 from tmlekit._base.findings import Finding, shown, texts
 from tmlekit.cli.run import Finished
+from tmlekit.inference.multiplicity import Adjustment
 from tmlekit.plugin.registry import get_registry
 from tmlekit.result import Result
 from tmlekit.results.export import TableFormat, format_table
+from tmlekit.results.joint import JointRecord
 from tmlekit.results.provenance import versions
+from tmlekit.results.record import Record
 from tmlekit.results.sections import Section, SectionTable
 from tmlekit.results.summary import WIDTH, cells, summary
 
 JSON_VERSION = 1
 
 
-def render(finished: Finished, output: str, simultaneous: bool) -> str:
+def render(finished: Finished, output: str, simultaneous: bool, adjust: Adjustment | None = None) -> str:
     result = finished.result
     if output == "json":
-        return (
-            json.dumps(
-                _strict(_with_plugins_keys(_document(finished, simultaneous), finished)), indent=2, allow_nan=False
-            )
-            + "\n"
-        )
+        return as_json(document(finished, simultaneous, adjust))
     if output == "text":
         more = f"\n{finished.answer.text}\n" if finished.answer.text else ""
-        return _text(result, simultaneous) + more
-    table = _table(result, simultaneous)
-    return format_table(
-        table if output == "csv" else _for_print(table, result, simultaneous), cast(TableFormat, output)
-    )
+        return _text(result, simultaneous, adjust) + more
+    table = _table(result, simultaneous, adjust)
+    return format_table(table if output == "csv" else for_print(table, result, simultaneous), cast(TableFormat, output))
 
 
-def _table(result: Result, simultaneous: bool) -> pd.DataFrame:
-    """A row for each estimand and mean; for survival, at each horizon."""
-    if result.nuisance.sample.roles.survival:
-        curves = {label: result.curve(label, simultaneous=simultaneous) for label in [*result.estimates, *result.means]}
-        return pd.concat(curves, names=["estimand"])
-    return result.to_frame(means=True, simultaneous=simultaneous)
+def as_json(content: Mapping[str, Any]) -> str:
+    return json.dumps(_strict(content), indent=2, allow_nan=False) + "\n"
 
 
-def _for_print(table: pd.DataFrame, result: Result, simultaneous: bool) -> pd.DataFrame:
+def document(finished: Finished, simultaneous: bool = False, adjust: Adjustment | None = None) -> dict[str, Any]:
+    content = _document(finished, simultaneous)
+    if adjust is not None:
+        content["adjustment"] = adjust
+        for label, p_value in finished.result.to_frame(adjust=adjust)["p_adjusted"].items():
+            content["estimates"][label]["p_adjusted"] = p_value
+    return _with_plugins_keys(content, finished)
+
+
+def _table(result: Result, simultaneous: bool, adjust: Adjustment | None = None) -> pd.DataFrame:
+    """A row for each estimand and mean; for survival, at each horizon, of which the last has the adjusted p-value."""
+    if not result.nuisance.sample.roles.survival:
+        return result.to_frame(means=True, simultaneous=simultaneous, adjust=adjust)
+    curves = {label: result.curve(label, simultaneous=simultaneous) for label in [*result.estimates, *result.means]}
+    if adjust is not None:
+        for label, p_value in result.to_frame(adjust=adjust)["p_adjusted"].to_dict().items():
+            curves[str(label)].loc[curves[str(label)].index[-1], "p_adjusted"] = p_value
+    return pd.concat(curves, names=["estimand"])
+
+
+def for_print(table: pd.DataFrame, result: Record, simultaneous: bool) -> pd.DataFrame:
     header, *rows = [row[1:] for row in cells(result, table)]
     header = [f"simultaneous {name}" if simultaneous and "interval" in name else name for name in header]
     if table["log_scale"].any():
@@ -58,17 +70,18 @@ def _for_print(table: pd.DataFrame, result: Result, simultaneous: bool) -> pd.Da
     return pd.DataFrame(rows, table.index, header)
 
 
-def _text(result: Result, simultaneous: bool) -> str:
-    roles = result.nuisance.sample.roles
-    covariates = ", ".join(map(str, roles.all_covariates)) or "nothing"
-    adjusted = textwrap.fill(f"Adjusted for: {covariates}.", WIDTH, subsequent_indent="  ")
+def adjusted_for(result: Record) -> str:
+    covariates = ", ".join(map(str, result.nuisance.sample.roles.all_covariates)) or "nothing"
+    return textwrap.fill(f"Adjusted for: {covariates}.", WIDTH, subsequent_indent="  ")
+
+
+def _text(result: Result, simultaneous: bool, adjust: Adjustment | None) -> str:
     # The warnings have already gone to stderr.
     notes = tuple(finding for finding in result.findings if finding.severity == "note")
-    parts = [summary(replace(result, findings=notes)) + "\n" + adjusted]
-    if roles.survival or simultaneous:
-        parts.append(
-            _for_print(_table(result, simultaneous), result, simultaneous).reset_index().to_string(index=False)
-        )
+    parts = [summary(replace(result, findings=notes)) + "\n" + adjusted_for(result)]
+    if result.nuisance.sample.roles.survival or simultaneous or adjust:
+        table = for_print(_table(result, simultaneous, adjust), result, simultaneous)
+        parts.append(table.reset_index().to_string(index=False))
     return "\n\n".join(parts) + "\n"
 
 
@@ -106,12 +119,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "other_assumption": {label: asdict(found) for label, found in other.items()},
         "curves": curves,
         "heterogeneity": {family: asdict(result.heterogeneity(family)) for family in families},
-        "warnings": texts(result.findings, "warning", include_rows),
-        "findings": [
-            {"topic": each.topic, "severity": each.severity, "text": each.shown(include_rows)}
-            for each in result.findings
-        ],
-        "sections": [_section(section, include_rows) for section in result.sections],
+        **findings_as_data(result, include_rows),
         "data": {
             "file": finished.file.name,
             "fingerprint": result.fingerprint,
@@ -128,6 +136,17 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "analysis": finished.analysis,
         "settings": result.settings,
         "versions": {**versions(result.nuisance), **result.plugins},
+    }
+
+
+def findings_as_data(result: Record | JointRecord, include_rows: bool) -> dict[str, Any]:
+    return {
+        "warnings": texts(result.findings, "warning", include_rows),
+        "findings": [
+            {"topic": each.topic, "severity": each.severity, "text": each.shown(include_rows)}
+            for each in result.findings
+        ],
+        "sections": [_section(section, include_rows) for section in result.sections],
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from tmlekit._base.errors import OptionError
+from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
 from tmlekit.cli.building import Builder, level_in, numbers_in
 from tmlekit.cli.columns import Columns, names_in
@@ -147,13 +147,44 @@ def prepare_analysis(request: Request) -> PreparedAnalysis:
     builder = Builder(data, columns, roles["covariates"], file)
     arguments = _built({key: value for key, value in analysis.items() if key not in used} | roles, builder)
     estimands = Estimands(builder)
-    layouts = [arguments.get("outcome"), arguments.get("treatment"), *arguments.get("design", ())]
-    arguments["estimands"] = estimands.read(analysis, added, [own for own in layouts if isinstance(own, TableLayout)])
+
+    def read_estimands(asked: Mapping[str, Any], outcome: Any) -> dict[str, Any] | None:
+        layouts = [outcome, arguments.get("treatment"), *arguments.get("design", ())]
+        return estimands.read(asked, added, [own for own in layouts if isinstance(own, TableLayout)])
+
+    if "outcomes" in arguments and (by_outcome := _asked_by_outcome(analysis, arguments)):
+        arguments["estimands"] = {label: read_estimands(*own) for label, own in by_outcome.items()}
+    else:
+        arguments["estimands"] = read_estimands(analysis, arguments.get("outcome"))
     own = {flag.key: arguments.pop(flag.key) for flag in plugin_flags() if flag.role == "own" and flag.key in arguments}
     spelt_out = _spelt_out(request.analysis, columns, arguments)
     return PreparedAnalysis(
         estimator, data, arguments, spelt_out, file_rows, own | request.outputs, estimands.policies, errors
     )
+
+
+def _labelled_outcomes(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    given = arguments["outcomes"]
+    controls = {name: name for name in arguments.get("negative_controls", ())}
+    return controls | (given if isinstance(given, dict) else {name: name for name in given})
+
+
+def _asked_by_outcome(analysis: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """For each label, the analysis with its own estimands, and the outcome. None if all would get the same."""
+    outcomes, given = _labelled_outcomes(arguments), analysis.get("estimands")
+    if isinstance(given, dict) and given.keys() & outcomes.keys():
+        for label in given.keys() - outcomes.keys():
+            raise OptionError(
+                f"`estimands` is given by outcome, but none is {label!r}. {did_you_mean(label, outcomes)}"
+            )
+        shared = {key: value for key, value in analysis.items() if key != "estimands"}
+        return {
+            label: (shared | {"estimands": given[label]} if label in given else shared, outcome)
+            for label, outcome in outcomes.items()
+        }
+    if any(isinstance(outcome, TableLayout) for outcome in outcomes.values()):
+        return {label: (analysis, outcome) for label, outcome in outcomes.items()}
+    return {}
 
 
 def _require_roles(analysis: Mapping[str, Any]) -> None:
@@ -220,9 +251,18 @@ def _built(written: Mapping[str, Any], builder: Builder) -> dict[str, Any]:
             arguments[key] = numbers_in(written[key], key)
     if "reference" in written:
         arguments["reference"] = builder.treatment_level(written["reference"])
-    if "event" in written:
+    if "event" in written and "outcomes" in written:
+        arguments["event"] = _events(written["event"], _labelled_outcomes(arguments), builder.data)
+    elif "event" in written:
         arguments["event"] = level_in([builder.data[name] for name in columns_of("outcome")], written["event"])
     return arguments
+
+
+def _events(given: Any, outcomes: Mapping[str, Any], data: pd.DataFrame) -> dict[str, Any]:
+    """By outcome, the event in its own column's spelling. One level stands for all of them."""
+    events = given if isinstance(given, dict) else dict.fromkeys(outcomes, given)
+    columns = {label: [data[outcome]] for label, outcome in outcomes.items() if isinstance(outcome, str)}
+    return {label: level_in(columns.get(label, []), level) for label, level in events.items()}
 
 
 def _spelt_out(asked: Mapping[str, Any], columns: Columns, arguments: Mapping[str, Any]) -> dict[str, Any]:

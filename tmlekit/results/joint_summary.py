@@ -17,7 +17,9 @@ ADJUSTMENTS = {
 }
 
 
-def joint_summary(joint: JointRecord, simultaneous: bool = False, adjust: Adjustment = "max_t") -> str:
+def joint_summary(
+    joint: JointRecord, simultaneous: bool = False, adjust: Adjustment = "max_t", with_warnings: bool = True
+) -> str:
     family, apart = tables(joint, simultaneous, adjust)
     # A section's findings are among the warnings and notes.
     sections = [
@@ -32,7 +34,7 @@ def joint_summary(joint: JointRecord, simultaneous: bool = False, adjust: Adjust
         ["Outside that family, and not adjusted:", *table_lines(joint.first, apart)] if len(apart) else [],
         table_lines(joint.first, means) if len(means := joint.to_frame(means=True).drop(list(joint))) else [],
         *(list(section_lines(section)) for section in sections),
-        [wrapped(f"WARNING: {text}") for text in joint.warnings],
+        [wrapped(f"WARNING: {text}") for text in joint.warnings] if with_warnings else [],
         [wrapped(note) for note in joint_notes(joint)],
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
