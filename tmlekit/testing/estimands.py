@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +16,9 @@ from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError, TmlekitWarning
 from tmlekit.analysis import Analysis
 from tmlekit.data.features import Features
+from tmlekit.data.sample import Sample
+from tmlekit.engine.layout import Layout
+from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import plan_analysis
 from tmlekit.estimator import TMLE
 from tmlekit.learning.contract import ALL_KINDS, Supports, Task
@@ -60,6 +63,15 @@ class _Saturated:
         return _Cells(means, np.average(target, 0, weights))
 
 
+class _NoOtherLearner(Layout):
+    """An outcome's own learner would not be saturated."""
+
+    def review(self, sample: Sample, plan: Plan) -> Plan:
+        return replace(
+            plan, endpoints=tuple(replace(each, learner=None) if each.learner else each for each in plan.endpoints)
+        )
+
+
 def discrete_table(**values: Iterable[Any]) -> pd.DataFrame:
     """A table for ``example_analysis``, in which every combination of some values occurs a few times.
 
@@ -79,7 +91,9 @@ def _example(subject: Subject) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 def fit_saturated(data: Any, roles: dict[str, Any]) -> Result:
     """A fit by the first method that the estimands allow."""
-    methods = next(iter(plan_analysis(data, Analysis(**roles))[1].methods.values()), ["tmle"])
+    analysis = Analysis(**roles)
+    roles = roles | {"design": [*analysis.design, _NoOtherLearner()]}
+    methods = next(iter(plan_analysis(data, analysis)[1].methods.values()), ["tmle"])
     estimator = TMLE(
         outcome_learner=_Saturated(),
         propensity_learner=_Saturated(),
@@ -101,7 +115,8 @@ def compare_with_derivative(data: pd.DataFrame, roles: dict[str, Any]) -> None:
             fit_saturated(data.assign(tilt=1 + nudge * direction), roles | {"weights": "tilt"}).inference.values
             for nudge in (NUDGE, -NUDGE)
         )
-        numerical, claimed = (up - down) / (2 * NUDGE), direction @ influence / len(data)
+        # Any rows that a layout adds come after the table's own.
+        numerical, claimed = (up - down) / (2 * NUDGE), direction @ influence[: len(data)] / len(influence)
         allowed = TOLERANCE * influence.std(axis=0) / len(data) ** 0.5 + 1e-9 * (1 + np.abs(up))
         for label, seen, given, slack in zip(labels, numerical, claimed, allowed, strict=True):
             require(

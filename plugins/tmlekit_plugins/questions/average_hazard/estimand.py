@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import isfinite
-from typing import Any, ClassVar
+from typing import Any
 
 import tmlekit as tk
 
@@ -11,10 +11,6 @@ MEASURE = "average_hazard"
 
 class AverageHazardRatio(tk.AgainstReference):
     """The ratio of the arms' average hazards up to each horizon. Each is the risk over the restricted mean time."""
-
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs a survival outcome"
-    )
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         sample = planner.sample
@@ -31,6 +27,11 @@ class AverageHazardRatio(tk.AgainstReference):
                 "hazard. Use 'rr' or 'time_lost', or count every kind of ending as the event."
             )
         return _average_hazard(planner, level).ratio_to(_average_hazard(planner, reference))
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y1=[0, 1], y2=[0, 1])
+        table["y2"] |= table["y1"]
+        return table, {"outcome": ["y1", "y2"], "treatment": "a", "covariates": ["w"]}
 
 
 def _average_hazard(planner: tk.Planner, level: Any) -> tk.Formula:

@@ -81,6 +81,14 @@ class Change(tk.Layout):
                 )
         return plan
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"after": "y", "before": "y0"}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y0=[0, 1], y=[0, 1, 3])
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"]}
+
 
 def _is_mean_change(plan: tk.Plan, formula: tk.Formula) -> bool:
     return formula.operation == "mean" and not plan.endpoints[plan.means[formula.mean].endpoint].measure

@@ -1,6 +1,6 @@
 """The estimand, E[Y(z) - Y(0)] / E[D(z) - D(0)], for an instrument Z and a treatment taken D."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +27,6 @@ class Compliers(tk.AgainstReference):
 
     took: tk.ColumnName
     """The column that says who took the treatment, as 0 and 1 or as no and yes."""
-
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs a column of who took the treatment"
-    )
 
     def __init__(self, /, took: tk.Name = None, **options: Any) -> None:
         super().__init__(**options, **({} if took is None else {"took": took}))
@@ -81,3 +77,12 @@ class Compliers(tk.AgainstReference):
             raise tk.DataError(f"Column {self.took!r} holds {tk.listing(column.labels or ())}. {remedy}")
         column.refuse((took != 0) & (took != 1) & ~np.isnan(took), "a value other than 0 or 1", remedy)
         return took
+
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"took": "took"}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1], luck=range(4))
+        table[self.took] = table["luck"] <= 2 * table["a"]
+        return table, {"outcome": "y", "treatment": "a", "covariates": ["w"]}

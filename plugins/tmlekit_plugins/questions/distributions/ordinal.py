@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -101,13 +101,17 @@ class Ordinal(tk.Layout):
             )
         return plan
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"outcome": "y", "levels": [0, 1, 2]}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=self.levels)
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"]}
+
 
 class Distribution(tk.Options):
     """The share of rows at each level of the outcome, if everybody were given each treatment in turn."""
-
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs an outcome with few levels"
-    )
 
     def plan(self, planner: tk.Planner) -> tk.Planned:
         curves = {
@@ -133,6 +137,10 @@ class Distribution(tk.Options):
             )
             for arm, curve in curves.items()
         }
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1, 2])
+        return table, {"outcome": "y", "treatment": "a", "covariates": ["w"]}
 
 
 class WinProbability(tk.AgainstReference):

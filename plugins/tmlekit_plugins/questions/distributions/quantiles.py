@@ -1,7 +1,7 @@
 """Effects on quantiles: where each arm's distribution function reaches a probability."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import pydantic
 
@@ -13,9 +13,15 @@ from .times import risk_curve
 
 Probability = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
+STEPS = dict.fromkeys(
+    ["influence_is_the_derivative", "influence_is_the_derivative_over_time"], "a quantile of a table moves in steps"
+)
+
 
 class Median(tk.AgainstReference):
     """The difference between the arms' medians; for survival, between the times at which their risks reach a half."""
+
+    excused: ClassVar[dict[str, str]] = STEPS
 
     def plan(self, planner: tk.Planner) -> tk.Planned:
         return super().plan(planner) if _is_last_horizon(planner) else {}
@@ -38,6 +44,8 @@ class Quantiles(tk.AgainstReference):
     >>> result["shift[0.9]"].estimate, result["quantile[0.9][1]"].estimate
     (45.0, 90.0)
     """
+
+    excused: ClassVar[dict[str, str]] = STEPS
 
     probabilities: Annotated[tuple[Probability, ...], tk.Refers("numbers")] = pydantic.Field(
         (0.25, 0.5, 0.75), min_length=1, max_length=99

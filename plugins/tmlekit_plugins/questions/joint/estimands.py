@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, product
 from operator import add, mul
-from typing import ClassVar
+from typing import Any
 
 import tmlekit as tk
 
@@ -48,10 +48,6 @@ class OfExposures(tk.Options):
     required: bool = True
     """Whether it is an error if nothing is left."""
 
-    excused: ClassVar[dict[str, str]] = dict.fromkeys(
-        ["influence_is_the_derivative", "survives_saving"], "it needs several exposures"
-    )
-
     def _found(self, formulas: dict[str, tk.Formula], sample: tk.Sample) -> tk.Planned:
         if self.required and not formulas:
             raise tk.DataError(
@@ -59,6 +55,10 @@ class OfExposures(tk.Options):
                 'needs. Merge some levels, or compare the other combinations with "ate".'
             )
         return formulas
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], b=[0, 1], y=[0, 1])
+        return table, {"outcome": "y", "treatment": {"name": NAME, "columns": ["a", "b"]}, "covariates": ["w"]}
 
 
 class OwnEffect(OfExposures):

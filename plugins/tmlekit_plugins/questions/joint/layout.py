@@ -122,3 +122,11 @@ class Joint(tk.Layout):
                 "levels, or make an exposure a covariate."
             )
         return levels, np.ravel_multi_index(codes, shape)
+
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"columns": ["a", "b"]}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], b=[0, 1], y=[0, 1])
+        return table, {"outcome": "y", "treatment": self, "covariates": ["w"]}

@@ -130,6 +130,14 @@ class Rate(tk.Layout):
             quantities.append(replace(quantity, label=label, formula=formula))
         return replace(plan, means=plan.means if is_fixed else (*plan.means, *times), quantities=tuple(quantities))
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"count": "visits", "time": "years"}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], visits=[0, 1, 3], years=[1, 2])
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"]}
+
 
 def _refuse_other_than_means(plan: tk.Plan) -> None:
     learns_from_counts = any(

@@ -198,6 +198,14 @@ class Transport(tk.Layout):
         codes: tk.Indices = pd.factorize(self.target.table.raw(name, self._rows))[0]
         return codes
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"target": {"w": [0, 1, 1, 1] * 25}}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1])
+        return table, {"outcome": "y", "treatment": "a", "covariates": ["w"], "design": self}
+
 
 def _followed_by(ours: tk.Indices, theirs: tk.Indices) -> tk.Indices:
     return np.concatenate([ours, ours.max() + 1 + theirs])
