@@ -396,6 +396,7 @@ class TMLE(Targeting):
         return defaults
 
     def _fit_together(self, data: Any, analyses: Mapping[str, Analysis]) -> dict[str, Nuisance]:
+        analyses = {name: analysis.for_table(data) for name, analysis in analyses.items()}
         sources = {name: self._source(data, analysis, name) for name, analysis in analyses.items()}
         cells = max(len(own.table.rows) * len(own.analysis.roles.covariates) for own in sources.values())
         with working(self.n_jobs, self.progress, cells=cells) as workers:
