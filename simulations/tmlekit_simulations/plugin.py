@@ -16,12 +16,19 @@ def tmlekit_scenarios() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_matrix_parts() -> tk.Factories:
-    from tmlekit_simulations.matrix import dropout, formulas
+    from tmlekit_simulations.matrix import distributions, dropout, formulas
     from tmlekit_simulations.matrix.complications import COMPLICATIONS
     from tmlekit_simulations.matrix.questions import QUESTIONS
     from tmlekit_simulations.matrix.several_outcomes import several_outcomes
 
     return QUESTIONS | formulas.QUESTIONS | dropout.QUESTIONS | {"several_outcomes": several_outcomes} | COMPLICATIONS
+    return (
+        QUESTIONS
+        | formulas.QUESTIONS
+        | distributions.QUESTIONS
+        | {"several_outcomes": several_outcomes}
+        | COMPLICATIONS
+    )
 
 
 @tk.hookimpl

@@ -71,7 +71,8 @@ def outcome_numbers(column: Column, event: Any) -> Floats:
     if (numbers := column.as_numbers()) is None:
         labels = column.labels or ()
         words = [label for label in labels if not str(label).lstrip("+-").replace(".", "", 1).isdigit()]
-        remedy = "Say which is the event with `event=`." if len(labels) == 2 else "Recode it as numbers."
+        in_order = "Recode it as numbers; or give its order, as an ordered categorical or with --levels."
+        remedy = "Say which is the event with `event=`." if len(labels) == 2 else in_order
         raise DataError(f"The outcome {column.name!r} holds text: {listing(words or labels)}. {remedy}")
     return numbers
 

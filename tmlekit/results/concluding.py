@@ -94,6 +94,12 @@ def _definition(record: Record) -> tuple[list[str], list[Any]]:
     facts = {
         "estimands": [(quantity.label, quantity.horizon, quantity.formula.operation) for quantity in plan.quantities],
         "means": [plan.mean_label(key) for key in plan.means],
+        "thresholds for quantiles": [
+            plan.endpoints[plan.means[mean].endpoint].on_curve[1]
+            for quantity in plan.quantities
+            if quantity.formula.is_crossing
+            for mean in quantity.formula.means()
+        ],
         "columns": sample.roles,
         "levels of treatment": sample.treatment.levels,
         "event": sample.event,

@@ -44,8 +44,12 @@ def test_in_steps_it_is_events_per_step_at_risk():
 
 
 @pytest.mark.parametrize(
-    ("outcome", "message"), [("time", "needs a list of outcomes"), (tk.TimeToEvent("time", "status", [1]), "competing")]
+    ("outcome", "message"),
+    [
+        ("time", "needs a list of outcomes"),
+        (tk.TimeToEvent("time", "status", [1], competing=2), "With a competing event"),
+    ],
 )
 def test_refusals(outcome, message):
     with pytest.raises(tk.OptionError, match=message):
-        glms().fit(cohort(200).assign(status=[1, 2] * 100), outcome=outcome, covariates=[], **ASKED)
+        glms().fit(cohort(200).assign(status=[0, 1, 1, 2] * 50), outcome=outcome, covariates=[], **ASKED)

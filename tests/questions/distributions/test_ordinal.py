@@ -1,7 +1,5 @@
 """Ordinal outcomes and wins, against counts of pairs."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tmlekit as tk
-from tests.cli.conftest import Program, program  # noqa: F401
+from tests.cli.conftest import Program
 from tests.tables import glms
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
@@ -34,7 +32,12 @@ def test_without_covariates_wins_are_counts_of_pairs(size, digits, is_weighted):
     data = table(size, size).round({"latent": digits})
     data = data if is_weighted else data.assign(weight=1.0)
     result = tk.TMLE().fit(
-        data, outcome="latent", treatment="a", covariates=[], weights="weight", estimands=["win_probability", "win_ratio"]
+        data,
+        outcome="latent",
+        treatment="a",
+        covariates=[],
+        weights="weight",
+        estimands=["win_probability", "win_ratio"],
     )
     treated, controls = data[data.a == 1], data[data.a == 0]
     gaps = np.subtract.outer(treated.latent.to_numpy(), controls.latent.to_numpy())
@@ -85,7 +88,9 @@ def test_no_effect_is_a_half():
 def test_levels_that_are_numbers_keep_their_mean():
     data = table()
     scores = data.pain.cat.rename_categories([0, 1, 5, 10])
-    ordinal, plain = (glms().fit(data.assign(pain=own), **ROLES, covariates=["w"]) for own in (scores, scores.astype(int)))
+    ordinal, plain = (
+        glms().fit(data.assign(pain=own), **ROLES, covariates=["w"]) for own in (scores, scores.astype(int))
+    )
     assert ordinal["ate"] == plain["ate"]
 
 
@@ -104,9 +109,12 @@ def test_refusals(arguments, message):
         glms().fit(table(), **(ROLES | arguments), covariates=[])
 
 
-def test_from_the_command_line(program: Program, tmp_path):  # noqa: F811
-    data = table()
-    data.to_csv(path := tmp_path / "pain.csv", index=False)
-    common = ["estimate", path, "--treatment", "a", "--covariates", "w", "--json", "-"]
-    print(program(*common, "--outcome", "pain", "--levels", ",".join(LEVELS)))
-    print(program(*common, "--outcome", "latent", "--quantiles", "0.1,0.9"))
+def test_from_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program, data, roles = Program(tmp_path), table(), "--treatment a --covariates w"
+    ordinal = program.run(data, f"{roles} --outcome pain --levels {','.join(LEVELS)}")
+    expected = glms().fit(data, **ROLES, covariates=["w"])["win_probability"]
+    assert f"is {expected.estimate:.1%}" in " ".join(ordinal.stdout.split()), ordinal.stderr
+    quantiles = program.run(data, f"{roles} --outcome latent --quantiles 0.1,0.9")
+    assert "quantiles[0.9]" in quantiles.stdout, quantiles.stderr
+    assert "--levels" in program.error(data, f"{roles} --outcome pain")

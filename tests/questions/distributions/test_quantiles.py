@@ -31,7 +31,9 @@ def table(size, seed=0, recording="smooth", effect=1.0, arms=2):
     w = rng.normal(size=size)
     a = rng.binomial(arms - 1, 1 / (1 + np.exp(-0.8 * w)))
     y = RECORDINGS[recording](w + effect * a + rng.normal(size=size))
-    return pd.DataFrame({"w": w, "a": a, "y": y, "weight": rng.uniform(0.2, 3, size), "sex": rng.integers(2, size=size)})
+    return pd.DataFrame(
+        {"w": w, "a": a, "y": y, "weight": rng.uniform(0.2, 3, size), "sex": rng.integers(2, size=size)}
+    )
 
 
 @settings(max_examples=12, derandomize=True, deadline=None)
