@@ -185,6 +185,7 @@ from .questions import Rate as Rate
 from .questions import TimeToEvent as TimeToEvent
 from .questions import TippingPoint as TippingPoint
 from .questions import Transport as Transport
+from .questions import Trial as Trial
 from .result import JointResult as JointResult
 from .result import Result as Result
 from .result import load as load

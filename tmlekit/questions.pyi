@@ -18,3 +18,4 @@ from tmlekit_plugins.questions.rates.layout import Rate as Rate
 from tmlekit_plugins.questions.time_to_event.layout import TimeToEvent as TimeToEvent
 from tmlekit_plugins.questions.tipping_point.tipping import TippingPoint as TippingPoint
 from tmlekit_plugins.questions.transport.layout import Transport as Transport
+from tmlekit_plugins.questions.trial.layout import Trial as Trial

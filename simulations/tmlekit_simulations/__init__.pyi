@@ -7,6 +7,7 @@ from .baselines import Unadjusted as Unadjusted
 from .estimators import WithModels as WithModels
 from .estimators import model_grid as model_grid
 from .measures import performance as performance
+from .rehearsal.earlier_trial import from_trial as from_trial
 from .rehearsal.rehearsing import rehearse as rehearse
 from .rehearsal.verdict import Rehearsal as Rehearsal
 from .resampling import plasmode as plasmode

@@ -204,6 +204,7 @@ def _infer(fit: Fit, plan: Plan, options: TargetingOptions, submodel: Submodel, 
         {} if fit.design is None else fit.design.extra_columns,
         with_few_events=few,
         study_size=sample.study_size,
+        fit=fit,
     )
     found = checked_uncertainty(components.variance, variance_task)
     if getattr(components.method, "variance", DEFAULT_VARIANCE) is None and not resamples.were_refitted:

@@ -9,6 +9,7 @@ from tmlekit._base.disclosure import Count, Private
 from tmlekit._base.findings import Finding
 from tmlekit._base.formats import in_words, number
 from tmlekit.results.record import Record
+from tmlekit.results.sections import omitted
 
 MOST_GAPS = 20
 MOST_ESTIMATES = 4
@@ -47,9 +48,7 @@ def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
     if sample.unexplained_gaps:
         yield (
             "Gaps in covariates were filled (by the median, or a level of their own) and marked by an indicator: "
-            f"{_counts(sample.unexplained_gaps, include_rows)}. This assumes that a missing value confounds only "
-            "through the fact that it is missing, as when what was not measured was not acted on. If gaps are random, "
-            "it is biased."
+            f"{_counts(sample.unexplained_gaps, include_rows)}. {_what_marking_assumes(result)}"
         )
     if result.alternative is not None:
         labels = [label for label in result if label in result.alternative.estimates]
@@ -78,6 +77,15 @@ def disagreements(result: Record) -> Iterator[Finding]:
             f"{_other_assumption(result)}, {in_words(moved[:MOST_ESTIMATES])}: more than a standard error apart. "
             "Choose `imputer` by how the data were recorded.",
         )
+
+
+def _what_marking_assumes(result: Record) -> str:
+    if "confounding" in omitted(result.sections):
+        return "This uses neither the treatment nor the outcome."
+    return (
+        "This assumes that a missing value confounds only through the fact that it is missing, as when what was not "
+        "measured was not acted on. If gaps are random, it is biased."
+    )
 
 
 def _other_assumption(result: Record) -> str:

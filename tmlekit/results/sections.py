@@ -14,6 +14,7 @@ from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
 
 Cell = str | int | float | None
+Concern = Literal["overlap", "balance", "confounding"]
 Form = Literal["intervals", "curves", "bars", "stacked"]
 
 
@@ -180,19 +181,28 @@ class Section:
     """Sentences for the report's methods paragraph."""
     assumptions: Sequence[str] = ()
     """What a causal reading needs, where that is not the usual. They replace the report's opening note on it."""
+    omits: Sequence[Concern] = ()
+    """Those of "overlap", "balance" and "confounding" that the design puts beyond doubt. The report leaves them out."""
 
     def __post_init__(self) -> None:
-        for name in ("blocks", "headline", "speaks_for", "methods", "assumptions"):
+        for name in ("blocks", "headline", "speaks_for", "methods", "assumptions", "omits"):
             if isinstance(getattr(self, name), str):
                 raise OptionError(f"In the section {self.title!r}, `{name}` is one text. Give a list.")
         _keep(self, blocks=self.blocks, headline=self.headline, speaks_for=self.speaks_for, methods=self.methods)
-        _keep(self, assumptions=self.assumptions)
+        _keep(self, assumptions=self.assumptions, omits=self.omits)
+        for name in set(self.omits) - set(get_args(Concern)):
+            raise OptionError(f"A section cannot omit {name!r}. {did_you_mean(name, get_args(Concern))}")
         for block in self.blocks:
             if not isinstance(block, Block):
                 raise OptionError(
                     f"The section {self.title!r} holds a {type(block).__name__}. "
                     "Give text, a tk.Finding, a tk.SectionTable or a tk.SectionFigure."
                 )
+
+
+def omitted(sections: Sequence[Section]) -> set[Concern]:
+    """The concerns that any of these sections puts beyond doubt."""
+    return {concern for section in sections for concern in section.omits}
 
 
 def _keep(frozen: object, **sequences: Any) -> None:

@@ -72,6 +72,14 @@ def ate() -> Question:
     return replace(_named(one_treatment(), "ate", lambda people, arm: _gain(people, arm).mean()), in_pairs=True)
 
 
+def trial() -> Question:
+    """The effect differs with `group`, so the strata matter to the variance."""
+    world = one_treatment().with_equations(a=Choice(lambda past: np.full(len(past["w1"]), 0.4)))
+    return _named(
+        world.with_roles(design=tk.Trial(strata=["group"])), "ate", lambda people, arm: _gain(people, arm).mean()
+    )
+
+
 def att() -> Question:
     return _named(one_treatment(), "att", lambda people, arm: _gain(people, arm)[people.natural["a"] == arm].mean())
 
@@ -282,7 +290,7 @@ QUESTIONS: dict[str, Callable[[], Question]] = {
         *(dynamic, stochastic, incremental, learned_rule, conditional_effects),
         *(shift, modified, dose_response, mediation),
         *(over_time, dynamic_over_time, marginal_structural_model, survival_in_steps, competing_in_steps),
-        *(risk_by_horizon, restricted_mean, competing_events),
+        *(risk_by_horizon, restricted_mean, competing_events, trial),
     )
 } | {
     "by_aipw": partial(_by_method, "aipw"),

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import tmlekit as tk
 from tmlekit_simulations.rehearsal.clusters import ClusterEffects, Residuals, steepening
@@ -44,7 +44,7 @@ class Modeller:
             slopes = real.observed * self._scale.slope(self._as_received(predictors))
             of_outcome = Residuals(real.clusters, np.nan_to_num(residuals), slopes)
             of_treatment = None
-            if self._treated_clusters is None:
+            if self._treated_clusters is None and real.randomiser is None:
                 of_treatment = Residuals(real.clusters, real.treated - expit(log_odds), CHANCES.slope(log_odds))
             effects = ClusterEffects.estimate(of_treatment, of_outcome, real.treated, real.is_binary)
         if real.is_binary:
@@ -73,6 +73,7 @@ class Modeller:
             np.zeros(len(frame), dtype=np.intp) if real.clusters is None else real.clusters,
             effects,
             self._treated_clusters,
+            real.randomiser,
         )
 
     def _outcome_model(self, family: Family, rng: np.random.Generator) -> tuple[tk.Floats, tk.Floats, tk.Floats]:
@@ -98,6 +99,8 @@ class Modeller:
 
     def _treatment_model(self, family: Family, outcome_curve: tk.Floats, rng: np.random.Generator) -> tk.Floats:
         """Each row's log odds of treatment."""
+        if self.real.randomiser is not None:
+            return np.full(len(self.real.treated), logit(self.real.randomiser.chance))
         log_odds, treated = self._linear_treatment, self.real.treated
         if self._treated_clusters is not None or not self._features.shape[1]:
             return log_odds

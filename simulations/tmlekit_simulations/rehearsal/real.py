@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import tmlekit as tk
+from tmlekit_simulations.randomising import Randomiser
 from tmlekit_simulations.scenario import as_frame
 
 ESTIMANDS = ("ate", "att", "atc", "rr", "or")
@@ -18,6 +19,7 @@ ESTIMANDS = ("ate", "att", "atc", "rr", "or")
 ARGUMENTS = (
     *("outcome", "treatment", "covariates", "estimands", "observed", "weights", "cluster", "strata", "sites"),
     *("fold_column", "reference", "event", "outcome_kind", "outcome_bounds", "treatment_kind", "checks"),
+    "design",
 )
 FEWEST_ROWS = 10  # in each arm, and with each value of a binary outcome
 MOST_COLUMNS = 1_000
@@ -44,17 +46,25 @@ class RealTable:
     scale: tk.Outcome
     weights: tk.Floats
     clusters: tk.Indices | None  # numbered from 0
+    randomiser: Randomiser | None = None  # for a trial
 
     @property
     def is_binary(self) -> bool:
         return self.scale.kind == "binary"
 
 
-def read_real(data: Any, analysis: tk.Analysis, extra_columns: Collection[tk.Name]) -> RealTable:
+def read_real(
+    data: Any, analysis: tk.Analysis, extra_columns: Collection[tk.Name], usual_chance: float | None = None
+) -> RealTable:
+    """A trial that states no chance of treatment gets ``usual_chance``, or else the share treated in the table."""
     _check_question(analysis)
+    trial = next(iter(analysis.design), None)
     # Models of the mean cost nothing, and leave the table checked and encoded just as an estimator has it.
     reader = tk.TMLE(outcome_learner="mean", propensity_learner="mean", folds=1, imputer="indicator", progress=False)
-    nuisance = reader.fit_nuisance(data, analysis.replace(estimands={"mean": tk.Natural()}))
+    to_read = analysis.replace(estimands={"mean": tk.Natural()})
+    if trial is not None:
+        to_read = to_read.replace(design=trial.replace(chances=None))
+    nuisance = reader.fit_nuisance(data, to_read)
     sample, design = nuisance.sample, nuisance.fits[0].design
     if (levels := sample.treatment.levels) is None or len(levels) != 2:
         found = "is a dose" if levels is None else f"has {len(levels)} levels"
@@ -80,7 +90,11 @@ def read_real(data: Any, analysis: tk.Analysis, extra_columns: Collection[tk.Nam
         else sample.clusters,
     )
     _check_size(real)
-    return real
+    if trial is None:
+        return real
+    is_whole = real.clusters is not None and pd.Series(real.treated).groupby(real.clusters).nunique().max() == 1
+    chance = trial.chances or usual_chance or float(real.treated.mean())
+    return replace(real, randomiser=Randomiser.of(trial, frame, chance, real.clusters if is_whole else None))
 
 
 def _check_question(analysis: tk.Analysis) -> None:
@@ -93,6 +107,10 @@ def _check_question(analysis: tk.Analysis) -> None:
         or analysis.roles.survival
     ):
         raise tk.OptionError(f"This analysis follows people over time. {SCOPE}")
+    if len(analysis.design) > 1 or not all(isinstance(design, tk.Trial) for design in analysis.design):
+        raise tk.OptionError(f"A rehearsal cannot take a `design` other than tk.Trial. {SCOPE}")
+    if any(not isinstance(design.chances, float | None) for design in analysis.design):
+        raise tk.OptionError("To rehearse a trial, give its `chances` as one number: that of the treated arm.")
     for label, estimand in analysis.labelled_estimands.items():
         if not isinstance(estimand, str) or estimand not in ESTIMANDS:
             raise tk.OptionError(f"A rehearsal has no truth for {label!r}. Choose among {', '.join(ESTIMANDS)}.")

@@ -66,7 +66,7 @@ def rehearse(
     n_jobs, store, progress
         As in ``Study.run``.
     **roles
-        Other arguments of ``TMLE.fit``, such as ``cluster``, ``weights`` and ``estimands``.
+        Other arguments of ``TMLE.fit``, such as ``cluster``, ``estimands``, or a trial's ``design``.
 
     Returns
     -------
@@ -79,8 +79,8 @@ def rehearse(
     study = Study(scenarios="binary", estimators={"": "aipw"}, sizes=[1], replicates=replicates, seed=seed)
     if not estimators:
         raise tk.OptionError("There is no estimator to rehearse.")
-    if effect is not None and (not isinstance(effect, Real) or not isfinite(effect)):
-        raise tk.OptionError(f"effect={effect!r} must be a number.")
+    if effect is not None:
+        check_effect(effect)
     names = _families(generators, estimators)
     analysis = tk.Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **roles)
     inner = [each for each in map(unwrapped, estimators.values()) if isinstance(each, tk.TMLE)]
@@ -90,10 +90,15 @@ def rehearse(
     modeller, scenarios = Modeller(real, seed), []
     with tk.Progress(len(names), "worlds", show=progress) as bar:
         for name in names:
-            scenarios.append(_scenario(modeller, name, is_blind, effect))
+            scenarios.append(world_scenario(modeller, name, is_blind, effect))
             bar.advance()
     study = study.replace(scenarios=scenarios, estimators=estimators)
     return Rehearsal(study.run(n_jobs=n_jobs, store=store, progress=progress), _worlds(real, names, is_blind))
+
+
+def check_effect(effect: Any) -> None:
+    if not isinstance(effect, Real) or not isfinite(effect):
+        raise tk.OptionError(f"effect={effect!r} must be a number.")
 
 
 def _label(estimator: Any) -> str:
@@ -113,7 +118,7 @@ def _families(given: Sequence[str] | None, estimators: Mapping[str, Any]) -> lis
     return names
 
 
-def _scenario(modeller: Modeller, name: str, is_blind: bool, effect: float | None) -> Scenario:
+def world_scenario(modeller: Modeller, name: str, is_blind: bool, effect: float | None) -> Scenario:
     real = modeller.real
     # One thread gives the same world in every run, which a store needs in order to resume.
     with threadpoolctl.threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -143,7 +148,8 @@ def _worlds(real: RealTable, names: Sequence[str], is_blind: bool) -> str:
     kept = f"the covariates of your {len(real.frame):,} rows"
     if real.clusters is not None:
         kept += f" and their {real.clusters.max() + 1:,} clusters"
-    text = f"Each table keeps {kept}. Treatment and outcome are drawn again from fits to your table by "
+    drawn = "Treatment and outcome are" if real.randomiser is None else "The arms are randomised again. The outcome is"
+    text = f"Each table keeps {kept}. {drawn} drawn again from fits to your table by "
     text += " and by ".join(f"{FAMILIES[name].words} (the {name} world)" for name in names) + "."
     if not real.observed.all() or any(covariate.gaps.any() for covariate in real.covariates):
         text += " Values go missing as often as in your table."

@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 import tmlekit as tk
+from tmlekit_simulations.randomising import Randomiser
 from tmlekit_simulations.rehearsal.clusters import ClusterEffects, steepening
 from tmlekit_simulations.rehearsal.gaps import GapMaker
 from tmlekit_simulations.rehearsal.regressions import Scale
@@ -61,13 +62,17 @@ class World:
     clusters: tk.Indices  # (rows,)
     cluster_effects: ClusterEffects
     treated_clusters: int | None  # set if whole clusters are treated alike
+    randomiser: Randomiser | None = None  # draws the arms of a trial
 
     def __call__(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        """One table, with the real one's rows."""
+        """One table, with the real one's rows; for a trial, in the order in which they arrived."""
         rows = np.arange(len(self.frame))
         effects = self.cluster_effects.from_normals(rng.standard_normal((3, self.clusters.max() + 1)))[:, self.clusters]
         effects[2] += self._spread_of_effect * rng.standard_normal()
-        treated = self._treat(self.log_odds + effects[0], rng)
+        if self.randomiser is None:
+            treated, places = self._treat(self.log_odds + effects[0], rng), None
+        else:
+            treated, places = self.randomiser(rng)
         predictors = self._predictors(effects)
         if self.noise is None:
             values = (rng.random(len(rows)) < expit(predictors[treated, rows])).astype(int)
@@ -84,7 +89,7 @@ class World:
         if self.gaps is not None:
             for name, gaps in self.gaps.draw(np.column_stack([treated, values]), rng).items():
                 table[name] = table[name].mask(gaps)
-        return table
+        return table if places is None else table.take(places.argsort(kind="stable")).reset_index(drop=True)
 
     def truth(self) -> dict[str, float]:
         """Each effect among the table's own rows, averaged over the effects that their clusters might have."""

@@ -20,6 +20,7 @@ from tmlekit_simulations.scenarios import (
     published,
     several_outcomes,
     time_to_event,
+    trials,
 )
 
 
@@ -71,6 +72,7 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     time_to_event.rare_events,
     time_to_event.delayed_entry,
     time_to_event.yearly_visits,
+    trials.curved_trial,
     distributions.halved_survival,
     distributions.halved_crossing,
     distributions.halved_at_visits,

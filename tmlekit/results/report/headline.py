@@ -19,6 +19,7 @@ from tmlekit.results.html.page import html_paragraph, html_section, html_verdict
 from tmlekit.results.report import prose
 from tmlekit.results.report.balance import Balance
 from tmlekit.results.report.wording import Wording
+from tmlekit.results.sections import omitted
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import effective_rows, subgroup_notes
 
@@ -54,12 +55,14 @@ def _excludes_no_effect(wording: Wording, label: str) -> bool:
 
 def verdicts(wording: Wording, balance: Balance) -> Markup:
     """One line each on overlap, balance, missing data and unmeasured confounding."""
-    lines = {
-        "Overlap": _overlap(wording),
-        "Balance": _balance(wording, balance),
-        "Missing data": _missing(wording),
-        "Unmeasured confounding": _confounding(wording),
-    }
+    beyond_doubt, lines = omitted(wording.record.sections), {}
+    if "overlap" not in beyond_doubt:
+        lines["Overlap"] = _overlap(wording)
+    if "balance" not in beyond_doubt:
+        lines["Balance"] = _balance(wording, balance)
+    lines["Missing data"] = _missing(wording)
+    if "confounding" not in beyond_doubt:
+        lines["Unmeasured confounding"] = _confounding(wording)
     return html_verdicts(lines)
 
 
@@ -118,8 +121,10 @@ def _missing(wording: Wording) -> Verdict:
     if sample.unexplained_gaps:
         most = max(count for _, count in sample.unexplained_gaps)
         share = Private.share(most / sample.size, most).shown(wording.include_rows)
-        parts.append(f"Gaps were filled and marked, in {share} at worst. That is biased if they are random.")
-        is_poor |= most > MUCH_MISSING * sample.size
+        parts.append(f"Gaps were filled and marked, in {share} at worst.")
+        if "confounding" not in omitted(record.sections):
+            parts.append("That is biased if they are random.")
+            is_poor |= most > MUCH_MISSING * sample.size
     if any(disagreements(record)):
         parts.append("The answer depends on why they are missing.")
         is_poor = True

@@ -40,11 +40,17 @@ from tmlekit.results.report.layout import (
 from tmlekit.results.report.sections import laid_out
 from tmlekit.results.report.small_cells import withheld
 from tmlekit.results.report.wording import Wording
+from tmlekit.results.sections import omitted
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import cells, component_name, heading, notes, size_note
 from tmlekit.results.tables.baseline import baseline_table
 
 MOST_OPEN_LINES = 40  # of the baseline table; a longer one is folded
+PARTS_BY_CONCERN = {
+    "overlap": "Overlap and weights",
+    "balance": "Covariate balance",
+    "confounding": "Unmeasured confounding",
+}
 IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 
 
@@ -77,6 +83,8 @@ def parts(wording: Wording) -> tuple[list[str], dict[str, Iterable[str]]]:
         "Methods": [html_paragraph(prose.methods(record, wording.include_rows))],
         "Record": _record(record, wording.include_rows),
     }
+    for concern in omitted(record.sections):
+        del sections[PARTS_BY_CONCERN[concern]]
     for section in added:  # one with the title of another part joins it
         sections[section.title] = chain(sections[section.title], laid_out(wording, section))
     opening: list[str] = [

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from tmlekit._base.errors import DataError
 from tmlekit.data.endpoints import Endpoint
 from tmlekit.data.event_times import EventTimes
 from tmlekit.data.followup import FollowUp
@@ -28,6 +29,7 @@ from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.inversions import Fieller, OnLogits
 from tmlekit.estimands.plan import MeanKey, Plan, Population, Quantity
 from tmlekit.inference.estimates import Inference, Targeted, plan_under, tested_repeat
+from tmlekit.inference.intervals import Estimate
 from tmlekit.learning.contract import LearnerReport
 from tmlekit.results.diagnostics import balance
 from tmlekit.results.diagnostics.measured import measured
@@ -238,6 +240,16 @@ ESTIMATES = entry(
     newcombe=PLAIN,
     tested=entry(dict, values=PLAIN, covariance=PLAIN, degrees_of_freedom=PLAIN, intervals=PLAIN, split_variance=PLAIN),
 )
+ESTIMATE = entry(
+    Estimate,
+    estimate=PLAIN,
+    std_error=PLAIN,
+    ci=many(),
+    p_value=PLAIN,
+    log_scale=PLAIN,
+    degrees_of_freedom=PLAIN,
+    excluded=many(),
+)
 RESULT = entry(
     dict,
     models=("nuisance", MODELS),
@@ -250,6 +262,7 @@ RESULT = entry(
     plugins=PLAIN,
     descriptions=PLAIN,
     untargeted=("saved_untargeted", keyed()),
+    unadjusted=("saved_unadjusted", keyed(item=ESTIMATE)),
     alternative=Codec(lambda record: write(record), lambda stored: read(stored)),
 )
 
@@ -264,6 +277,7 @@ def write(record: Record) -> Any:
         nuisance=replace(nuisance, fits=fits, versions=versions(nuisance), saved_baseline=baseline),
         options={name: None if given is None else record.settings[name] for name, given in record.options.items()},
         saved_untargeted=record.untargeted,
+        saved_unadjusted=_unadjusted(record),
         fixed_sections=record.sections,
     )
     return RESULT.write(stored)
@@ -283,6 +297,13 @@ def read(stored: Any) -> Record:
     if (alternative := parts.get("alternative")) is not None:
         parts["nuisance"] = replace(nuisance, alternative=alternative.nuisance)
     return Record(**parts | {"inference": Inference(**estimates | {"repeats": tuple(repeats)})})
+
+
+def _unadjusted(record: Record) -> dict[str, Estimate] | None:
+    try:
+        return record.unadjusted
+    except DataError:
+        return None
 
 
 def _summaries(record: Record, repeat: int) -> CovariateSummaries:

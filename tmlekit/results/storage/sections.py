@@ -33,5 +33,12 @@ BLOCKS = many(
     one_of(text=(str, PLAIN), finding=(Finding, FINDING), table=(SectionTable, TABLE), figure=(SectionFigure, FIGURE))
 )
 SECTION = entry(
-    Section, title=PLAIN, blocks=BLOCKS, headline=BLOCKS, speaks_for=PLAIN, methods=BLOCKS, assumptions=PLAIN
+    Section,
+    title=PLAIN,
+    blocks=BLOCKS,
+    headline=BLOCKS,
+    speaks_for=PLAIN,
+    methods=BLOCKS,
+    assumptions=PLAIN,
+    omits=PLAIN,
 )

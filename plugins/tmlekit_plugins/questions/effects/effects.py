@@ -253,8 +253,9 @@ def fit_effects(estimator: tk.TMLE, data: Any, analysis: tk.Analysis, learner: A
             )
     if estimator.folds == 1:
         raise tk.OptionError("Each row's effect comes from the other folds' models, so `folds` must be above 1.")
-    if estimator.folds == "auto" and not analysis.roles.covariates and analysis.fold_column is None:
-        estimator = estimator.replace(folds=10)  # there would otherwise be none
+    if estimator.folds == "auto" and analysis.fold_column is None:
+        # Left open, there would be no folds in a trial, or without covariates.
+        estimator = estimator.replace(folds="auto" if analysis.roles.covariates else 10)
     last_stage = tk.resolve("outcome_learner", learner)
     tk.check_learner(last_stage, "continuous", analysis.weights is not None, analysis.roles.covariates)
     estimands = {"(every arm)": EveryArm(level), **analysis.labelled_estimands}
