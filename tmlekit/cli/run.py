@@ -57,7 +57,8 @@ class PreparedAnalysis:
     def fit(self) -> Result:
         """Fit the estimator. An error gives rows by their numbers in the file."""
         with self.in_file_terms():
-            return self.estimator.fit(self.data, **self.arguments)
+            result: Result = self.estimator.fit(self.data, **self.arguments)
+            return result
 
 
 @dataclass(frozen=True)
