@@ -21,10 +21,10 @@ def tmlekit_matrix_parts() -> tk.Factories:
     from tmlekit_simulations.matrix.questions import QUESTIONS
     from tmlekit_simulations.matrix.several_outcomes import several_outcomes
 
-    return QUESTIONS | formulas.QUESTIONS | dropout.QUESTIONS | {"several_outcomes": several_outcomes} | COMPLICATIONS
     return (
         QUESTIONS
         | formulas.QUESTIONS
+        | dropout.QUESTIONS
         | distributions.QUESTIONS
         | {"several_outcomes": several_outcomes}
         | COMPLICATIONS

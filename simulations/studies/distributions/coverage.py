@@ -1,6 +1,6 @@
 """Coverage of quantiles, wins, shares of a scale, median times and average hazards, with the default estimator.
 
-Usage: python simulations/studies/distributions/coverage.py STORE [REPLICATES]
+Usage: python simulations/studies/distributions/coverage.py STORE [REPLICATES [SCENARIO ...]]
 """
 
 import sys
@@ -15,7 +15,7 @@ COHORTS = ["halved_survival", "halved_crossing", "halved_at_visits"]
 
 
 def scenarios() -> list[sim.Scenario]:
-    each = [sim.get_scenario(name) for name in (*SCENARIOS, *COHORTS)]
+    each = [sim.get_scenario(name) for name in sys.argv[3:] or (*SCENARIOS, *COHORTS)]
     return [scenario.only(list(scenario.truth)) for scenario in each]
 
 
