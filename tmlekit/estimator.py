@@ -382,7 +382,7 @@ class TMLE(Targeting):
         """
         defaults = self._defaults_for(analyses.values())
         for_targeting = {name: value for name, value in defaults.items() if name in Targeting.model_fields}
-        nuisances = self._with_defaults(defaults)._fit_together(data, analyses)
+        nuisances = self._with_defaults(defaults)._fit_together(data, analyses, folds_for_rules=self.folds)
         return {name: replace(own, defaults=for_targeting) for name, own in nuisances.items()}
 
     def _defaults_for(self, analyses: Iterable[Analysis]) -> dict[str, Any]:
@@ -395,19 +395,23 @@ class TMLE(Targeting):
                         defaults = {**suggest(self._chosen, analysis.roles), **defaults}
         return defaults
 
-    def _fit_together(self, data: Any, analyses: Mapping[str, Analysis]) -> dict[str, Nuisance]:
+    def _fit_together(
+        self, data: Any, analyses: Mapping[str, Analysis], folds_for_rules: Auto | int
+    ) -> dict[str, Nuisance]:
         analyses = {name: analysis.for_table(data) for name, analysis in analyses.items()}
         sources = {name: self._source(data, analysis, name) for name, analysis in analyses.items()}
         cells = max(len(own.table.rows) * len(own.analysis.roles.covariates) for own in sources.values())
         with working(self.n_jobs, self.progress, cells=cells) as workers:
             versions = self._fitting.imputing.versions(sources, workers)
-        nuisances, plans = self._fit_versions({name: own.pooled for name, own in versions.items()}, analyses)
+        nuisances, plans = self._fit_versions(
+            {name: own.pooled for name, own in versions.items()}, analyses, folds_for_rules
+        )
         alternatives: dict[str, Nuisance] = {}
         no_alternative: tuple[Finding, ...] = ()
         if other := {name: own.other for name, own in versions.items() if own.other}:
             try:
                 plain = {name: analysis.replace(keep_models=False) for name, analysis in analyses.items()}
-                alternatives = self._fit_versions(other, plain)[0]
+                alternatives = self._fit_versions(other, plain, folds_for_rules)[0]
             except TmlekitError as error:
                 text = "There is no estimate under the other assumption about gaps."
                 no_alternative = (Finding.of("gaps", text, Private(f" {error}")),)
@@ -432,12 +436,14 @@ class TMLE(Targeting):
             return Source(prepared_table(data, analysis, needs.extra_columns), analysis, read)
 
     def _fit_versions(
-        self, versions: Mapping[str, list[Version]], analyses: Mapping[str, Analysis]
+        self, versions: Mapping[str, list[Version]], analyses: Mapping[str, Analysis], folds_for_rules: Auto | int
     ) -> tuple[dict[str, Nuisance], dict[str, Plan]]:
         """For each analysis, the models of all its tables and the first one's plan. All are checked before any fit."""
         plans = {name: self._checked_plans(own, analyses[name], name) for name, own in versions.items()}
         firsts = [(own[0].sample, plans[name][0]) for name, own in versions.items()]
         count = self.folds if any(self._folds_for(*first) != 1 for first in firsts) else 1
+        if count == 1 and any(_learns_rule(plan) for _, plan in firsts):
+            count = folds_for_rules  # a rule must face new rows, whatever the design would choose
         samples = [[version.sample for version in table] for table in zip(*versions.values(), strict=True)]
         splits = [
             (imputation, split(sample, count, self.seed, repeat, imputation, len(samples), beside))
@@ -490,8 +496,7 @@ class TMLE(Targeting):
     def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
         """Without covariates nothing is cross-fitted, unless that is asked for or the models must face new rows."""
         is_asked_for = self.folds != "auto" or self.repeats > 1 or sample.given_folds is not None
-        learns_rule = any(by_step[0].pending is not None for by_step in plan.assignments)
-        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or learns_rule) else self.folds
+        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or _learns_rule(plan)) else self.folds
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.
@@ -522,6 +527,10 @@ class TMLE(Targeting):
         check(learners.propensity, "categorical" if len(sample.treatment.levels or ()) > 2 else "binary")
         if self.observation_learner is not None or not all(step.observed.all() for step in sample.steps):
             check(learners.observation, "binary")
+
+
+def _learns_rule(plan: Plan) -> bool:
+    return any(by_step[0].pending is not None for by_step in plan.assignments)
 
 
 def _reviewed_plan(version: Version, analysis: Analysis) -> Plan:

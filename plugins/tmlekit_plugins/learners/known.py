@@ -103,6 +103,18 @@ class Known(tk.Options):
         kinds = tk.ALL_KINDS - {"continuous"}
         return replace(inner, kinds=kinds, extra_columns=(*inner.extra_columns, *columns))
 
+    def estimator_defaults(self, chosen: Mapping[str, Any], roles: tk.Roles) -> Mapping[str, Any]:
+        """Chances that are the same for everybody are those of a trial, and so get its defaults."""
+        chances = self.propensity.values() if isinstance(self.propensity, dict) else [self.propensity]
+        is_trial = all(isinstance(chance, float) for chance in chances) and len(roles.treatments) == 1
+        if not is_trial or roles.post_treatment or not tk.get_registry().has("layout", "trial"):
+            return {}
+        others = {name: value for name, value in chosen.items() if name != "propensity_learner"}
+        if not self.model_fields_set.isdisjoint({"observed", "otherwise"}):
+            others.setdefault("observation_learner", self)
+        defaults = tk.resolve("layout", "trial").estimator_defaults(others, roles)
+        return {name: value for name, value in defaults.items() if name not in others}
+
     def fit(self, task: tk.Task) -> tk.Predictor:
         return self.fit_folds(task.as_one_fold())[0]
 
