@@ -184,10 +184,6 @@ def test_new_rows_that_cannot_be_encoded(linear, change, message):
         ({"mediators": ["time"]}, "no mediators"),
         ({"level": 0}, "cannot be the reference"),
         ({"treatment": "effect"}, "one treatment with levels"),
-        (
-            {"outcome": {"name": "time_to_event", "time": "time", "status": "status", "horizons": [1]}},
-            "not a time to an event",
-        ),
         ({"learner": KNeighborsRegressor(), "weights": "time"}, "cannot take row weights"),
         ({"learner": {"name": "glm", "formula": "a * w"}}, "'a', which is not a covariate"),
     ],

@@ -160,6 +160,12 @@ class Transport(tk.Layout):
         sample, ours, theirs = models.sample, models.weights, models.sample.target_weights
         assert ours is not None and theirs is not None
         features = models.design.features(0, with_treatment=False)
+        for variable in features.variables:
+            if (name := variable.gaps_of or variable.name) not in sample.roles.covariates:
+                raise tk.OptionError(
+                    f"The design has the models adjust for {name!r}, which is unknown in the target. List it among the "
+                    "covariates if the target has it. Otherwise leave it out of the design."
+                )
         weights = ours + theirs * min(1.0, MOST_PER_STUDY_ROW * ours.sum() / theirs.sum())
         models.workers.expect(1)
         model = replace(models, weights=weights).fit(
@@ -234,5 +240,5 @@ def _refuse_sample(sample: tk.Sample) -> None:
     if marked := sample.details[NAME]["gaps_only_in_target"]:
         raise tk.DataError(
             f"Only the target has gaps in {tk.listing(marked)}, so the study cannot show what a gap stands for. They "
-            "can only be imputed, as the default imputer does."
+            'can only be imputed, as imputer="chained" does.'
         )
