@@ -11,7 +11,7 @@ from tmlekit.cli import main
 from tmlekit_simulations.scenarios import exposures
 
 GLM = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
-FLAGS = "--outcome y --covariates w1,w2,w3 --outcome-learner glm --propensity-learner glm --folds 1 --json out.json"
+FLAGS = "--outcome y --covariates w1,w2,w3 --outcome-learner glm --propensity-learner glm --folds 1 --format json"
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_the_numbers_are_those_of_python(flags, tmp_path, monkeypatch):
 
     ran = CliRunner().invoke(main, ["estimate", "study.csv", *FLAGS.split(), *flags], catch_exceptions=False)
     assert ran.exit_code == 0, ran.output
-    written = (tmp_path / "out.json").read_text()
+    written = ran.stdout
     found = [row["estimate"] for row in json.loads(written)["estimates"]]
     assert found[: len(expected)] == pytest.approx([expected[label].estimate for label in expected])
     assert str(target["w1"].iloc[0])[:8] not in written
