@@ -23,7 +23,7 @@ def joint_exposures() -> Question:
         return {f"interaction[additive{which}]": m11 - m10 - m01 + m00, "own_effect[b]": own}
 
     def fit(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> tk.Result:
-        return estimator.fit(table, **{**arguments, "treatment": tk.Joint(["a", "b"])})
+        return estimator.fit(table, **{**arguments, "treatment": tk.Joint(["a", "b"]), "reference": None})
 
     world = layouts.one_treatment().with_equations(before="_index", b=layouts.coin(lambda past: 0.5 * past["w2"]))
     world = world.adding(_index=lambda past: past["b"] * (0.3 + 0.4 * (past["a"] == 1)))

@@ -37,6 +37,7 @@ def test_the_numbers_are_those_of_python(flags, tmp_path, monkeypatch):
     ran = CliRunner().invoke(main, ["estimate", "study.csv", *FLAGS.split(), *flags], catch_exceptions=False)
     assert ran.exit_code == 0, ran.output
     written = ran.stdout
-    found = [row["estimate"] for row in json.loads(written)["estimates"]]
-    assert found[: len(expected)] == pytest.approx([expected[label].estimate for label in expected])
+    found = json.loads(written)["estimates"]
+    for label in expected:
+        assert found[label]["estimate"] == pytest.approx(expected[label].estimate)
     assert str(target["w1"].iloc[0])[:8] not in written
