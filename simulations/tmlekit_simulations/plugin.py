@@ -16,7 +16,7 @@ def tmlekit_scenarios() -> tk.Factories:
 
 @tk.hookimpl
 def tmlekit_matrix_parts() -> tk.Factories:
-    from tmlekit_simulations.matrix import distributions, dropout, formulas
+    from tmlekit_simulations.matrix import distributions, dropout, exposures, formulas
     from tmlekit_simulations.matrix.complications import COMPLICATIONS
     from tmlekit_simulations.matrix.questions import QUESTIONS
     from tmlekit_simulations.matrix.several_outcomes import several_outcomes
@@ -25,6 +25,7 @@ def tmlekit_matrix_parts() -> tk.Factories:
         QUESTIONS
         | formulas.QUESTIONS
         | dropout.QUESTIONS
+        | exposures.QUESTIONS
         | distributions.QUESTIONS
         | {"several_outcomes": several_outcomes}
         | COMPLICATIONS

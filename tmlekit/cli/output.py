@@ -123,7 +123,7 @@ def _document(finished: Finished, simultaneous: bool) -> dict[str, Any]:
         "data": {
             "file": finished.file.name,
             "fingerprint": result.fingerprint,
-            "rows": sample.size,
+            "rows": sample.study_size,
             "unobserved": _count(sample.lost, include_rows),
             "covariate_gaps": {
                 name: _count(count, include_rows)

@@ -12,6 +12,7 @@ from tmlekit_simulations.scenario import Scenario
 from tmlekit_simulations.scenarios import (
     distributions,
     doses,
+    exposures,
     formulas,
     modification,
     over_time,
@@ -61,6 +62,8 @@ _BUILT_IN: list[Callable[..., Scenario]] = [
     formulas.instrument,
     formulas.two_periods,
     formulas.person_time,
+    exposures.joint_exposures,
+    exposures.transport,
     paths.mediation,
     paths.months_of_treatment,
     over_time.feedback,
