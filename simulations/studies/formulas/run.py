@@ -41,7 +41,7 @@ def main(question: str, replicates: int, robustness: bool, results: Path, jobs: 
     scenarios = [scenario.replace(name=name) for name, scenario in SCENARIOS[question].items()]
     estimator = tk.TMLE(n_jobs=1, progress=False)
     if robustness:
-        for estimand in scenarios[0].analysis.labelled_estimands:
+        for estimand in scenarios[0].truth:
             print(sim.check_double_robustness(estimator, scenarios[0], estimand=estimand, sizes=[2000], n_jobs=jobs))
         return
     study = sim.Study(

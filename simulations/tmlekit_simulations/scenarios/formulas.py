@@ -77,8 +77,10 @@ def person_time(
 
     equations = _treatment(overlap) | {"years": lambda past, n, rng: rng.gamma(4, mean_years(past) / 4), "y": count}
     untreated, treated = events / 2, events * (1 + effect) / (2 + lengthening)
-    truth = {"ate": treated - untreated, "rr": treated / untreated, "rate[0]": untreated, "rate[1]": treated}
-    return _scenario("person_time", equations, truth, outcome=tk.Rate("y", time="years"))
+    truth = {"ate": treated - untreated, "rr": treated / untreated, "mean[0]": untreated, "mean[1]": treated}
+    return _scenario(
+        "person_time", equations, truth, outcome=tk.Rate("y", time="years"), estimands=["ate", "rr", "mean"]
+    )
 
 
 def _prognosis(w: Columns) -> tk.Floats:

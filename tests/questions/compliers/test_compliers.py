@@ -65,7 +65,7 @@ def test_every_view_shows_an_unbounded_interval(tmp_path, monkeypatch):
     assert result["effect"].ci == (-np.inf, np.inf)
     assert result.to_frame(means=True, simultaneous=True).loc["effect", "ci_upper"] == np.inf
     assert "-inf to inf" in str(result)
-    (arrow,) = result.diagnostics.plot_estimates().texts
+    (arrow,) = result.plot_forest().texts
     assert (arrow.xy[0], arrow.xyann[0]) == (1, 0)  # from edge to edge
     result.save(tmp_path / "saved.tmle")
     assert str(tk.load(tmp_path / "saved.tmle")) == str(result)
