@@ -228,7 +228,8 @@ def plan_under(fit: Fit, fluctuation: str) -> Plan:
 def _lacks_events(ratio: Formula, tracks: Sequence[Track]) -> bool:
     """Whether a ratio has an arm without events, whose mean an unbounded link leaves near 0 and not at it."""
     limits = (0,) if ratio.operation == "ratio" else (0, 1)
-    return any(part.operation == "mean" and tracks[part.mean].common_outcome in limits for part in ratio.parts)
+    sides = [part.parts[0] if part.operation == "quotient" and 1 not in limits else part for part in ratio.parts]
+    return any(side.operation == "mean" and tracks[side.mean].common_outcome in limits for side in sides)
 
 
 @dataclass

@@ -44,6 +44,7 @@ HOOKS: dict[Kind, str] = {
     "command": "tmlekit_commands",
 }
 BUILT_IN = "tmlekit"
+NEAR = 0.75  # how alike two spellings must be for the advice on one to serve the other
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,7 @@ class Registry:
     def suggestion(self, name: str, known: list[str]) -> str:
         """What to write in place of an unknown estimand or layout. "late" is near to "ate", but means another thing."""
         advice = self.advice()
-        closest = get_close_matches(_bare(name), [*map(_bare, known), *advice], n=1)
+        closest = get_close_matches(_bare(name), [*map(_bare, known), *advice], n=1, cutoff=NEAR)
         return advice[closest[0]] if closest and closest[0] in advice else did_you_mean(name, known)
 
     def _hint(self, name: str, known: list[str], suggest: Callable[[str, list[str]], str] = did_you_mean) -> str:

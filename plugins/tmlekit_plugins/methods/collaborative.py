@@ -32,7 +32,8 @@ class Collaborative(tk.Options):
         """Refuse all but the comparison of treating everybody with treating nobody."""
         require_fixed_treatments("collaborative", sample, plan)
         given = sorted(np.unique(by_step[0].values).tolist() for by_step in plan.assignments)
-        if len(sample.treatment.levels or ()) != 2 or given != [[0], [1]]:
+        has_both_arms = len(plan.means) == 2 * len({key.endpoint for key in plan.means})
+        if len(sample.treatment.levels or ()) != 2 or given != [[0], [1]] or not has_both_arms:
             raise tk.OptionError(
                 "The method collaborative needs the predicted outcome under each of two arms, so it covers only "
                 "comparisons of treating everybody with treating nobody, such as 'ate' or 'rr'. Use method='tmle'."
