@@ -240,12 +240,14 @@ def test_treatment_determined_by_a_covariate(make, binary):
 
 @pytest.mark.parametrize("make", [glms, tk.TMLE, lambda: glms(propensity_bound=0)])
 @pytest.mark.parametrize(("size", "share"), [(300, 0.2), (1000, 0.05)])
+@pytest.mark.needs("checks")
 def test_a_stratum_with_no_treated_rows(make, size, share):
     data = confounded(size).assign(frail=lambda d: d.index < share * size, a=lambda d: d.a * ~d.frail)
     with pytest.warns(tk.PositivityWarning, match=rf"mean\[1\]: {100 * share:.0f}\.\d% of rows"):
         make().fit(data, **ROLES | {"covariates": ["w", "x", "frail"]})
 
 
+@pytest.mark.needs("checks")
 def test_a_stratum_that_the_propensity_model_smooths_over_is_named():
     data = confounded(500).assign(stage=lambda d: d.index % 5 + 1, a=lambda d: d.a * (d.stage != 3))
     roles = ROLES | {"covariates": ["w", "x", "stage"]}

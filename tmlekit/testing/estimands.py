@@ -103,7 +103,8 @@ def fit_saturated(data: Any, roles: dict[str, Any]) -> Result:
         method=methods[0],
     )
     with warnings.catch_warnings(action="ignore", category=TmlekitWarning):
-        return estimator.fit(data, **roles)
+        result: Result = estimator.fit(data, **roles)
+    return result
 
 
 def compare_with_derivative(data: pd.DataFrame, roles: dict[str, Any]) -> None:

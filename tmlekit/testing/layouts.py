@@ -25,7 +25,8 @@ def _example(subject: Subject) -> tuple[pd.DataFrame, dict[str, Any]]:
 def _fit(data: Any, arguments: dict[str, Any]) -> Result:
     estimator = TMLE(outcome_learner="glm", propensity_learner="glm", folds=1, variance="influence", progress=False)
     with warnings.catch_warnings(action="ignore", category=TmlekitWarning):
-        return estimator.fit(data, **arguments)
+        result: Result = estimator.fit(data, **arguments)
+    return result
 
 
 def answers_its_example(subject: Subject) -> None:
