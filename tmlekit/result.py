@@ -95,6 +95,23 @@ class Result(Record):
 
         return baseline_table(self, include_rows)
 
+    def results_table(self, *, include_rows: bool = False) -> pd.DataFrame:
+        """The estimates, as text for a paper. ``tk.write_table`` writes it to a file.
+
+        Parameters
+        ----------
+        include_rows
+            Also show counts of fewer than five people.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each estimand: the events and people in each arm, and the unadjusted and adjusted estimates.
+        """
+        from tmlekit.results.results_table import outcome_name, results_table
+
+        return results_table({outcome_name(self): self}, include_rows)
+
     def margins(
         self, label: str | None = None, *, lower: float | None = None, upper: float | None = None
     ) -> MarginTest:
@@ -294,6 +311,33 @@ class JointResult(JointRecord):
         for caution in warnings_of(joint.findings):
             warnings.warn(caution, stacklevel=stacklevel)
         return joint
+
+    def results_table(self, *, include_rows: bool = False) -> pd.DataFrame:
+        """Every outcome's estimates, as text for a paper. ``tk.write_table`` writes it to a file.
+
+        Parameters
+        ----------
+        include_rows
+            Also show counts of fewer than five people.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each outcome and estimand: the events and people in each arm, and the unadjusted and adjusted estimates.
+        """
+        from tmlekit.results.results_table import results_table
+
+        return results_table(self.results, include_rows, self.apart)
+
+    def baseline_table(self, *, include_rows: bool = False) -> pd.DataFrame:
+        """The baseline covariates in each arm, as ``Result.baseline_table`` gives them for the first outcome.
+
+        Parameters
+        ----------
+        include_rows
+            Also show what would reveal fewer than five people.
+        """
+        return next(iter(self.results.values())).baseline_table(include_rows=include_rows)
 
     def retarget(self, **changes: Any) -> JointResult:
         """Every analysis under other options, from the same models. No learner is refitted.

@@ -124,6 +124,7 @@ class Outputs:
     measures: list[str] | None
     figures: Path | None
     report: Path | None
+    wide: bool = False
 
     def check(self, store: Path | None, inputs: Iterable[Path | None]) -> None:
         """Whatever can be refused is refused before the study runs."""
@@ -141,7 +142,7 @@ class Outputs:
             runs.report(self.report)
         if preface:
             click.echo(f"{preface}\n", err=self.format != "text")
-        click.echo(runs.table(self.format, self.measures).rstrip("\n"))
+        click.echo(runs.table(self.format, self.measures, wide=self.wide).rstrip("\n"))
         if runs.shortfall and self.format != "text":
             click.echo(runs.shortfall, err=True)
 
@@ -153,14 +154,17 @@ def with_outputs(command: Callable[..., None]) -> Callable[..., None]:
         "--format", type=click.Choice(["text", "csv", "markdown", "latex"]), default="text", show_default=True
     )
     @click.option("--measures", help="The table's columns, such as bias,mse,coverage.")
+    @click.option("--wide", is_flag=True, help="Give each parameter a column, and set the estimators side by side.")
     @click.option("--figures", type=FOLDER, help="Write PNG figures to this folder.")
     @click.option(
         "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained HTML report."
     )
     @wraps(command)
-    def run(format: str, measures: str | None, figures: Path | None, report: Path | None, **given: Any) -> None:
+    def run(
+        format: str, measures: str | None, wide: bool, figures: Path | None, report: Path | None, **given: Any
+    ) -> None:
         names = [name.strip() for name in measures.split(",")] if measures else None
-        command(outputs=Outputs(format, names, figures, report), **given)
+        command(outputs=Outputs(format, names, figures, report, wide), **given)
 
     return run
 

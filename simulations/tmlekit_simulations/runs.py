@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import pandas as pd
+
 import tmlekit as tk
 from tmlekit_simulations.columns import MEASURES
 from tmlekit_simulations.findings import Findings
 from tmlekit_simulations.gathering import Gathered, gather_store
-from tmlekit_simulations.tables import USUAL_MEASURES, check_measures, summary
+from tmlekit_simulations.tables import USUAL_MEASURES, check_measures, summary, wide_summary
 
 if TYPE_CHECKING:
     from tmlekit_simulations.plots import Plots
@@ -38,7 +40,20 @@ class Runs(Findings):
         self.study = study
         """The study that was run; None if the rows were read from a folder alone."""
 
-    def table(self, format: Format = "text", measures: Sequence[str] | None = None) -> str:
+    def to_frame(self, measures: Sequence[str] | None = None, *, wide: bool = False) -> pd.DataFrame:
+        """What ``table`` lays out, as a frame of text, which ``tk.write_table`` can write for Word.
+
+        Parameters
+        ----------
+        measures, wide
+            As in ``table``.
+        """
+        check_measures(measures := measures or self._measures)
+        if wide:
+            return wide_summary(self._performance, measures, self.parameters)
+        return summary(self._performance, measures)
+
+    def table(self, format: Format = "text", measures: Sequence[str] | None = None, *, wide: bool = False) -> str:
         """Lay out the performance table for a reader.
 
         Parameters
@@ -47,6 +62,8 @@ class Runs(Findings):
             CSV has every digit; the others have each Monte Carlo error in brackets.
         measures
             The columns, by their names in ``performance()``. By default, the five that matter most.
+        wide
+            Give each of the scenarios' parameters a column, and set the estimators side by side.
 
         Returns
         -------
@@ -54,10 +71,13 @@ class Runs(Findings):
             The table.
         """
         check_measures(measures or ())
+        if wide:
+            lines = self.to_frame(measures, wide=True)
+            return lines.to_string(index=False) if format == "text" else tk.format_table(lines, format)
         if format == "csv":
             unwanted = [name + end for name in MEASURES if measures and name not in measures for end in ("", "_mcse")]
             return tk.format_table(self._performance.drop(columns=unwanted), format)
-        table = summary(self._performance, measures or self._measures)
+        table = self.to_frame(measures)
         if format != "text":
             return tk.format_table(table, format)
         blocks = [

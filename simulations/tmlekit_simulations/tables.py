@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from math import floor, log10
 
 import numpy as np
@@ -52,6 +53,22 @@ def summary(performance: pd.DataFrame, measures: Sequence[str]) -> pd.DataFrame:
     table["warnings"] = (performance["warning_rate"] * performance["replicates"]).round().astype(int)
     lacking = performance["replicates"] - performance["failures"] - performance["intervals"]
     return table.assign(no_interval=lacking) if lacking[performance["intervals"] > 0].any() else table
+
+
+def wide_summary(performance: pd.DataFrame, measures: Sequence[str], parameters: Sequence[str]) -> pd.DataFrame:
+    """A line for each scenario, size and estimand, with a column for each parameter and each measure."""
+    table = summary(performance, measures).assign(estimator=performance["estimator"])
+    shown = [*measures, "failures"] if table["failures"].any() else list(measures)
+    cells = table.set_index(KEYS)[shown].astype(str).unstack("estimator", fill_value="")
+    lines = table.drop_duplicates(["scenario", "size", "estimand"])
+    cells = cells.loc[pd.MultiIndex.from_frame(lines[cells.index.names])].set_axis(lines.index)
+    wide = lines[["scenario"]].join(performance[list(parameters)]).join(lines[["size", "estimand"]])
+    if parameters:  # a grid's names only repeat them
+        names = wide["scenario"].str.replace(r"\(.*\)$", "", regex=True)
+        wide = wide if wide.assign(scenario=names).duplicated().any() else wide.assign(scenario=names)
+    for estimator, measure in product(table["estimator"].unique(), shown):
+        wide[f"{estimator}: {measure}"] = cells[measure, estimator]
+    return wide.reset_index(drop=True)
 
 
 def without_cells(performance: pd.DataFrame) -> list[str]:

@@ -77,6 +77,12 @@ class JointRecord:
         return {joined(name, own): mean for name, record in self.results.items() for own, mean in record.means.items()}
 
     @property
+    def unadjusted(self) -> dict[str, Estimate]:
+        """Every estimand and mean, without any adjustment for the covariates."""
+        own = self.results.items()
+        return {joined(name, label): found for name, record in own for label, found in record.unadjusted.items()}
+
+    @property
     def first(self) -> Record:
         """The first analysis. The others have the same rows and settings."""
         return next(iter(self.results.values()))
