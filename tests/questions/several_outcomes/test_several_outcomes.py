@@ -172,7 +172,7 @@ def test_the_report_has_the_table_and_each_outcome(tmp_path):
     joint = GLM.fit(table(), outcomes={"<b>": "y"}, negative_controls=["cured"], **ROLES)
     joint.report(tmp_path / "all.html", unit={"<b>": "mmol/L"}, simultaneous=True)
     page = (tmp_path / "all.html").read_text(encoding="utf-8")
-    for words in ("mmol/L", "percentage points", "Negative controls", "&lt;b&gt;: ate", "confounders of every"):
+    for words in ("mmol/L", "percentage points", "Negative controls", "&lt;b&gt;: ate", "as good as random"):
         assert words in page
     assert "<b>" not in page
     assert len(joint.plot_forest().get_yticklabels()) == 2

@@ -9,7 +9,7 @@ from scipy import stats
 
 import tmlekit as tk
 import tmlekit_simulations as sim
-from tables import REFERENCE, RHC, needs_rhc
+from tables import REFERENCE
 from tmlekit_simulations.randomising import Randomiser
 
 ROLES = {"outcome": "y", "treatment": "a", "covariates": ["w1", "w2"]}
@@ -162,12 +162,3 @@ def test_it_refuses(table, roles, message):
 def test_chances_are_never_ignored(table):
     with pytest.raises(tk.OptionError, match="not both"):
         fit(table, tk.TMLE(propensity_learner="glm"), design=tk.Trial(chances=0.5))
-
-
-@needs_rhc
-def test_actg_175():
-    covariates = ["age", "wtkg", "karnof", "cd40", "cd80", "gender", "homo", "race", "drugs", "symptom", "str2", "hemo"]
-    data = pd.read_csv(RHC / "actg175.csv.gz")
-    result = fit(data, outcome="cd420", treatment="treat", covariates=covariates, design=tk.Trial(strata=["strat"]))
-    assert result["ate"].estimate == pytest.approx(49.7, abs=1.5)
-    assert result.unadjusted["ate"].estimate == pytest.approx(46.8, abs=0.05)

@@ -43,8 +43,8 @@ def section(result: tk.Record) -> tk.Section:
         )
     if kept["is_adjusted"]:
         notes.append(
-            f"Since {before} is a covariate, effects on the change are effects on {after}. They assume no unmeasured "
-            "confounding, and not parallel trends."
+            f"Since {before} is a covariate, effects on the change are effects on {after}. They assume that the "
+            "treatment is as good as random given the covariates, and not parallel trends."
         )
         return tk.Section("Change", notes, methods=notes)
     assumptions = [

@@ -50,7 +50,7 @@ def section(result: tk.Record) -> tk.Section:
         f"The effect among compliers assumes that {instrument} is as good as random given the covariates, and could "
         f"have taken each value in every kind of row; that it affects {outcome} only through {took} (exclusion); that "
         "it moves nobody the opposite way to the rest (monotonicity); and that no row's treatment affects another's "
-        f"outcome. The confounders of {took} need not be measured. The effect need not hold for those who would always "
+        f"outcome. What decides {took} need not be measured. The effect need not hold for those who would always "
         "or never take the treatment."
     )
     notes = []

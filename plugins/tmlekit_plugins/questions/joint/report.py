@@ -35,7 +35,7 @@ def section(result: tk.Record) -> tk.Section:
     if not has_ratio_scale(sample.outcome):
         meaning += " There is no ratio scale, since the outcome is neither a 0/1 event nor an amount of 0 or more."
     assumptions = (
-        f"The estimates assume that the covariates hold all confounders of each of {names} and the outcome, that no "
+        f"The estimates assume that {names} are as good as random given the covariates, that no "
         "exposure affects a covariate, and that everybody could have had every combination. If one exposure affects "
         "another, its own effect leaves out what passes through that one."
     )

@@ -18,8 +18,8 @@ def section(result: tk.Record) -> tk.Section:
         f"Rates are in {unit}. Each is the mean of {count} under a policy over the mean of {time} under the same "
         "policy, and not the mean of the rows' own rates.",
         "If the treatment changes the time at risk, as by keeping people alive, a rate can change though nobody's own "
-        "does, since each policy weights people by the time that it gives them. The covariates must hold the "
-        "confounders of both the count and the time.",
+        "does, since each policy weights people by the time that it gives them. Unless the treatment was "
+        "randomised, the covariates must hold its common causes with both the count and the time.",
     ]
     if sample.lost:
         meaning.append(f"A row that lacks either {count} or {time} counts as missing for both.")

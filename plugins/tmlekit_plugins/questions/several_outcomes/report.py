@@ -18,7 +18,7 @@ def family(result: tk.JointRecord) -> tk.Section:
     elif len(adjusted) > 1:
         headline = [f"{allowing}, none shows a clear effect."]
     assumptions = (
-        "A causal reading assumes that the covariates hold the confounders of every outcome, and that each outcome is "
+        "A causal reading assumes that treatment is as good as random given the covariates, and that each outcome is "
         "missing at random given treatment and covariates. The adjustment counts only the comparisons that are shown."
     )
     methods = (

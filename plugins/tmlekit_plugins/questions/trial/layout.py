@@ -106,6 +106,7 @@ class Trial(tk.Layout):
             factors = [np.unique(np.column_stack(factors), axis=0, return_inverse=True)[1].ravel()]
         details = {
             "strata": [str(name) for name in names],
+            "added": [str(item.variable.name) for item in added],
             "factors": factors,
             "is_minimised": self.minimisation,
             "has_chances": self.chances is not None,
@@ -145,7 +146,7 @@ def _read_strata(reading: tk.Reading, name: tk.Name) -> tuple[tk.Indices, tuple[
     """Each row's level of a stratifying column, and the levels."""
     sample = reading.sample
     reading.table.column(name, verbatim=True).refuse_gaps("stratum")
-    codes, levels = pd.factorize(reading.table.raw(name))
+    codes, levels = pd.factorize(reading.table.raw(name), sort=True)
     arms = np.asarray(sample.received[0], dtype=np.intp)
     if is_shared_in_clusters(arms, sample) and not is_shared_in_clusters(codes, sample):
         raise tk.DataError(

@@ -16,7 +16,9 @@ MOST_ESTIMANDS = 12
 def section(result: tk.Record) -> tk.Section:
     """Who was analysed, the estimand, and what adjusting gained."""
     sample = result.nuisance.sample
-    design = _design(result)
+    design, added = _design(result), sample.details[NAME]["added"]
+    if added:
+        design += f" The levels of {tk.in_words(added)} joined the covariates."
     return tk.Section(
         "Trial",
         [design, _numbers(sample), *_gain(result), _estimand(result)],
