@@ -1,6 +1,6 @@
 """Coverage for several outcomes with the default estimator, and how often a family of tests errs.
 
-Usage: python simulations/studies/several_outcomes/run.py STORE [REPLICATES]
+Usage: python simulations/studies/several_outcomes/run.py STORE [--gaps]
 """
 
 import sys
@@ -33,9 +33,10 @@ def with_gaps(scenario: sim.Scenario) -> sim.Scenario:
 
 
 if __name__ == "__main__":
-    scenarios = ["many_outcomes", "mixed_outcomes", with_gaps(sim.get_scenario("score_and_death"))]
-    replicates = int(sys.argv[2]) if len(sys.argv) > 2 else 300
-    study = sim.Study(scenarios=scenarios, estimators={"default": default}, sizes=[500], replicates=replicates)
+    scenarios: list[Any] = ["many_outcomes", "mixed_outcomes", "score_and_death"]
+    if "--gaps" in sys.argv:
+        scenarios.append(with_gaps(sim.get_scenario("score_and_death")))
+    study = sim.Study(scenarios=scenarios, estimators={"default": default}, sizes=[500], replicates=300)
     runs = study.run(store=sys.argv[1], n_jobs=1)
     print(runs.performance().to_string())
     without_effect = runs.replicates.query("scenario == 'many_outcomes'")
