@@ -101,7 +101,9 @@ class VarianceEstimator(Protocol):
     """A way to find the covariance of the estimates.
 
     It may also have ``honours_strata = True``, without which a stratified survey is refused; ``supports``, to ask
-    for columns; ``is_quick = True``, if it is cheap enough to run many times; and a ``description``.
+    for columns; ``is_quick = True``, if it is cheap enough to run many times; and a ``description``. If it
+    credits a design that ``Units`` does not know, ``covariance_of_mean(influence, fit)`` does so for influence values
+    of shape (rows, estimates), which gives the correlation between several outcomes.
     """
 
     def estimate(self, task: VarianceTask) -> Uncertainty:

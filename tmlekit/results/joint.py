@@ -13,6 +13,7 @@ import pandas as pd
 from tmlekit._base.arrays import Floats
 from tmlekit._base.errors import OptionError, UnknownLabelError, did_you_mean
 from tmlekit._base.findings import Finding, texts
+from tmlekit.engine.nuisance import Fit
 from tmlekit.inference import intervals
 from tmlekit.inference.intervals import Estimate, WaldTest
 from tmlekit.inference.multiplicity import Adjustment, adjusted_p_values
@@ -236,22 +237,27 @@ def joint_covariance(records: Sequence[Record]) -> Floats:
     from scipy.linalg import block_diag
 
     nuisance = records[0].nuisance
-    units = Units(nuisance.sample.size, nuisance.sample.clusters, nuisance.sample.strata)
+    components = TargetingOptions(**records[0].options).components
+    covariance_of_mean = getattr(components.variance, "covariance_of_mean", _under_sampling)
     chosen = [(record.inference, [record.positions(label)[-1] for label in _all_labels(record)]) for record in records]
     blocks = [inference.covariance[np.ix_(at, at)] for inference, at in chosen]
     own, is_own = block_diag(*blocks), block_diag(*map(np.ones_like, blocks)) > 0
-    if getattr(TargetingOptions(**records[0].options).components.method, "variance", DEFAULT_VARIANCE) is None:
+    if getattr(components.method, "variance", DEFAULT_VARIANCE) is None:
         return np.where(is_own, own, np.nan)  # the method has no valid influence values
     within, values = np.zeros_like(own), []
     with np.errstate(all="ignore"):  # an estimate without an interval gives NaN in its own row and column
         for fit in range(len(nuisance.fits)):
             influence = np.hstack([inference.repeats[fit].influence[:, at] for inference, at in chosen])
-            within += units.covariance_of_mean(influence)
+            within += covariance_of_mean(influence, nuisance.fits[fit])
             values.append(np.concatenate([inference.repeats[fit].values[at] for inference, at in chosen]))
         between = _between(np.reshape(values, (nuisance.imputations, nuisance.splits, -1)))
         scale = np.sqrt((own - between).diagonal().clip(0) / within.diagonal())
         scale[within.diagonal() == 0] = 0
         return np.where(is_own, own, within * np.outer(scale, scale) + between)
+
+
+def _under_sampling(influence: Floats, fit: Fit) -> Floats:
+    return Units(fit.sample.size, fit.sample.clusters, fit.sample.strata).covariance_of_mean(influence)
 
 
 def _between(values: Floats) -> Floats:

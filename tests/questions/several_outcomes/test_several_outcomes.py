@@ -104,6 +104,25 @@ def test_over_splits_and_imputations_the_covariance_is_that_of_the_sum():
     assert joint.results["y"].inference.missing_information[0] > 0.05
 
 
+def test_in_a_paired_trial_what_the_pairs_share_is_no_part_of_the_covariance():
+    rng, pair = np.random.default_rng(0), np.arange(120) // 2
+    first = rng.integers(2, size=60)
+    data = pd.DataFrame({"pair": pair, "a": np.column_stack([first, 1 - first]).ravel()})
+    data[["y", "z"]] = 5 * rng.normal(size=60)[pair, None] + rng.normal(size=(120, 2))
+    design = tk.Trial(strata=["pair"])
+    joint = tk.TMLE(n_jobs=1).fit(data, outcomes=["y", "z"], treatment="a", covariates=[], design=design)
+    within_pairs = data[["y", "z"]].mul(2 * data["a"] - 1, axis=0).groupby(pair).sum()
+    np.testing.assert_allclose(joint.covariance(), within_pairs.cov() / 60, rtol=0.02)
+
+
+def test_kinds_of_outcome_that_are_layouts_equal_their_lone_fits():
+    data = table().assign(grade=lambda d: pd.cut(d["y"], [-9, 0, 1, 9], labels=["poor", "fair", "good"]))
+    outcomes = {"grade": "grade", "rate": tk.Rate("e2", time="weight"), "change": tk.Change("z", before="before")}
+    joint = GLM.fit(data, outcomes=outcomes, fold_column="fold", **ROLES)
+    for name, outcome in outcomes.items():
+        assert joint.results[name].estimates == GLM.fit(data, outcome=outcome, fold_column="fold", **ROLES).estimates
+
+
 def test_a_method_without_influence_values_claims_no_correlation():
     estimator = GLM.replace(method="g_computation", variance={"name": "bootstrap", "draws": 20}, folds=1)
     joint = estimator.fit(table(), outcomes=["y", "before"], **ROLES)

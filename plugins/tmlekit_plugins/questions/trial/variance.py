@@ -42,9 +42,8 @@ class Randomisation(tk.Options):
         means = [
             _corrected(track, mean, task.units, allocation) for track, mean in zip(task.tracks, task.means, strict=True)
         ]
-        influence = np.column_stack([mean.influence for mean in means]) @ task.gradient.T / task.units.size
-        totals = influence if task.clusters is None else totals_by(task.clusters, influence)
-        residuals, imbalances, freedom = _without_balanced(totals - totals.mean(axis=0), allocation)
+        influence = np.column_stack([mean.influence for mean in means]) @ task.gradient.T
+        residuals, imbalances, freedom = _without_balanced(_centred_totals(influence, task.clusters), allocation)
         covariance = residuals.T @ residuals + imbalances.T @ imbalances
 
         # Welch's formula, with each arm counted as in the smallest of the means that a quantity is made of.
@@ -56,6 +55,19 @@ class Randomisation(tk.Options):
         if not allocation.factors:
             return tk.Uncertainty(covariance, welch)
         return tk.Uncertainty(covariance, np.maximum(welch * freedom / max(sizes.sum() - len(sizes), 1), 1))
+
+    def covariance_of_mean(self, influence: tk.Floats, fit: tk.Fit) -> tk.Floats:
+        """What the design balances is no part of the correlation between outcomes either."""
+        sample = fit.sample
+        if sample.strata is not None or (allocation := Allocation.of(fit)) is None:
+            return tk.Units(sample.size, sample.clusters, sample.strata).covariance_of_mean(influence)
+        residuals, imbalances, _ = _without_balanced(_centred_totals(influence, sample.clusters), allocation)
+        return np.asarray(residuals.T @ residuals + imbalances.T @ imbalances)
+
+
+def _centred_totals(influence: tk.Floats, clusters: tk.Indices | None) -> tk.Floats:
+    totals = influence if clusters is None else totals_by(clusters, influence)
+    return np.asarray((totals - totals.mean(axis=0)) / len(influence))
 
 
 def _is_plain(track: tk.Track) -> bool:
