@@ -129,3 +129,13 @@ def test_nothing_shared_holds_the_target(study, target, tmp_path):
 def test_what_cannot_be_answered_is_refused(study, target, change, options, message):
     with pytest.raises(tk.TmlekitError, match=message):
         fit(study, tk.Transport(change(target)), **options)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_trial_is_transported(study, target, order):
+    trial = study.assign(a=study.index % 2, centre=study.index // 200)
+    trial["y"] += (trial["a"] - study["a"]) * (1 + 2 * (trial["group"] == "old"))
+    found = fit(trial, [tk.Trial(), tk.Transport(target)][::order], tk.TMLE())["ate"]
+    assert abs(found.estimate - (1 + 2 * expit(0.7))) < 2 * found.std_error < 0.3
+    with pytest.raises(tk.OptionError, match="'centre', which is unknown in the target"):
+        fit(trial, [tk.Trial(strata=["centre"]), tk.Transport(target)][::order], tk.TMLE())
