@@ -44,7 +44,8 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
         formula = quantity.formula
         in_time = is_time(result, formula)
         own_units = label if formula.operation == "function" else None
-        groups.setdefault((formula.null_value, in_time, own_units), []).append(label)
+        kind = formula.operation == "quotient", type(formula.inversion)  # rates, quantiles and shares lie apart
+        groups.setdefault((formula.null_value, in_time, own_units, kind), []).append(label)
     return list(groups.values())
 
 

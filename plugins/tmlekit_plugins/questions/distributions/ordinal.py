@@ -32,7 +32,7 @@ class Ordinal(tk.Layout):
     """The levels of an ordinal outcome, from the lowest to the highest. The higher of two outcomes wins."""
 
     def __init__(self, outcome: tk.Name, levels: Sequence[Any], **options: Any) -> None:
-        super().__init__(outcome=outcome, levels=levels, **options)
+        super().__init__(**options | {"outcome": outcome, "levels": levels})
 
     @pydantic.field_validator("levels")
     @classmethod

@@ -53,7 +53,7 @@ class Quantiles(tk.AgainstReference):
     """Which quantiles to compare, each between 0 and 1."""
 
     def __init__(self, probabilities: Sequence[float] = (0.25, 0.5, 0.75), **options: Any) -> None:
-        super().__init__(probabilities=probabilities, **options)
+        super().__init__(**options | {"probabilities": probabilities})
 
     def plan(self, planner: tk.Planner) -> tk.Planned:
         return super().plan(planner) if _is_last_horizon(planner) else {}

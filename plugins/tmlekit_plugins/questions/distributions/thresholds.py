@@ -80,7 +80,7 @@ def outcome_curve(planner: tk.Planner, level: Any) -> Curve:
         raise tk.DataError(f"No row with the treatment {level!r} has an outcome, so its distribution is unknown.")
     crude = np.bincount(positions, weights[weights > 0]).cumsum()
     bounds = sample.outcome.bounds if sample.outcome.bounds_are_known else (-inf, inf)
-    return Curve(thresholds, chances, values, crude / crude[-1], np.count_nonzero(weights), bounds)
+    return Curve(thresholds, chances, values, crude / crude[-1], int(np.count_nonzero(weights)), bounds)
 
 
 def arm_weights(planner: tk.Planner, level: Any) -> tk.Floats:
