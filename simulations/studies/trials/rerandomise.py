@@ -51,7 +51,9 @@ TABLES = {
     "veteran": Table(
         "survival/veteran", "time", "karno age diagtime prior celltype", "celltype prior", event=("status", 1, 100)
     ),
-    # These two played no part in the design of the learner or the variance.
+    "exam": Table("mlmRev/Exam", "normexam", "standLRT sex schavg", cluster="school"),
+    "mathematics": Table("nlme/MathAchieve", "MathAch", "SES Minority Sex MEANSES", cluster="School"),
+    # These three played no part in the design of the learner or the variance.
     "depression": Table("HSAUR/BtheB", "bdi.2m", "bdi.pre drug length", "drug length"),
     "pancreatitis": Table(
         "medicaldata/indo_rct",
@@ -60,8 +62,13 @@ TABLES = {
         "site gender sod",
         derive=lambda table: table.assign(has_event=(table["outcome"] == "1_yes").astype(int)),
     ),
-    "exam": Table("mlmRev/Exam", "normexam", "standLRT sex schavg", cluster="school"),
-    "mathematics": Table("nlme/MathAchieve", "MathAch", "SES Minority Sex MEANSES", cluster="School"),
+    "contraception": Table(
+        "mlmRev/Contraception",
+        "uses",
+        "age livch urban",
+        cluster="district",
+        derive=lambda table: table.assign(uses=(table["use"] == "Y").astype(int)),
+    ),
 }
 SCHEMES = ("simple", "blocks", "minimisation", "clusters", "pairs")
 

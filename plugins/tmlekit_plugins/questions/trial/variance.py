@@ -45,16 +45,19 @@ class Randomisation(tk.Options):
         influence = np.column_stack([mean.influence for mean in means]) @ task.gradient.T
         residuals, imbalances, freedom = _without_balanced(_centred_totals(influence, task.clusters), allocation)
         covariance = residuals.T @ residuals + imbalances.T @ imbalances
+        sizes = allocation.assigned.sum(axis=0)
+        spare = max(sizes.sum() - len(sizes), 2)
+        if task.clusters is not None and any(
+            np.ptp(track.initial[0]) > 1e-9 * np.ptp(track.outcome.bounds) for track in task.tracks
+        ):
+            covariance *= spare / (spare - 1)  # with few clusters, choosing how to adjust costs a degree of freedom
 
         # Welch's formula, with each arm counted as in the smallest of the means that a quantity is made of.
         counts = np.where(task.gradient[..., None] != 0, [mean.counts for mean in means], np.inf).min(axis=1)
-        sizes = allocation.assigned.sum(axis=0)
         by_arm = (residuals**2).T @ allocation.assigned + 1e-300
         shares = by_arm / by_arm.sum(axis=1, keepdims=True)
         welch = 1 / (shares**2 / np.maximum(np.minimum(counts, sizes) - 1, 1)).sum(axis=1)
-        if not allocation.factors:
-            return tk.Uncertainty(covariance, welch)
-        return tk.Uncertainty(covariance, np.maximum(welch * freedom / max(sizes.sum() - len(sizes), 1), 1))
+        return tk.Uncertainty(covariance, np.maximum(welch * freedom / spare, 1))
 
     def covariance_of_mean(self, influence: tk.Floats, fit: tk.Fit) -> tk.Floats:
         """What the design balances is no part of the correlation between outcomes either."""
