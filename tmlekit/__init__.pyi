@@ -24,6 +24,7 @@ from ._base.errors import listing as listing
 from ._base.findings import Finding as Finding
 from ._base.formats import in_words as in_words
 from ._base.formats import number as number
+from ._base.formats import p_in_words as p_in_words
 from ._base.progress import Progress as Progress
 from ._base.workers import Workers as Workers
 from ._base.workers import working as working
@@ -200,6 +201,7 @@ from .results.html.page import html_paragraph as html_paragraph
 from .results.html.page import html_row as html_row
 from .results.html.page import html_section as html_section
 from .results.html.page import html_table as html_table
+from .results.html.page import html_verdicts as html_verdicts
 from .results.joint import JointRecord as JointRecord
 from .results.record import Record as Record
 from .results.sections import Section as Section
@@ -208,5 +210,8 @@ from .results.sections import SectionTable as SectionTable
 from .results.sections import Series as Series
 from .results.sensitivity.evalues import e_value as e_value
 from .results.tables.writing import write_table as write_table
+from .results.units import Unit as Unit
+from .results.units import estimate_in_words as estimate_in_words
+from .results.units import unit_of as unit_of
 
 __version__: str

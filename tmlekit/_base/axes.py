@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 # Distinct under the common forms of colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#555555")
+# Arms and series differ by these as well, for print in grey.
+MARKERS = "so^Dv"
+LINES: tuple[Literal["-", "--", "-.", ":"], ...] = ("-", "--", "-.", ":")
+HATCHES = ("", "////", "....", "xxxx")
 GREY = "#8a929b"
 INK = "#1f2328"  # for what belongs to no arm
 SIZE = (5.0, 3.3)
@@ -38,7 +42,9 @@ def plot_label(value: object, most: int = 34) -> str:
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
     # A legend skips labels that start with an underscore.
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    if text.startswith("_"):
+        text = f" {text}"
+    return text.replace("$", r"\$")
 
 
 def distinct_labels(values: Iterable[object], most: int) -> list[str]:
@@ -57,6 +63,18 @@ def distinct_labels(values: Iterable[object], most: int) -> list[str]:
 
 def color(index: int) -> str:
     return COLORS[index % len(COLORS)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+def line_style(index: int) -> Literal["-", "--", "-.", ":"]:
+    return LINES[index % len(LINES)]
+
+
+def bar_style(index: int) -> dict[str, Any]:
+    return {"hatch": HATCHES[index % len(HATCHES)], "edgecolor": "white", "linewidth": 0}
 
 
 def axis(ax: Axes | None, xlabel: str, ylabel: str = "") -> Axes:

@@ -84,6 +84,8 @@ class Private:
             As in ``count``: the people in it, and in the whole.
         """
         counted, words = cls.count(count, of), f"{share:.1%} of rows"
+        if 0 < share < 0.0005:  # which would round to none
+            words = "under 0.1% of rows"
         return cls(words, words if counted.instead == counted.words else f"{counted.instead} rows")
 
     @classmethod

@@ -20,6 +20,27 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value:#.{digits}g}".rstrip(".")
 
 
+def plural(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def p_in_words(p_value: float) -> str:
+    """A p-value as a sentence gives it.
+
+    Parameters
+    ----------
+    p_value
+        From 0 to 1.
+
+    Returns
+    -------
+    str
+        Such as "p = 0.031" or "p < 0.001".
+    """
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def in_words(names: Sequence[object]) -> str:
     """A list as a sentence gives it.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -47,6 +47,8 @@ class Formula:
     """Which of the equation's unknowns this is."""
     inversion: Inversion | None = None
     """The test that its interval inverts, if the delta method is not to give it."""
+    unit: str | None = field(default=None, compare=False)
+    """What ``in_unit`` stated. Without it, the unit follows from the parts."""
 
     @staticmethod
     def solving(
@@ -150,6 +152,19 @@ class Formula:
             The chance that means no effect, if it is to have a p-value.
         """
         return replace(self, is_contrast=no_effect is not None, inversion=OnLogits(no_effect))
+
+    def in_unit(self, unit: str) -> Formula:
+        """The same value, with the unit that reports give it. Sums and differences of it inherit that unit.
+
+        Parameters
+        ----------
+        unit
+            "%" for a share, which is shown times 100; "outcome" for the unit of the outcome's own means; or any other
+            words, such as "visits per year".
+        """
+        if not isinstance(unit, str):
+            raise OptionError(f"A unit is text, such as '%' or 'days', and not {unit!r}.")
+        return replace(self, unit=unit)
 
     def odds_ratio_to(self, other: Formula) -> Formula:
         """The odds p / (1 - p) of this formula over those of another, with its interval on the log scale.

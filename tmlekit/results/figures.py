@@ -10,10 +10,13 @@ from tmlekit._base.arrays import Floats
 from tmlekit._base.axes import (
     GREY,
     axis,
+    bar_style,
     color,
     interval_bars,
     legend,
+    line_style,
     log_scale,
+    marker,
     null_line,
     plot_label,
     reference_line,
@@ -24,9 +27,6 @@ from tmlekit.results.sections import SectionFigure, Series
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Series differ by these as well as by colour, for print in grey.
-MARKERS = "so^Dv"
-LINES = ("-", "--", "-.", ":")
 ROW_HEIGHT = 0.62  # what the series of one row take up together
 
 
@@ -74,9 +74,9 @@ def _draw_rows(figure: SectionFigure, ax: Axes | None) -> Axes:
     for index, series in enumerate(figure.series):
         rows = np.array([names.index(at) for at in series.at]) + height * (index - (len(figure.series) - 1) / 2)
         if figure.form == "bars":
-            ax.barh(rows, _numbers(series.values), height, **_style(series, index))
+            ax.barh(rows, _numbers(series.values), height, **_style(series, index), **bar_style(index))
         else:
-            ax.plot(_numbers(series.values), rows, MARKERS[index % len(MARKERS)], **_style(series, index))
+            ax.plot(_numbers(series.values), rows, marker(index), **_style(series, index))
         if series.lower is not None:
             shade = GREY if figure.form == "bars" else color(index)
             interval_bars(ax, rows, _numbers(series.lower), _numbers(series.upper), color=shade, linewidth=1.6)
@@ -88,8 +88,8 @@ def _draw_rows(figure: SectionFigure, ax: Axes | None) -> Axes:
 def _draw_along_axis(figure: SectionFigure, ax: Axes | None) -> Axes:
     ax = axis(ax, figure.at_label, figure.value_label)
     for index, series in enumerate(figure.series):
-        at, mark = _numbers(series.at), LINES if figure.form == "curves" else MARKERS
-        ax.plot(at, _numbers(series.values), mark[index % len(mark)], **_style(series, index))
+        at, mark = _numbers(series.at), line_style(index) if figure.form == "curves" else marker(index)
+        ax.plot(at, _numbers(series.values), mark, **_style(series, index))
         if series.lower is None:
             continue
         lower, upper = _numbers(series.lower), _numbers(series.upper)

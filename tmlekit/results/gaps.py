@@ -1,18 +1,55 @@
 """What a result assumed about gaps, in words, and whether the other assumption gives another answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tmlekit._base.disclosure import Count, Private
 from tmlekit._base.findings import Finding
-from tmlekit._base.formats import in_words, number
+from tmlekit._base.formats import in_words
 from tmlekit.results.record import Record
-from tmlekit.results.sections import omitted
+from tmlekit.results.sections import Section, SectionTable, omitted
+from tmlekit.results.units import unit_of
 
 MOST_GAPS = 20
 MOST_ESTIMATES = 4
+
+
+class ColumnGaps(NamedTuple):
+    """How many values one column lacks, and what was done about them."""
+
+    name: Any
+    rows: int
+    handling: str
+
+
+def unexplained_gaps(result: Record) -> list[ColumnGaps]:
+    """The columns whose gaps need an assumption about why they arose, those with the most first."""
+    sample = result.nuisance.sample
+    columns = [ColumnGaps(name, count, "imputed") for name, count in sample.imputed]
+    columns += [ColumnGaps(name, count, "filled and marked") for name, count in sample.unexplained_gaps]
+    return sorted(columns, key=lambda column: -column.rows)
+
+
+def gaps_section(result: Record, include_rows: bool) -> Section:
+    """Each column with gaps, their share, and what was assumed of them. It is empty if there are none."""
+    sample, columns = result.nuisance.sample, unexplained_gaps(result)
+    columns += [ColumnGaps(gaps.name, gaps.count, "marked, as blank by design") for gaps in sample.by_design]
+    if sample.lost and not sample.roles.survival:
+        columns.insert(
+            0, ColumnGaps(sample.roles.steps[-1].outcome, sample.lost, "kept, by a model of who is observed")
+        )
+    if not columns:
+        return Section("Gaps")
+    lines = []
+    for name, count, handling in columns:
+        people = Private.count(count, of=sample.size)
+        share = count / sample.size if people.shown(include_rows) == people.words else None
+        lines.append([str(name), people.shown(include_rows), share, handling])
+    headings = ["column", "rows with a gap", "share of rows", "what was done"]
+    table = SectionTable(headings, lines, "The columns with gaps.", shares=["share of rows"])
+    return Section("Gaps", [table, *gap_notes(result, include_rows)])
 
 
 def gap_notes(result: Record, include_rows: bool = True) -> Iterator[str]:
@@ -67,7 +104,8 @@ def disagreements(result: Record) -> Iterator[Finding]:
             both = np.array([own.estimate, other[label].estimate])
             with np.errstate(all="ignore"):
                 if np.ptp(np.log(both) if own.log_scale else both) > own.std_error:
-                    moved.append(f"{label} is {number(both[1])} in place of {number(both[0])}")
+                    unit = unit_of(result, label)
+                    moved.append(f"{label} is {unit.amount(both[1], 4)} in place of {unit.number(both[0], 4)}")
     if moved:
         imputed = result.nuisance.sample.imputed or other.nuisance.sample.imputed
         names = [name for name, _ in imputed if name in result.nuisance.sample.roles.all_covariates]
@@ -95,9 +133,10 @@ def _other_assumption(result: Record) -> str:
 
 
 def _estimate(result: Record, label: str) -> str:
-    found = result[label]
-    interval = "" if np.isnan(found.std_error) else f" ({number(found.ci[0])} to {number(found.ci[1])})"
-    return f"{label} is {number(found.estimate)}{interval}"
+    found, unit = result[label], unit_of(result, label)
+    low, high = (unit.number(end, 4) for end in found.ci)
+    interval = "" if np.isnan(found.std_error) else f" ({low} to {high})"
+    return f"{label} is {unit.amount(found.estimate, 4)}{interval}"
 
 
 def _people(count: Count, include_rows: bool) -> str:

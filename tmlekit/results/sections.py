@@ -33,7 +33,7 @@ class SectionTable:
     counts: Sequence[str] = ()
     """The columns that count people. What is shared leaves out the lines of a few, and any that would reveal them."""
     unit_of: str | None = None
-    """An estimand. The columns ``in_unit`` are shown in its unit, such as percentage points."""
+    """An estimand, or a column that names each line's. The columns ``in_unit`` are shown in its unit."""
     in_unit: Sequence[str] = ("estimate", "std_error", "ci_lower", "ci_upper")
     """See ``unit_of``."""
     is_private: bool = False

@@ -59,7 +59,7 @@ def cells(result: Record, frame: Any = None) -> list[list[str]]:
             [
                 str(label),
                 "none" if isnan(row.estimate) else number(row.estimate),
-                "" if isnan(row.std_error) else number(row.std_error) + "*" * row.log_scale,
+                "" if isnan(row.std_error) else number(row.std_error) + ("*" if row.log_scale else ""),
                 "none" if isnan(row.ci_lower) else f"{number(row.ci_lower)} to {number(row.ci_upper)}",
                 p_text(row.p_value),
             ]

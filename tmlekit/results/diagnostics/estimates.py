@@ -14,24 +14,26 @@ from tmlekit._base.axes import (
     distinct_labels,
     interval_bars,
     legend,
+    line_style,
     log_scale,
+    marker,
     null_line,
     reference_line,
     row_axis,
 )
 from tmlekit._base.disclosure import FEWEST_PEOPLE, is_few
 from tmlekit._base.errors import OptionError
-from tmlekit.estimands.formulas import Formula
 from tmlekit.results.comparisons import locate, policy_color
 from tmlekit.results.follow_up import at_risk
 from tmlekit.results.record import Record
+from tmlekit.results.units import is_time, unit_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_AT_RISK_ROWS = 6
 MOST_TICKS = 7
-ROW_POINTS = 12
+ROW_POINTS = 13
 
 Labels = str | Sequence[str] | None
 
@@ -40,22 +42,12 @@ def by_scale(result: Record, labels: Iterable[str]) -> list[list[str]]:
     """Estimands grouped so that each group can share an axis: differences, ratios, means, and so on."""
     groups: dict[tuple[object, ...], list[str]] = {}
     for label in labels:
-        quantity = locate(result, label)[1]
-        formula = quantity.formula
-        in_time = is_time(result, formula)
+        formula = locate(result, label)[1].formula
         own_units = label if formula.operation == "function" else None
         kind = formula.operation == "quotient", type(formula.inversion)  # rates, quantiles and shares lie apart
-        groups.setdefault((formula.null_value, in_time, own_units, kind), []).append(label)
+        scale = formula.null_value, is_time(result, formula), unit_of(result, formula)
+        groups.setdefault((scale, own_units, kind), []).append(label)
     return list(groups.values())
-
-
-def is_time(result: Record, formula: Formula) -> bool:
-    """Whether it is a restricted mean, a time lost, a quantile of the time, or a difference in any of them."""
-    if formula.is_crossing or formula.is_difference_of_crossings:
-        return result.nuisance.sample.roles.survival
-    plan = result.inference.plan
-    is_area = any(plan.endpoints[plan.means[mean].endpoint].is_time_lost for mean in formula.means())
-    return (is_area or any(part.constant for part in (formula, *formula.parts))) and formula.operation == "sum"
 
 
 def forest(result: Record, ax: Axes | None, labels: Labels) -> Axes:
@@ -87,6 +79,7 @@ def curves(
     simultaneous: bool,
     names: Mapping[Any, str] | None = None,
     include_rows: bool = True,
+    with_at_risk: bool = True,
 ) -> Axes:
     plan, is_survival = result.inference.plan, result.nuisance.sample.roles.survival
     risks = [q.label for q in plan.quantities if q.formula.operation == "mean"] if is_survival else [*plan.curves][:1]
@@ -120,7 +113,8 @@ def curves(
         if times is not None and (formula.operation == "mean" or formula.is_difference_of_means):
             curve = curve.drop(columns="log_scale").reindex([0.0, *curve.index], fill_value=0)
         ax.fill_between(curve.index, curve["ci_lower"], curve["ci_upper"], color=shade, alpha=0.16, linewidth=0)
-        ax.plot(curve.index, curve["estimate"], marker="o", markersize=4, color=shade, label=text)
+        style: dict[str, Any] = {"marker": marker(index), "markersize": 4, "linestyle": line_style(index)}
+        ax.plot(curve.index, curve["estimate"], color=shade, label=text, **style)
     null_line(ax, null)
     if quantity.formula.log_scale:
         log_scale(ax, "y")
@@ -128,7 +122,10 @@ def curves(
         ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", integer=name is None and times is None)
     if name is None:
-        _numbers_at_risk(result, ax, labels, include_rows)
+        table = _at_risk_by_tick(result)
+        ax.set_xticks(table.columns)
+        if with_at_risk:
+            _numbers_at_risk(result, ax, table, labels, include_rows)
         if times is None and result.nuisance.sample.roles.grid is None:
             columns = [step.outcome for step in result.nuisance.sample.roles.steps if not step.interim]
             steps = [int(tick) for tick in ax.get_xticks()]
@@ -137,19 +134,21 @@ def curves(
     return legend(ax)
 
 
-def _numbers_at_risk(result: Record, ax: Axes, labels: list[str], include_rows: bool) -> None:
-    """Under each tick, how many follow each policy that the curves are made of."""
+def _at_risk_by_tick(result: Record) -> pd.DataFrame:
     from matplotlib.ticker import MaxNLocator
 
-    plan, sample = result.inference.plan, result.nuisance.sample
+    sample = result.nuisance.sample
     if sample.times is None:
         table = at_risk(result)
-        table = table.iloc[:, :: -(-table.shape[1] // MOST_TICKS)]
-    else:
-        last = sample.endpoints[-1].horizon
-        ticks = MaxNLocator(MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(0, last)
-        table = at_risk(result, [tick for tick in ticks if tick <= last * (1 + 1e-9)])
-    ax.set_xticks(table.columns)
+        return table.iloc[:, :: -(-table.shape[1] // MOST_TICKS)]
+    last = sample.endpoints[-1].horizon
+    ticks = MaxNLocator(MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(0, last)
+    return at_risk(result, [tick for tick in ticks if tick <= last * (1 + 1e-9)])
+
+
+def _numbers_at_risk(result: Record, ax: Axes, table: pd.DataFrame, labels: list[str], include_rows: bool) -> None:
+    """Under each tick, how many follow each policy that the curves are made of."""
+    plan = result.inference.plan
     used = [plan.mean_label(plan.means[mean]) for label in labels for mean in locate(result, label)[1].formula.means()]
     table = table.loc[list(dict.fromkeys(used))[:MOST_AT_RISK_ROWS]]
 
@@ -158,7 +157,7 @@ def _numbers_at_risk(result: Record, ax: Axes, labels: list[str], include_rows: 
         style |= {"xycoords": ("axes fraction" if time is None else "data", "axes fraction"), "annotation_clip": False}
         offset = (-10 if time is None else 0, -40 - ROW_POINTS * line)
         align = "right" if time is None else "center"
-        ax.annotate(text, (time or 0, 0), offset, textcoords="offset points", ha=align, fontsize=8, **style)
+        ax.annotate(text, (time or 0, 0), offset, textcoords="offset points", ha=align, fontsize=9, **style)
 
     write("At risk", None, 0, fontweight="bold")
     policies = {plan.mean_label(key): key.policy for key in plan.means}

@@ -13,9 +13,11 @@ from tmlekit._base.axes import (
     GREY,
     INK,
     axis,
+    bar_style,
     color,
     distinct_labels,
     legend,
+    line_style,
     log_scale,
     null_line,
     plot_label,
@@ -68,6 +70,7 @@ def propensities(result: Record, repeat: int, ax: Axes | None, step: int, level:
                 np.histogram(chances[rows], edges, weights=weights[rows], density=True),
                 color(index),
                 plot_label(f"{name} = {arm}"),
+                index,
             )
     ax.set_xlim(0, edges[-1])
     return legend(ax)
@@ -86,15 +89,15 @@ def weights(result: Record, repeat: int, ax: Axes | None, step: int | None) -> A
     ends = np.concatenate([[0.0], *used.values()])
     edges = np.linspace(ends.min() - 0.1, ends.max() + 0.1, BINS + 1)
     ax = axis(ax, "Weight" + (f" through step {step or last}" if last > 1 else ""), "Rows that follow the policy")
-    for label, (mean, logs) in zip(distinct_labels(used, 34), used.items(), strict=True):
-        _histogram(ax, (np.histogram(logs, edges)[0], np.exp(edges)), shades[mean], label)
+    for index, (label, (mean, logs)) in enumerate(zip(distinct_labels(used, 34), used.items(), strict=True)):
+        _histogram(ax, (np.histogram(logs, edges)[0], np.exp(edges)), shades[mean], label, index)
     log_scale(ax, "x")
     return legend(ax)
 
 
-def _histogram(ax: Axes, histogram: tuple[Any, Any], shade: str, label: str) -> None:
+def _histogram(ax: Axes, histogram: tuple[Any, Any], shade: str, label: str, index: int) -> None:
     ax.stairs(*histogram, fill=True, color=shade, alpha=0.18)
-    ax.stairs(*histogram, color=shade, linewidth=1.4, label=label)
+    ax.stairs(*histogram, color=shade, linewidth=1.4, linestyle=line_style(index), label=label)
 
 
 def balance(table: pd.DataFrame, ax: Axes | None, comparison: str | None, step: int | None, most: int) -> Axes:
@@ -150,7 +153,9 @@ def learners(table: pd.DataFrame, ax: Axes | None, most: int = 24) -> Axes:
     shares = table.pivot_table("weight", "model", "learner", sort=False, fill_value=0).head(most)
     ax, left = row_axis(ax, "Weight in the stack", shares.index), np.zeros(len(shares))
     for index, (learner, share) in enumerate(shares.items()):
-        ax.barh(range(len(shares)), share, 0.62, left, color=color(index), label=plot_label(learner, 36))
+        ax.barh(
+            range(len(shares)), share, 0.62, left, color=color(index), label=plot_label(learner, 36), **bar_style(index)
+        )
         left = left + share.to_numpy()
     ax.set_xlim(0, 1)
     return legend(ax)
@@ -166,7 +171,7 @@ def predictions(result: Record, repeat: int, ax: Axes | None, with_bounds: bool 
     for row, (_, (track, mean)) in enumerate(shown):
         given = np.broadcast_to(track.stages[0].assignment.probabilities > 0, track.initial[0].shape)
         given = given & (track.population > 0)
-        _spread(ax, track.initial[0][given], row - 0.17, GREY, None if row else "Initial (grey), and targeted")
+        _spread(ax, track.initial[0][given], row - 0.17, GREY, None if row else "Initial (above), and targeted")
         if mean.roots:
             _spread(ax, mean.predictions[0][given], row + 0.17, policy_color(result, track.key.policy), None)
     if with_bounds:

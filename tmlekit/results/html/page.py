@@ -112,7 +112,18 @@ def html_contents(titles: Iterable[str]) -> Markup:
 
 
 def html_verdicts(lines: Mapping[str, tuple[str, bool]]) -> Markup:
-    """A sentence on each topic, marked in words and in colour if it is poor."""
+    """A sentence on each topic, marked in words and in colour if it is poor.
+
+    Parameters
+    ----------
+    lines
+        By topic, the sentence and whether it is poor.
+
+    Returns
+    -------
+    str
+        A block.
+    """
     line = Markup('<li class="{}"><strong>{}{}.</strong> {}</li>')
     items = (
         line.format("poor" if is_poor else "fair", topic, ": poor" if is_poor else "", _text(text))

@@ -9,12 +9,12 @@ from markupsafe import Markup
 from tmlekit._base.disclosure import Private
 from tmlekit._base.errors import TmlekitError
 from tmlekit._base.findings import HEAVY_ROWS, POSITIVITY, shown
-from tmlekit._base.formats import in_words, number
+from tmlekit._base.formats import in_words, number, plural
 from tmlekit.inference.positivity import NOTABLE_SHARE
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics
 from tmlekit.results.diagnostics.plots import NOTABLE_SMD
-from tmlekit.results.gaps import disagreements
+from tmlekit.results.gaps import ColumnGaps, disagreements, unexplained_gaps
 from tmlekit.results.html.page import html_paragraph, html_section, html_verdicts
 from tmlekit.results.report import prose
 from tmlekit.results.report.balance import Balance
@@ -22,9 +22,11 @@ from tmlekit.results.report.wording import Wording
 from tmlekit.results.sections import omitted
 from tmlekit.results.sensitivity import Sensitivity
 from tmlekit.results.summary import effective_rows, subgroup_notes
+from tmlekit.results.units import unit_of
 
 MOST_FINDINGS = 8  # the others are one click away
-MUCH_MISSING = 0.3  # of the information, or of the outcomes
+MOST_COLUMNS = 3  # that the line on missing data names
+MUCH_MISSING = 0.3  # of the information, of the outcomes, or of a column
 WEAK_E_VALUE = 1.25
 
 Verdict = tuple[str, bool]  # a sentence, and whether it is poor
@@ -43,9 +45,11 @@ def findings(wording: Wording) -> Iterator[str]:
     if others := labels[MOST_FINDINGS:]:
         clear = [label for label in others if _excludes_no_effect(wording, label)]
         which = f"The interval excludes no effect for {in_words(clear)}" if clear else "None shows a clear effect"
-        title = f"{len(others)} more finding{'s' if len(others) > 1 else ''}. {which}."
+        title = f"{plural(len(others), 'more finding')}. {which}."
         yield html_section(title, *blocks[MOST_FINDINGS:], folded=True)
     yield from map(html_paragraph, subgroup_notes(result))
+    if wording.unit and any(unit_of(result, label).is_of_outcome for label in result if label not in labels):
+        yield html_paragraph(f"Amounts of the outcome are in {wording.unit}.", "note")
 
 
 def _excludes_no_effect(wording: Wording, label: str) -> bool:
@@ -60,6 +64,8 @@ def verdicts(wording: Wording, balance: Balance) -> Markup:
         lines["Overlap"] = _overlap(wording)
     if "balance" not in beyond_doubt:
         lines["Balance"] = _balance(wording, balance)
+    if wording.record.nuisance.sample.roles.survival:
+        lines["Censoring"] = _censoring(wording)
     lines["Missing data"] = _missing(wording)
     if "confounding" not in beyond_doubt:
         lines["Unmeasured confounding"] = _confounding(wording)
@@ -79,7 +85,8 @@ def _overlap(wording: Wording) -> Verdict:
     lacking = "See the warnings below." if is_warned else "No row lacks overlap."
     if worst["lacking_overlap"]:
         share = Private.share(worst["share_lacking"], worst["lacking_overlap"]).shown(wording.include_rows)
-        lacking = f"At worst, for {worst['mean']}, {share} lack overlap."
+        who = "one row lacks" if worst["lacking_overlap"] == 1 and wording.include_rows else f"{share} lack"
+        lacking = f"At worst, for {worst['mean']}, {who} overlap."
     rows = effective_rows(smallest["effective_size"], smallest["following"])
     size = f"The smallest effective size is {rows.shown(wording.include_rows)}."
     return f"{lacking} {size}", is_warned or worst["share_lacking"] >= NOTABLE_SHARE
@@ -107,28 +114,55 @@ def _balance(wording: Wording, balance: Balance) -> Verdict:
     )
 
 
+def _censoring(wording: Wording) -> Verdict:
+    """Its amount is no fault. If too few are left at a horizon, that is a lack of overlap."""
+    sample = wording.record.nuisance.sample
+    if not sample.lost:
+        return "Nobody was censored before the last horizon.", False
+    share = Private.share(sample.lost / sample.study_size, sample.lost).shown(wording.include_rows)
+    return (
+        f"{share.capitalize()} were censored before {wording.horizon(sample.endpoints[-1].horizon)}. They count until "
+        "then, on the assumption that censoring depends only on the treatment and covariates.",
+        False,
+    )
+
+
 def _missing(wording: Wording) -> Verdict:
     record = wording.record
     sample, information = record.nuisance.sample, record.inference.missing_information
-    lost = sample.lost
+    lost = 0 if sample.roles.survival else sample.lost
     parts, is_poor = [], lost > MUCH_MISSING * sample.study_size
     if lost:
         share = Private.share(lost / sample.study_size, lost).shown(wording.include_rows)
         parts.append(f"{share.capitalize()} have no outcome or were lost to follow-up.")
+    if columns := unexplained_gaps(record):
+        parts.append(_blank_columns(wording, columns))
+        is_poor |= any(count > MUCH_MISSING * sample.size for _, count in sample.imputed)
     if information is not None and np.isfinite(information).any():
         parts.append(f"Gaps were imputed, and cost up to {np.nanmax(information):.0%} of the information.")
         is_poor |= float(np.nanmax(information)) > MUCH_MISSING
     if sample.unexplained_gaps:
         most = max(count for _, count in sample.unexplained_gaps)
-        share = Private.share(most / sample.size, most).shown(wording.include_rows)
-        parts.append(f"Gaps were filled and marked, in {share} at worst.")
+        parts.append("Gaps were filled and marked.")
         if "confounding" not in omitted(record.sections):
             parts.append("That is biased if they are random.")
             is_poor |= most > MUCH_MISSING * sample.size
     if any(disagreements(record)):
         parts.append("The answer depends on why they are missing.")
         is_poor = True
+    if sample.by_design:
+        parts.append(f"The gaps in {in_words([gaps.name for gaps in sample.by_design])} are there by design.")
     return " ".join(parts) or "No value is missing.", bool(is_poor)
+
+
+def _blank_columns(wording: Wording, columns: list[ColumnGaps]) -> str:
+    size, named = wording.record.nuisance.sample.size, []
+    for name, count, _ in columns[:MOST_COLUMNS]:
+        share = Private.share(count / size, count, of=size).shown(wording.include_rows)
+        named.append(f"{name} ({'one row' if count == 1 and wording.include_rows else share})")
+    if len(columns) > MOST_COLUMNS:
+        named.append(plural(len(columns) - MOST_COLUMNS, "more column"))
+    return f"There are gaps in {in_words(named)}."
 
 
 def _confounding(wording: Wording) -> Verdict:

@@ -16,9 +16,9 @@ from tmlekit.results.html.page import html_contents, html_fragment, html_page, h
 from tmlekit.results.joint import JointRecord, joined
 from tmlekit.results.joint_summary import caption, joint_notes, tables
 from tmlekit.results.report.layout import worded
-from tmlekit.results.report.results import IN_UNITS, parts
+from tmlekit.results.report.results import parts
 from tmlekit.results.report.sections import laid_out
-from tmlekit.results.report.wording import Wording
+from tmlekit.results.report.wording import IN_UNITS, Wording, in_units
 from tmlekit.results.sections import SectionFigure, Series
 from tmlekit.results.summary import cells
 
@@ -89,12 +89,11 @@ def _tables(
 def _table(joint: JointRecord, wording: Mapping[str, Wording], frame: pd.DataFrame, text: str) -> str:
     """Each row is in the unit of its own analysis."""
     owners = map(joint.locate, frame.index)
-    factors, units = zip(*(wording[name].scale(label) for name, label in owners), strict=True)
-    scaled = frame.assign(**{column: frame[column] * list(factors) for column in IN_UNITS if column in frame})
+    scaled = in_units(frame, [wording[name].unit_of(label) for name, label in owners], IN_UNITS)
     header, *rows = cells(joint.first, scaled)
     table = pd.DataFrame(rows, columns=["Estimand", *map(worded, header[1:])])
-    if any(units):
-        table.insert(1, "Unit", list(units))
+    if "unit" in scaled:
+        table.insert(1, "Unit", scaled["unit"].to_numpy())
     return html_table(table, f"{text} * The standard error of the logarithm." if frame["log_scale"].any() else text)
 
 

@@ -41,7 +41,8 @@ def figure_row(figures: Iterable[tuple[Callable[..., object], str]]) -> str:
             drawn.append(html_figure(partial(_draw, plot), caption))
         except TmlekitError as error:
             reasons.append(html_paragraph(f"Not shown: {error}", "note"))
-    return html_row(*drawn, *reasons)
+    blocks = [*drawn, *reasons]
+    return blocks[0] if len(blocks) == 1 else html_row(*blocks)
 
 
 def _draw(plot: Callable[..., object], ax: object) -> None:
@@ -55,7 +56,8 @@ def worded_table(frame: pd.DataFrame, caption: str = "") -> str:
         frame = frame.assign(step=steps).drop(columns="interim")
     idle = [name for name in ("step", "horizon") if name in frame and (frame[name] == 1).all()]
     frame = frame.drop(columns=idle).dropna(axis="columns", how="all")
-    caption += f" The first {MOST_ROWS} of {len(frame):,} lines are shown." * (len(frame) > MOST_ROWS)
+    if len(frame) > MOST_ROWS:
+        caption += f" The first {MOST_ROWS} of {len(frame):,} lines are shown."
     return html_table(frame.head(MOST_ROWS).rename(columns=worded), caption)
 
 

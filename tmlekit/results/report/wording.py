@@ -13,13 +13,21 @@ from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
 from tmlekit.estimands.plan import Plan
-from tmlekit.results.comparisons import compared_means, constant_levels, locate
-from tmlekit.results.diagnostics.estimates import is_time
+from tmlekit.results.comparisons import constant_levels
 from tmlekit.results.record import Record
 from tmlekit.results.report.layout import worded_table
+from tmlekit.results.units import Unit, named, unit_of
 
+IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 MOST_LEVELS_SPELT_OUT = 4
 MOST_ON_A_LINE = 30  # characters of an axis label
+
+
+def in_units(frame: pd.DataFrame, units: list[Unit], columns: list[str]) -> pd.DataFrame:
+    """A table with these columns in each row's unit, and a column that names it."""
+    factors, names = np.array([unit.factor for unit in units]), [unit.name for unit in units]
+    scaled = frame.assign(**{name: frame[name] * factors for name in columns if name in frame})
+    return scaled.assign(unit=names) if any(names) else scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +122,14 @@ class Wording:
             f"{100 * self.record.confidence_level:g}% {'simultaneous' if self.simultaneous else 'confidence'} interval"
         )
 
+    @property
+    def competing(self) -> str:
+        """The competing events in words, or nothing if there are none."""
+        sample = self.record.nuisance.sample
+        if sample.times is not None and sample.times.competing:
+            return f"a competing event ({' or '.join(map(str, sample.times.competing))})"
+        return "a competing event" if any(step.competing is not None for step in sample.roles.steps) else ""
+
     def step(self, number: int) -> str:
         """A step, by the user's name for it, the time at which it starts, or the column of its treatment."""
         roles = self.record.nuisance.sample.roles
@@ -135,47 +151,28 @@ class Wording:
         steps = [step for step in sample.roles.steps if not step.interim]
         return self.names.get(int(horizon), str(steps[int(horizon) - 1].outcome))
 
-    def scale(self, label: str) -> tuple[float, str]:
-        """What to multiply an estimand by, and the unit that it is then in."""
-        formula, sample, plan = (
-            locate(self.shown, label)[1].formula,
-            self.shown.nuisance.sample,
-            self.shown.inference.plan,
-        )
-        if formula.log_scale:
-            return 1.0, "ratio" if formula.is_contrast else ""
-        if is_time(self.shown, formula) and sample.roles.survival:
-            own = None if sample.times is None else sample.times.unit
-            return 1.0, own or self.unit or ("steps" if sample.times is None and sample.roles.grid is None else "")
-        if formula.is_crossing or formula.is_difference_of_crossings:
-            return 1.0, self.unit or ""
-        is_mean = plan.is_plain_mean(formula) and not plan.endpoints[plan.means[formula.mean].endpoint].measure
-        if not is_mean and compared_means(plan, formula) is None:
-            return 1.0, ""
-        if sample.outcome.kind == "binary" and sample.outcome.bounds == (0, 1):
-            return 100.0, "%" if is_mean else "percentage points"
-        return 1.0, self.unit or ""
+    def unit_of(self, label: str) -> Unit:
+        """The unit of an estimand, with the user's name for the outcome's."""
+        return named(unit_of(self.shown, label), self.unit)
 
     def in_units(self, frame: pd.DataFrame, labels: Any, columns: list[str]) -> pd.DataFrame:
         """A table whose rows belong to these estimands, in their units and with a column that names them."""
-        factors, units = zip(*map(self.scale, labels), strict=True)
-        scaled = frame.assign(**{name: frame[name] * np.array(factors) for name in columns if name in frame})
-        return scaled.assign(unit=units) if any(units) else scaled
+        return in_units(frame, [self.unit_of(label) for label in labels], columns)
 
     def drawn(self, plot: Callable[..., Any], label: str, axes: str) -> Callable[..., None]:
         """A figure whose "x" or "y" axis, or both, is in the unit of an estimand."""
-        factor, unit = self.scale(label)
+        unit = self.unit_of(label)
 
         def draw(ax: Any) -> None:
             plot(ax=ax)
-            for axis in (getattr(ax, f"{which}axis") for which in axes if unit not in ("", "ratio")):
-                if factor != 1:
+            for axis in (getattr(ax, f"{which}axis") for which in axes if unit.suffix):
+                if unit.factor != 1:
                     axis.set_major_formatter(
-                        lambda value, _: f"{round(factor * value, 10) + 0:g}".replace("-", "\N{MINUS SIGN}")
+                        lambda value, _: f"{round(unit.factor * value, 10) + 0:g}".replace("-", "\N{MINUS SIGN}")
                     )
                 text = axis.label.get_text()
-                gap = "\n" if len(text + unit) > MOST_ON_A_LINE else " "
-                axis.label.set_text(f"{text}{gap}({plot_label(unit, 20)})")
+                gap = "\n" if len(text + unit.name) > MOST_ON_A_LINE else " "
+                axis.label.set_text(f"{text}{gap}({plot_label(unit.name, 36)})")
 
         return draw
 

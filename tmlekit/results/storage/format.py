@@ -130,6 +130,7 @@ FORMULA: Codec = entry(
         crossing=(Crossing, entry(Crossing, level=PLAIN, points=many(), places=many(), bandwidth=PLAIN, bounds=many())),
     ),
     term=PLAIN,
+    unit=PLAIN,
     inversion=one_of(
         fieller=(Fieller, entry(Fieller)),
         woodruff=(Woodruff, entry(Woodruff)),

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import tmlekit as tk
+
+NAME = __name__.rpartition(".")[2]  # under which a curve keeps its details
 
 
 @tk.hookimpl
@@ -27,10 +29,10 @@ def tmlekit_near_misses() -> dict[str, str]:
 
 
 @tk.hookimpl
-def tmlekit_sections(result: tk.Record) -> Iterator[tk.Section]:
-    if any(by_step[0].kind == "dose" for by_step in result.inference.plan.assignments):
-        weights = (
-            "For each fixed dose, the rows with the nearest doses were weighted by the inverse of their chance of such "
-            f"a dose, from models of its mean and spread by {result.descriptions['treatment']}."
-        )
-        yield tk.Section("Doses", methods=[weights])
+def tmlekit_sections(result: tk.Record) -> Iterable[tk.Section] | None:
+    plan = result.inference.plan
+    if not plan.details_of(NAME) and not any(by_step[0].kind == "dose" for by_step in plan.assignments):
+        return None
+    from .report import section
+
+    return [section(result)]

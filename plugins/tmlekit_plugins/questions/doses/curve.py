@@ -11,6 +11,7 @@ import numpy as np
 
 import tmlekit as tk
 
+from . import NAME
 from .model import window_ratio
 from .window import window_around
 
@@ -96,7 +97,7 @@ class DoseResponse:
         means = {_text(dose): mean_at(dose) for dose in doses}
         if self.reference is not None:
             means = {text: mean - mean_at(self.reference) for text, mean in means.items()}
-        return tk.Family(means, str(name), doses)
+        return tk.Family(means, str(name), doses, details={NAME: {"reference": self.reference}})
 
 
 def _supported_quantiles(received: tk.Floats) -> set[float]:

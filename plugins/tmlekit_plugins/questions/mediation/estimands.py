@@ -81,4 +81,4 @@ class ShareMediated(ThroughMediators):
 
     def compare(self, planner: tk.Planner, level: Any, reference: Any) -> tk.Formula:
         total = planner.mean(tk.Static(level)) - planner.mean(tk.Static(reference))
-        return IndirectEffect().compare(planner, level, reference) / total
+        return (IndirectEffect().compare(planner, level, reference) / total).in_unit("%")

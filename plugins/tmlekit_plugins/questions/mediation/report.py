@@ -7,6 +7,8 @@ import numpy as np
 import tmlekit as tk
 
 CLEAR = 4.0  # standard errors of a correlation
+DIRECT, INDIRECT = "direct", "indirect"
+MOST_SENTENCES = 9
 MOST_MEANS = 50  # in the figure
 
 
@@ -39,12 +41,48 @@ def section(result: tk.Record) -> tk.Section:
         methods.append(
             "The chance of treatment was also modelled given the mediators, which takes the place of their density."
         )
-    methods += [f"{label} is a {kind}." for label in result if (kind := _natural_effect(result, label))]
+    methods += [
+        f"{label} is a natural {kind} effect."
+        for label in result
+        if (kind := _natural_effect(result.inference.plan, result.quantity(label).formula))
+    ]
     steps = (
         "In the diagnostics, step 1 is before the mediators and step 2 after them. The balance at step 2 shows "
         "whether weighting gave one arm the other's distribution of the mediators."
     )
-    return tk.Section("Mediation", [*notes, *_figure(result), steps], methods=[*methods, *notes])
+    sentences = {label: text for label in result if (text := _sentence(result, label, mediators))}
+    spoken = list(sentences)[:MOST_SENTENCES]
+    return tk.Section(
+        "Mediation",
+        [*notes, *_figure(result), steps],
+        headline=[sentences[label] for label in spoken],
+        speaks_for=spoken,
+        methods=[*methods, *notes],
+    )
+
+
+def _sentence(result: tk.Record, label: str, mediators: str) -> str | None:
+    """A direct or indirect effect, or the share mediated, in words."""
+    formula, plan, sample = result.quantity(label).formula, result.inference.plan, result.nuisance.sample
+    effect = f"effect of {sample.roles.treatments[0]} on {sample.roles.steps[-1].outcome}"
+    if among := plan.populations[plan.means[next(formula.means())].population].label:
+        effect += f" among rows with {among}"
+    estimate = tk.estimate_in_words(result, label)
+    if formula.operation == "quotient" and _natural_effect(plan, formula.parts[0]) == INDIRECT:
+        return (
+            f"The share of the {effect} that passes through {mediators} ({label}) is {estimate}. It means little "
+            "unless the total effect is clearly not 0."
+        )
+    if (kind := _natural_effect(plan, formula)) is None:
+        return None
+    path = "through" if kind == INDIRECT else "not through"
+    if formula.log_scale:
+        estimate = f"{'an odds ratio' if formula.operation == 'odds_ratio' else 'a ratio'} of {estimate}"
+    text = f"The {kind} {effect}, {path} {mediators} ({label}), is {estimate}."
+    low, high = result[label].ci
+    if formula.null_value is not None and low <= formula.null_value <= high:
+        text += f" The data are compatible with no {kind} effect."
+    return text
 
 
 def _crosses_worlds(plan: tk.Plan, policy: int) -> bool:
@@ -72,16 +110,17 @@ def _notes(result: tk.Record) -> Iterator[str | tk.Finding]:
         )
 
 
-def _natural_effect(result: tk.Record, label: str) -> str | None:
+def _natural_effect(plan: tk.Plan, formula: tk.Formula) -> str | None:
     """What a comparison of two means is called, if it changes only the treatment or only the mediators."""
-    plan = result.inference.plan
-    policies = [plan.means[mean].policy for mean in result.quantity(label).formula.means()]
+    if not formula.is_contrast or not all(map(plan.is_plain_mean, formula.parts)):
+        return None
+    policies = [plan.means[mean].policy for mean in formula.means()]
     if len(policies) != 2 or not any(_crosses_worlds(plan, policy) for policy in policies):
         return None
     (mediators_under, level), (other_mediators_under, other_level) = (plan.assignments[own] for own in policies)
     if np.array_equal(mediators_under.values, other_mediators_under.values):
-        return "natural direct effect"
-    return "natural indirect effect" if np.array_equal(level.values, other_level.values) else None
+        return DIRECT
+    return INDIRECT if np.array_equal(level.values, other_level.values) else None
 
 
 def _figure(result: tk.Record) -> Iterator[tk.SectionFigure]:

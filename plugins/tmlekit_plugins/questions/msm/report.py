@@ -10,6 +10,7 @@ import tmlekit as tk
 
 from . import NAME
 
+MOST_TERMS = 6  # in the headline
 MEANINGS = {
     "identity": "",
     "log": " Its coefficients are logarithms: exp(coefficient) is a ratio of means or risks.",
@@ -40,7 +41,15 @@ def section(result: tk.Record) -> tk.Section:
     """For each model: what it is, the test that the policies do not differ in it, and its fit."""
     labels = list(result.inference.plan.details_of(NAME))
     blocks = [block for label in labels for block in _blocks(result, label)]
-    return tk.Section("Marginal structural models", blocks, methods=[_definition(result, label) for label in labels])
+    headlines = {label: " ".join(_headline(result, label)) for label in labels}
+    spoken = [label for label in labels if headlines[label]]
+    return tk.Section(
+        "Marginal structural models",
+        blocks,
+        headline=[headlines[label] for label in spoken],
+        speaks_for=spoken,
+        methods=[_definition(result, label) for label in labels],
+    )
 
 
 def _blocks(result: tk.Record, label: str) -> Iterator[str | tk.SectionFigure | tk.SectionTable]:
@@ -48,7 +57,7 @@ def _blocks(result: tk.Record, label: str) -> Iterator[str | tk.SectionFigure | 
     if not np.isnan(p_value := result.heterogeneity(label).p_value):
         yield f"Test that the terms which tell policies apart are all 0: p = {p_value:.3g}."
     table = last = fitted(result, label)
-    when = ""
+    when, unit_of = "", _in_unit_of_cells(result, label)
     if "horizon" in table.index.names:
         last, when = table.groupby(level="policy", sort=False).tail(1).droplevel("horizon"), ", at the last horizon"
     series = [
@@ -56,8 +65,27 @@ def _blocks(result: tk.Record, label: str) -> Iterator[str | tk.SectionFigure | 
         tk.Series(list(last.index), list(last["estimate"]), name="the policy's own estimate"),
     ]
     caption = f"The fit of {label}{when}. Where a policy's own estimate is far from it, the model is a poor summary."
-    yield tk.SectionFigure("intervals", series, caption, value_label="Mean outcome")
-    yield tk.SectionTable.of(table, f"The fit of {label} as a table", is_folded=True)
+    yield tk.SectionFigure("intervals", series, caption, value_label="Mean outcome", unit_of=unit_of)
+    yield tk.SectionTable.of(
+        table, f"The fit of {label} as a table", unit_of=unit_of, in_unit=list(table.columns), is_folded=True
+    )
+
+
+def _in_unit_of_cells(result: tk.Record, label: str) -> str | None:
+    """An estimand or a mean that has the unit of what the model is fitted to."""
+    unit = tk.unit_of(result, _find(result, label)[1][0])
+    return next((other for other in (*result.means, *result) if tk.unit_of(result, other) == unit), None)
+
+
+def _headline(result: tk.Record, label: str) -> Iterator[str]:
+    """Whether the policies differ in the model, and by which terms."""
+    if not np.isnan(p_value := result.heterogeneity(label).p_value):
+        is_clear = p_value < 1 - result.confidence_level
+        verdict = "the policies differ" if is_clear else "there is no clear evidence that the policies differ"
+        yield f"In the marginal structural model {label}, {verdict} ({tk.p_in_words(p_value)})."
+    coefficients = [result.inference.plan.quantities[position] for position in result.family(label)]
+    for tested in [own for own in coefficients if own.null == "zero"][:MOST_TERMS]:
+        yield f"The coefficient {tested.label} is {tk.estimate_in_words(result, tested.label)}."
 
 
 def _definition(result: tk.Record, label: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -48,7 +49,24 @@ def _test_in_words(result: tk.Record, label: str) -> str:
     test = result.heterogeneity(label)
     if test.degrees_of_freedom == 0:
         return f"The projection {label} has only an intercept."
-    return f"Test that every coefficient of {label} but the intercept is 0: p = {test.p_value:.3g}."
+    along = tk.in_words([profile["along"] for profile in result.inference.plan.details_of(NAME)[label]])
+    evidence = f"Test that every coefficient of {label} but the intercept is 0: p = {test.p_value:.3g}."
+    if isnan(test.p_value):
+        return f"It cannot be tested whether {label} varies with {along}."
+    if test.p_value < 1 - result.confidence_level:
+        return f"The data show that {label} varies with {along}. {evidence} {_ends(result, label)}"
+    return f"There is no clear evidence that {label} varies with {along}. {evidence}"
+
+
+def _ends(result: tk.Record, label: str) -> str:
+    """The lowest and highest fit along the first covariate."""
+    fit = fitted(result, label, None, simultaneous=False)["estimate"].reset_index()
+    unit = tk.unit_of(result, result.inference.plan.quantities[result.family(label)[0]].label)
+    ends = []
+    for _, point in fit.sort_values("estimate").iloc[[0, -1]].iterrows():
+        where = ", ".join(f"{name} = {_shown(value)}" for name, value in point.drop("estimate").items())
+        ends.append(f"{unit.amount(point['estimate'])} at {where}")
+    return f"The fit runs from {ends[0]} to {ends[1]}."
 
 
 def _figure(result: tk.Record, label: str, profile: Profile, simultaneous: bool) -> tk.SectionFigure:
