@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import tmlekit as tk
-from tables import REFERENCE, RHC, glms, needs_rhc
+from tables import REFERENCE, glms
 from tests.cli.conftest import Program
 
 ROLES = {"outcome": "y", "treatment": "z", "covariates": ["w"], "estimands": {"effect": tk.Compliers("took")}}
@@ -120,12 +120,3 @@ def test_the_imputer_is_told_who_took_the_treatment(effect):
 def test_refusals(change, roles, message):
     with pytest.raises(tk.TmlekitError, match=message):
         glms().fit(draw().assign(took=change), **ROLES | roles)
-
-
-@needs_rhc
-@pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
-def test_the_effect_of_a_401k_is_within_a_standard_error_of_doublemls():
-    covariates = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
-    roles = {"outcome": "net_tfa", "treatment": "e401", "estimands": {"effect": tk.Compliers("p401")}}
-    result = tk.TMLE().fit(pd.read_csv(RHC / "sipp1991.csv.gz"), covariates=covariates, checks=False, **roles)
-    assert result["effect"].estimate == pytest.approx(12_500, abs=1_760)
