@@ -29,6 +29,12 @@ from ._base.progress import Progress as Progress
 from ._base.workers import Workers as Workers
 from ._base.workers import working as working
 from .analysis import Analysis as Analysis
+from .batches.execution import as_finished as as_finished
+from .batches.execution import pickled as pickled
+from .batches.execution import spreading as spreading
+from .batches.fingerprint import Fingerprinter as Fingerprinter
+from .batches.fingerprint import library_versions as library_versions
+from .batches.stored import StoredFile as StoredFile
 from .cli.analysis_command import AnalysisCommand as AnalysisCommand
 from .cli.request import Request as Request
 from .cli.run import Answer as Answer

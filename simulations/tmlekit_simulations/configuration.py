@@ -5,12 +5,8 @@ from __future__ import annotations
 import platform
 import re
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import metadata
 
 import tmlekit as tk
-
-NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm")
 
 Plain = bool | int | float | str | None
 
@@ -55,9 +51,4 @@ def software() -> str:
     """The versions of Python, the numerical libraries and every plugin."""
     entries, _ = tk.get_registry().search()
     plugins = {f"{entry.source.distribution} {entry.source.version}" for entry in entries if not entry.is_built_in}
-    return ", ".join([f"Python {platform.python_version()}", *library_versions(), *sorted(plugins)])
-
-
-@cache
-def library_versions() -> tuple[str, ...]:
-    return tuple(f"{name} {metadata.version(name)}" for name in NUMERICAL_LIBRARIES)
+    return ", ".join([f"Python {platform.python_version()}", *tk.library_versions(), *sorted(plugins)])

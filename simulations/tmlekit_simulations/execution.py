@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import io
-import os
 import pickle
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from time import monotonic, perf_counter, sleep
+from functools import partial
+from time import monotonic, perf_counter
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import cloudpickle
-import joblib
 import numpy as np
 import pyarrow as pa
 
 import tmlekit as tk
 from tmlekit_simulations.columns import SCHEMA, joined
-from tmlekit_simulations.fingerprint import CachedFunction
 from tmlekit_simulations.replicates import Job
 from tmlekit_simulations.store import Shelf, Store
 
@@ -139,18 +132,21 @@ class Runner:
 
     def _run(self, cells: Sequence[Cell], writer: Writer) -> None:
         total = sum(int(cell.due.any(axis=1).sum()) for cell in cells)
-        with _backend(self.n_jobs, self.client) as workers:
+        with tk.spreading(self.n_jobs, self.client) as workers:
             is_here = workers == 1 and self.client is None
-            sent = {job: job if is_here else _pickled(job, self.user_modules) for job in {cell.job for cell in cells}}
+            sent = {job: job if is_here else self._pickled(job) for job in {cell.job for cell in cells}}
             calls = (
-                joblib.delayed(_run_batch)(index, sent[cell.job], cell.size, work)
+                partial(_run_batch, index, sent[cell.job], cell.size, work)
                 for index, cell in enumerate(cells)
                 for work in cell.batches(workers)
             )
             with tk.Progress(total, "tables", show=self.progress) as bar:
-                for batch in joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls):
+                for batch in tk.as_finished(calls):
                     cells[batch.cell].add(batch, writer)
                     bar.advance(batch.tables)
+
+    def _pickled(self, job: Job) -> bytes:
+        return tk.pickled(job, self.user_modules, f"The scenario {job.scenario.name!r} or an estimator")
 
 
 def _start_here(cells: Sequence[Cell], writer: Writer) -> None:
@@ -169,70 +165,3 @@ def _run_batch(index: int, sent: Job | bytes, size: int, work: Work) -> Batch:
     job: Job = pickle.loads(sent) if isinstance(sent, bytes) else sent
     start = perf_counter()
     return Batch(index, job.run(size, work), len(work), perf_counter() - start)
-
-
-def _pickled(job: Job, user_modules: Iterable[ModuleType]) -> bytes:
-    """The user's code travels by value: a worker may lack its file, or have imported an older version."""
-    with ExitStack() as stack:
-        for module in user_modules:
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            _Pickler(file := io.BytesIO()).dump(job)
-        except (TypeError, pickle.PicklingError) as error:
-            raise tk.OptionError(
-                f"The scenario {job.scenario.name!r} or an estimator cannot be sent to workers ({error}). "
-                "Make that object inside the function that uses it, or run with n_jobs=1."
-            ) from error
-    return file.getvalue()
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types
-    def reducer_override(self, value: Any) -> Any:
-        # cloudpickle would send a cached function by its name, which a worker cannot import.
-        if isinstance(value, CachedFunction):
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
-
-
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    return lru_cache(**parameters)(function)
-
-
-@contextmanager
-def _backend(n_jobs: int, client: Any) -> Iterator[int]:
-    """Choose where joblib runs, and give the number of workers there."""
-    with ExitStack() as stack:
-        if client is None:
-            watch = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
-            stack.enter_context(joblib.parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1, **watch))
-        else:
-            client = stack.enter_context(_connect(client)) if isinstance(client, str) else client
-            stack.enter_context(joblib.parallel_config("dask", n_jobs=-1, client=client))
-        yield max(1, joblib.effective_n_jobs(None))
-
-
-def _end_with_parent(parent: int) -> None:
-    """A parent that is killed cannot stop its workers, so each watches for that itself."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            sleep(0.5)
-        os._exit(1)
-
-    # On Windows a worker's parent may be a launcher, and its id outlives it.
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
-
-
-def _connect(address: str) -> Any:
-    try:
-        import distributed
-    except ImportError:
-        raise tk.OptionError('Running on Dask needs its package: pip install "tmlekit[dask]".') from None
-    client: Any = distributed.Client
-    try:
-        return client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise tk.OptionError(f"No Dask scheduler answers at {address!r}: {error}") from error

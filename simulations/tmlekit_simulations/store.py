@@ -12,14 +12,11 @@ without the truth, the seed or the parameters.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import uuid
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from math import nan
 from pathlib import Path
@@ -28,7 +25,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import tmlekit as tk
 from tmlekit_simulations.columns import CONTEXT, SCHEMA, common_schema, joined
@@ -37,11 +33,6 @@ from tmlekit_simulations.configuration import Configuration
 FORMAT_KEY = b"tmlekit_study_format"
 FORMAT_VERSION = 3
 CONFIGURATION_KEY = b"tmlekit_configuration"
-CHECKSUM = "-sha256-"
-
-
-class DamagedFileError(tk.DataError):
-    """A file of a store does not hold what was written to it."""
 
 
 @dataclass(eq=False)
@@ -100,15 +91,15 @@ class Store:
         for shelf in shelves:
             for path in files.get(shelf.configuration.folder, ()):
                 if path.name not in shelf.files:
-                    with _setting_aside(path):
+                    with tk.StoredFile(path).setting_aside():
                         shelf.tables.append(_read(path)[1])
                         shelf.files.add(path.name)
         for path in self._plan_files():
-            with _setting_aside(path):
+            with tk.StoredFile(path).setting_aside():
                 _read_plan(path)
         column_files = self._column_files()
         for path in column_files:
-            with _setting_aside(path):
+            with tk.StoredFile(path).setting_aside():
                 _read_columns(path)
         if not all(path.exists() for path in column_files):
             self.note_columns(shelves)
@@ -131,9 +122,7 @@ class Store:
 
     def note_plan(self, plan: Plan) -> None:
         text = json.dumps({"version": FORMAT_VERSION, **asdict(plan)}).encode()
-        if not (path := self.folder / "_runs" / f"{_digest(text)}.json").exists():
-            with tk.replacing(path) as file:
-                file.write(text)
+        tk.StoredFile.of_json(text, self.folder / "_runs")
 
     def plans(self) -> list[Plan]:
         return [_read_plan(path) for path in self._plan_files()]
@@ -179,44 +168,23 @@ def _repeated(value: Any, count: int) -> pa.Array:
 
 
 def _write(rows: pa.Table, folder: Path, stem: str, described: dict[bytes, str]) -> str:
-    """Write a file, and give its name. Parquet's own checksums would leave out the metadata, which holds the truth."""
-    buffer = pa.BufferOutputStream()
-    pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), **described}), buffer)
-    content = buffer.getvalue().to_pybytes()
-    name = f"{stem}{CHECKSUM}{_digest(content)}.parquet"
-    with tk.replacing(folder / name) as file:
-        file.write(content)
-    return name
-
-
-def _checked_bytes(path: Path, checksum: str) -> bytes:
-    try:
-        content = path.read_bytes()
-    except OSError as error:  # which says nothing against the file's content
-        raise tk.FileError(f"Cannot read {path}: {error.strerror or error}.") from error
-    if checksum and not checksum.startswith(_digest(content)):
-        raise ValueError("its bytes do not match the checksum in its name")
-    return content
-
-
-def _open_parquet(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(_checked_bytes(path, path.stem.partition(CHECKSUM)[2])))
+    return tk.StoredFile.of_rows(rows, folder, stem, {FORMAT_KEY: str(FORMAT_VERSION), **described}).path.name
 
 
 def _read_columns(path: Path) -> pa.Schema:
-    with _reading(path), _open_parquet(path) as file:
+    with tk.StoredFile(path).parquet() as file:
         return file.schema_arrow
 
 
 def _read_plan(path: Path) -> Plan:
-    with _reading(path):
-        written = json.loads(_checked_bytes(path, path.stem))
+    with tk.StoredFile(path).reading() as content:
+        written = json.loads(content)
         _check_version(written.pop("version"), path)
         return Plan(**written)
 
 
 def _read(path: Path) -> tuple[Configuration, pa.Table]:
-    with _reading(path), _open_parquet(path) as file:
+    with tk.StoredFile(path).parquet() as file:
         schema = file.schema_arrow
         version = int(schema.metadata[FORMAT_KEY])
         _check_version(version, path)
@@ -242,35 +210,3 @@ def _from_format_1(rows: pa.Table, path: Path) -> tuple[Configuration, pa.Table]
 def _check_version(version: int, path: Path) -> None:
     if version > FORMAT_VERSION:
         raise tk.DataError(f"{path} has format {version}, but this tmlekit reads up to {FORMAT_VERSION}. Upgrade it.")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (tk.TmlekitError, MemoryError):
-        raise
-    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
-        raise DamagedFileError(
-            f"{path} is damaged, or is not a study's file ({error}). Run the study again, or delete the file."
-        ) from error
-
-
-@contextmanager
-def _setting_aside(path: Path) -> Iterator[None]:
-    """If the file turns out to be damaged, give it a name that neither tmlekit nor pandas reads."""
-    try:
-        yield
-    except DamagedFileError as damage:
-        aside = path.with_name(f"_damaged-{path.name}.bad")
-        try:
-            with suppress(FileNotFoundError):  # another shard has just done so
-                path.replace(aside)
-        except OSError:
-            raise damage from None
-        message = f"{path} is damaged. It was renamed {aside.name}, and what the study needs of it is computed again."
-        warnings.warn(message, tk.TmlekitWarning, stacklevel=2)
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]

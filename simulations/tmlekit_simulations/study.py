@@ -18,7 +18,6 @@ from tmlekit_simulations.columns import parameter_column
 from tmlekit_simulations.configuration import Configuration, folder_prefix, software
 from tmlekit_simulations.estimators import bind, checked, description
 from tmlekit_simulations.execution import Cell, Runner
-from tmlekit_simulations.fingerprint import Fingerprinter
 from tmlekit_simulations.gathering import Gathered, frame, gathered, missing_shards, stored_version
 from tmlekit_simulations.measures import performance
 from tmlekit_simulations.precision import FIRST_REPLICATES, check_targets, needed
@@ -166,7 +165,7 @@ class Study(tk.Options):
         except InvalidVersion:
             raise tk.OptionError(f'release={release!r} must be a version of tmlekit, such as "0.2.0".') from None
         opened = Store(Path(store).expanduser())
-        wanted = [shelf.configuration for cell in self._cells(Fingerprinter()) for shelf in cell.shelves.values()]
+        wanted = [shelf.configuration for cell in self._cells(tk.Fingerprinter()) for shelf in cell.shelves.values()]
         shelves = opened.shelves(tuple(folder_prefix(each.scenario, each.size, each.estimator) for each in wanted))
         parts = [Gathered(stored_version(each, shelves, version), self.replicates) for each in wanted]
         for part in parts:
@@ -242,7 +241,7 @@ class Study(tk.Options):
     def _jobs(self) -> list[Job]:
         return [Job(scenario, bind(self.estimators, scenario), self.seed) for scenario in self._scenarios()]
 
-    def _cells(self, fingerprinter: Fingerprinter) -> list[Cell]:
+    def _cells(self, fingerprinter: tk.Fingerprinter) -> list[Cell]:
         cells = []
         versions: dict[str, Any] = {"tmlekit_version": tk.__version__, "software": software()}
         described = {name: description(given) | versions for name, given in self.estimators.items()}
@@ -285,7 +284,7 @@ def _prepared(
 ) -> tuple[Runner, list[Cell]]:
     if not isinstance(n_jobs, int) or n_jobs == 0 or n_jobs < -1:
         raise tk.OptionError(f"n_jobs={n_jobs!r} must be a positive whole number, or -1 for every core.")
-    opened, fingerprinter = None if store is None else Store(Path(store).expanduser()), Fingerprinter()
+    opened, fingerprinter = None if store is None else Store(Path(store).expanduser()), tk.Fingerprinter()
     cells = [cell for study in studies for cell in study._cells(fingerprinter)]
     if opened is not None and fingerprinter.opaque:
         raise tk.OptionError(

@@ -10,7 +10,7 @@ import pytest
 
 import tmlekit as tk
 import tmlekit_simulations as sim
-from tmlekit_simulations.fingerprint import Fingerprinter
+from tmlekit.batches.fingerprint import Fingerprinter
 
 KINDS = {"rows": "*/rows-*.parquet", "columns": "columns-*.parquet", "plan": "_runs/*.json"}
 

@@ -19,9 +19,10 @@ import pytest
 import tmlekit as tk
 import tmlekit_simulations as sim
 from tables import glms
+from tmlekit.batches import fingerprint
+from tmlekit.batches.fingerprint import Fingerprinter
 from tmlekit_plugins.learners.boosting import LightGBM
-from tmlekit_simulations import execution, fingerprint
-from tmlekit_simulations.fingerprint import Fingerprinter
+from tmlekit_simulations import execution
 
 CODE = """
 import dataclasses, functools, os, time

@@ -24,9 +24,11 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-import tmlekit as tk
-from tmlekit_simulations.configuration import library_versions
+from tmlekit.estimator import TMLE
+from tmlekit.plugin.registry import get_registry
+from tmlekit.plugin.resolving import resolve
 
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm")
 OWN_PACKAGES = ("tmlekit", "tmlekit_plugins", "tmlekit_simulations")
 # Their versions count in every digest, so their source is not read.
 KNOWN_PACKAGES = (*OWN_PACKAGES, "numpy", "scipy", "pandas", "sklearn", "lightgbm", *sys.stdlib_module_names)
@@ -37,6 +39,12 @@ CachedFunction: Any = type(cache(int))
 GLOBAL_RANDOM_STATE = getattr(np.random.get_state, "__self__", None)  # SciPy's distributions hold it, unused
 
 
+@cache
+def library_versions() -> tuple[str, ...]:
+    """The name and version of each library that decides tmlekit's numbers."""
+    return tuple(f"{name} {metadata.version(name)}" for name in NUMERICAL_LIBRARIES)
+
+
 class Fingerprinter:
     """Walks values. Afterwards it knows the user's modules among them, and what it could not look into."""
 
@@ -45,7 +53,7 @@ class Fingerprinter:
         self.opaque: list[str] = []
         self._open: list[int] = []
         self._known: dict[int, tuple[Any, str]] = {}  # holds each value, so that its id is not used again
-        entries, _ = tk.get_registry().search()
+        entries, _ = get_registry().search()
         components = [entry for entry in entries if entry.kind not in ("scenario", "command")]
         self._kinds = {entry.kind for entry in components}
         self._plugins: dict[str, list[Any]] = defaultdict(list)  # third parties' factories, by the names they go by
@@ -54,16 +62,29 @@ class Fingerprinter:
                 self._plugins[name].append((entry.source.version, entry.factory))
 
     def of(self, *values: Any) -> str:
+        """A digest of some values, with the code that they refer to and the versions of the software.
+
+        Parameters
+        ----------
+        *values
+            Data, options, functions or any other objects.
+        """
         self._known.clear()
         try:
-            return self._digest((tk.__version__, sys.version_info[:2], library_versions(), values))
+            return self._digest((sys.modules["tmlekit"].__version__, sys.version_info[:2], library_versions(), values))
         except RecursionError:
             self._open.clear()
             self.opaque.append("deeply nested")
             return ""
 
     def of_estimator(self, *values: Any) -> str:
-        """Code that is not ours may ask for any plugin by name while it runs, so then they all count."""
+        """Code that is not ours may ask for any plugin by name while it runs, so then they all count.
+
+        Parameters
+        ----------
+        *values
+            An estimator, and whatever else decides its numbers.
+        """
         digest = self.of(*values)
         code = [value for value, _ in self._known.values() if isinstance(value, type | FunctionType)]
         packages = {_package(value.__module__ or "") for value in code}
@@ -109,10 +130,10 @@ class Fingerprinter:
 
     def _components(self, options: pydantic.BaseModel) -> list[Any]:
         """What the names in an estimator stand for, defaults included. Such an option is named after its kind."""
-        if not isinstance(options, tk.TMLE):
+        if not isinstance(options, TMLE):
             return []
         specs = {kind: getattr(options, kind, None) for kind in sorted(self._kinds)}
-        return [tk.resolve(kind, spec) for kind, spec in specs.items() if isinstance(spec, str | dict)]
+        return [resolve(kind, spec) for kind, spec in specs.items() if isinstance(spec, str | dict)]
 
     def _code_parts(self, value: Any) -> Any:
         if isinstance(value, CodeType):
