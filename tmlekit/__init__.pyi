@@ -75,6 +75,7 @@ from .engine.fluctuate import fluctuate as fluctuate
 from .engine.layout import Layout as Layout
 from .engine.method import Method as Method
 from .engine.method import MethodTask as MethodTask
+from .engine.models import Learners as Learners
 from .engine.models import Models as Models
 from .engine.nuisance import Fit as Fit
 from .engine.nuisance import Nuisance as Nuisance
@@ -85,6 +86,7 @@ from .engine.recursion import recurse as recurse
 from .engine.submodel import Link as Link
 from .engine.submodel import Root as Root
 from .engine.submodel import Submodel as Submodel
+from .engine.submodel import clip_for as clip_for
 from .engine.tracks import Stage as Stage
 from .engine.tracks import Track as Track
 from .engine.tracks import effective_size as effective_size
@@ -131,6 +133,9 @@ from .imputation.contract import Imputer as Imputer
 from .inference.checking import Check as Check
 from .inference.checking import CheckTask as CheckTask
 from .inference.intervals import Estimate as Estimate
+from .inference.intervals import hybrid_interval as hybrid_interval
+from .inference.many import ManyMeans as ManyMeans
+from .inference.pooling import imputed_freedom as imputed_freedom
 from .inference.selective_gaps import gaps_depend_on as gaps_depend_on
 from .inference.units import Units as Units
 from .inference.variance import Uncertainty as Uncertainty
@@ -189,6 +194,7 @@ from .questions import Ordinal as Ordinal
 from .questions import Projection as Projection
 from .questions import Quantiles as Quantiles
 from .questions import Rate as Rate
+from .questions import Scan as Scan
 from .questions import TimeToEvent as TimeToEvent
 from .questions import TippingPoint as TippingPoint
 from .questions import Transport as Transport

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -41,7 +42,7 @@ from tmlekit.result import JointResult, Result, announced
 from tmlekit.results.concluding import conclude
 
 if TYPE_CHECKING:
-    from tmlekit.questions import Effects
+    from tmlekit.questions import Effects, Scan
 
 NUISANCE_OPTIONS = (
     "outcome_learner",
@@ -162,6 +163,11 @@ class TMLE(Targeting):
             raise ValueError("`repeats` repeats the split into folds, so it needs folds above 1")
         _ = self._fitting
         return self
+
+    @property
+    def learners(self) -> Learners:
+        """The learners that the options name."""
+        return self._fitting.learners
 
     @property
     def supports(self) -> Supports:
@@ -347,6 +353,51 @@ class TMLE(Targeting):
         analysis = Analysis(outcome=outcome, treatment=treatment, covariates=covariates, **options)
         effects: Effects = get_registry().exported("fit_effects")(self, data, analysis, learner, level)
         return effects
+
+    def scan(
+        self,
+        data: Any,
+        *,
+        outcomes: Any = None,
+        treatment: Name | None = None,
+        covariates: Any,
+        outcome: Name | None = None,
+        treatments: Any = None,
+        store: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        **options: Any,
+    ) -> Scan:
+        """Estimate the effect of each of many two-armed treatments on each of many outcomes.
+
+        Parameters
+        ----------
+        data
+            As in ``fit``, or the path of a Parquet file, which is read in blocks.
+        outcomes, treatments
+            Columns of ``data``; or a frame, a matrix or a Parquet file with the same rows in the same order.
+        outcome, treatment
+            One column, in place of either.
+        covariates
+            As in ``fit``.
+        store
+            A folder that keeps finished batches, from which the same scan resumes.
+        client
+            A Dask client, or its scheduler's address, to run the batches on.
+        **options
+            ``weights``, ``cluster``, ``strata``, ``fold_column``, ``reference``, ``sites`` and ``checks``, as in
+            ``fit``; ``estimands``, as one of ate, rr and or; and ``refit``, at most how many of the leading discoveries
+            are fitted again in full (3 by default).
+
+        Returns
+        -------
+        Scan
+            A row for each pair, with q-values, plots and a report.
+        """
+        columns = {"outcome": outcome, "outcomes": outcomes, "treatment": treatment, "treatments": treatments}
+        scan: Scan = get_registry().exported("scan")(
+            self, data, columns, store, client, covariates=covariates, **options
+        )
+        return scan
 
     def fit_nuisance(self, data: Any, analysis: Analysis) -> Nuisance:
         """The first half of ``fit``: check the table, and fit every model. ``target`` is the second.

@@ -15,6 +15,7 @@ from tmlekit_plugins.questions.mediation.estimands import CrossWorld as CrossWor
 from tmlekit_plugins.questions.msm.estimand import MSM as MSM
 from tmlekit_plugins.questions.projections.estimand import Projection as Projection
 from tmlekit_plugins.questions.rates.layout import Rate as Rate
+from tmlekit_plugins.questions.scan.result import Scan as Scan
 from tmlekit_plugins.questions.time_to_event.layout import TimeToEvent as TimeToEvent
 from tmlekit_plugins.questions.tipping_point.tipping import TippingPoint as TippingPoint
 from tmlekit_plugins.questions.transport.layout import Transport as Transport

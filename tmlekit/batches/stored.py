@@ -101,9 +101,7 @@ class StoredFile:
                     self.path.replace(aside)
             except OSError:
                 raise damage from None
-            message = (
-                f"{self.path} is damaged. It was renamed {aside.name}, and what it held is computed again."
-            )
+            message = f"{self.path} is damaged. It was renamed {aside.name}, and what it held is computed again."
             warnings.warn(message, TmlekitWarning, stacklevel=2)
 
 

@@ -287,10 +287,22 @@ def auto_clip(sample: Sample) -> float:
     if sample.roles.survival:
         return min(LARGEST_AUTO_CLIP, 0.01 / sample.size)
     last = sample.steps[-1]
-    scaled = (last.outcome[last.observed] - low) / (high - low)
+    return clip_for((last.outcome[last.observed] - low) / (high - low), sample.outcome.kind == "binary")
+
+
+def clip_for(scaled: Floats, is_binary: bool) -> float:
+    """The default ``prediction_clip`` of an outcome.
+
+    Parameters
+    ----------
+    scaled
+        Its observed values, as shares of its range.
+    is_binary
+        Whether it has two values.
+    """
     mean = float(scaled.sum()) / len(scaled)
     typical = min(mean, 1 - mean)
-    if sample.outcome.kind != "binary":
+    if not is_binary:
         distances = np.minimum(scaled, 1 - scaled)
         if len(inside := distances[distances > 0]):
             typical = min(typical, float(np.partition(inside, len(inside) // 2)[len(inside) // 2]))

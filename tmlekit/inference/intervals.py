@@ -93,6 +93,15 @@ def hybrid_interval(sides: Floats, covariance: Floats, multiple: float, bounds: 
     """Newcombe's interval for sides[0] - sides[1]: each end joins a margin of each side's Wilson interval.
 
     With few events an arm's standard error is smallest just when its estimate is too low. This allows for that.
+
+    Parameters
+    ----------
+    sides, covariance
+        Two risks, and their covariance.
+    multiple
+        The quantile of the t or normal distribution.
+    bounds
+        The outcome's two values.
     """
     errors = np.sqrt(covariance.diagonal())
     first, second = (np.abs(score_interval(*own, multiple, bounds) - own[0]) for own in zip(sides, errors, strict=True))

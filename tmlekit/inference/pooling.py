@@ -43,10 +43,7 @@ def pool_imputations(tables: Sequence[Inference]) -> Inference:
     between = (1 + 1 / count) * _cross_products(tables, values) / (count - 1)
     covariance = np.mean([table.covariance for table in tables], axis=0) + between
     complete = np.mean([table.degrees_of_freedom for table in tables], axis=0)
-    with np.errstate(all="ignore"):
-        share = np.nan_to_num(between.diagonal() / covariance.diagonal()).clip(0, 1 - 1e-12)
-        observed = complete * (1 - 2 / (complete + 3)) * (1 - share)
-        freedom = 1 / (share**2 / (count - 1) + 1 / observed)
+    freedom, share = imputed_freedom(between.diagonal(), covariance.diagonal(), complete, count)
     missing = share + (1 - share) * 2 / (freedom + 3)
     return Inference(
         tuple(repeat for table in tables for repeat in table.repeats),
@@ -60,6 +57,24 @@ def pool_imputations(tables: Sequence[Inference]) -> Inference:
         _newcombe(tables),
         tested=_tested(tables, pool_imputations),
     )
+
+
+def imputed_freedom(between: Floats, total: Floats, complete: Floats, count: int) -> tuple[Floats, Floats]:
+    """Barnard and Rubin's degrees of freedom, and the share of each variance that lies between imputations.
+
+    Parameters
+    ----------
+    between, total
+        (1 + 1/m) B, and T.
+    complete
+        The degrees of freedom of a complete table.
+    count
+        The number of imputations, m.
+    """
+    with np.errstate(all="ignore"):
+        share = np.nan_to_num(between / total).clip(0, 1 - 1e-12)
+        observed = complete * (1 - 2 / (complete + 3)) * (1 - share)
+        return 1 / (share**2 / (count - 1) + 1 / observed), share
 
 
 def _tested(parts: Sequence[Inference], pool: Callable[[Sequence[Inference]], Inference]) -> Inference | None:

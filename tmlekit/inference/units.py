@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tmlekit._base.arrays import Floats, Indices
+from tmlekit._base.arrays import Floats, Indices, Mask
 
 BLOCK_UNITS = 1 << 14
 
@@ -59,6 +59,19 @@ class Units:
             return values
         return np.asarray(np.bincount(self.clusters[rows], values)[self.clusters[rows]], dtype=float)
 
+    def totals(self, values: Floats | Mask) -> Floats:
+        """Each unit's total, along the last axis.
+
+        Parameters
+        ----------
+        values
+            Shape (..., rows).
+        """
+        if self.clusters is None:
+            return np.asarray(values, dtype=float)
+        totals = [np.bincount(self.clusters, line) for line in values.reshape(-1, self.size)]
+        return np.array(totals, dtype=float).reshape(*values.shape[:-1], self.count)
+
     def covariance_of_mean(self, influence: Floats) -> Floats:
         """Sum over strata of m / (m - 1) times the cross-products of its m units' centred totals, over rows squared.
 
@@ -70,9 +83,7 @@ class Units:
         influence
             Shape (rows, estimates).
         """
-        totals = influence
-        if self.clusters is not None:
-            totals = np.column_stack([np.bincount(self.clusters, column) for column in influence.T])
+        totals = self.totals(influence.T).T
         centre = totals.sum(axis=0) / self.count
         if self.strata is None:
             # In blocks, since a centred copy of all the values can be the largest array of a fit.

@@ -104,6 +104,9 @@ class VarianceEstimator(Protocol):
     for columns; ``is_quick = True``, if it is cheap enough to run many times; and a ``description``. If it
     credits a design that ``Units`` does not know, ``covariance_of_mean(influence, fit)`` does so for influence values
     of shape (rows, estimates), which gives the correlation between several outcomes.
+
+    For a scan it may have ``estimate_many(ManyMeans, gradient)``, given a contrast's gradient of shape (outcomes,
+    arms). Its ``Uncertainty`` holds each outcome's covariance of its means, and its contrast's degrees of freedom.
     """
 
     def estimate(self, task: VarianceTask) -> Uncertainty:

@@ -202,7 +202,9 @@ class Predictor(Protocol):
 class Learner(Protocol):
     """A way to fit a regression. It never changes itself or its task.
 
-    It may also have ``supports``, and ``fit_folds(FoldedTask)`` that returns a predictor per fold.
+    It may also have ``supports``, and ``fit_folds(FoldedTask)`` that returns a predictor per fold. For a scan it may
+    have ``fit_many(FoldedTask, targets)``, with targets of shape (targets, rows) and NaN in their gaps. That returns a
+    predictor per fold, each of which predicts the shape (rows, targets); or None, to have them fitted one by one.
     """
 
     def fit(self, task: Task) -> Predictor:

@@ -20,7 +20,7 @@ REQUIRED: dict[Kind, tuple[str, ...]] = {
     "check": ("check",),
 }
 _OF_ANY = ("description", "example_options", "excused")
-_OF_A_LEARNER = ("supports", "fit_folds", "pools_steps", "starting_from", "candidates")
+_OF_A_LEARNER = ("supports", "fit_folds", "fit_many", "pools_steps", "starting_from", "candidates")
 OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "outcome_learner": _OF_A_LEARNER,
     "propensity_learner": (*_OF_A_LEARNER, "estimator_defaults"),
@@ -29,7 +29,7 @@ OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "estimand": ("methods", "example_analysis"),
     "layout": ("example_analysis",),
     "link": ("bounded",),
-    "variance": ("honours_strata", "is_quick"),
+    "variance": ("estimate_many", "honours_strata", "is_quick"),
 }
 LIKENESS = 0.85  # of two names, from 0 to 1, at which one is taken for a slip in typing the other
 

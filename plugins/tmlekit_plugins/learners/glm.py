@@ -11,6 +11,7 @@ import tmlekit as tk
 from tmlekit_plugins.learners.base import EVERYTHING
 from tmlekit_plugins.learners.views import fit_on_view, owners, refuse_too_many, with_terms
 from tmlekit_plugins.numerics.log_linear import Family, fit_log_linear
+from tmlekit_plugins.numerics.many_targets import fit_many
 from tmlekit_plugins.numerics.newton import fit_glm
 
 
@@ -87,3 +88,14 @@ class GLM(tk.Options):
         if self.family is not None:
             return fit_log_linear(folded, self.family)
         return fit_glm(features.matrix, folded)
+
+    def fit_many(self, folded: tk.FoldedTask, targets: tk.Floats) -> Sequence[tk.Predictor] | None:
+        """Least squares on main terms, for many targets at once. Any other model is left to be fitted one by one.
+
+        Parameters
+        ----------
+        folded, targets
+            As in ``tk.Learner``.
+        """
+        is_plain = self.formula is None and self.interactions == "none" and self.family is None
+        return fit_many(folded, targets) if is_plain and folded.task.kind == "continuous" else None

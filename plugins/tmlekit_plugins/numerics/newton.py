@@ -54,12 +54,12 @@ def _least_squares(design: Standardised, folded: tk.FoldedTask, penalty: tk.Floa
         for fold in range(count):
             part = scaled if count == 1 else scaled.compress(folded.fold[cut] == fold, axis=1)
             parts[fold] += part @ part.T
-    coefficients = np.linalg.solve(_of_the_others(parts) + np.diag(penalty), moments[..., None])[..., 0]
+    coefficients = np.linalg.solve(of_the_others(parts) + np.diag(penalty), moments[..., None])[..., 0]
     coefficients[:, :1] += levels
     return np.asarray(coefficients)
 
 
-def _of_the_others(parts: tk.Floats) -> tk.Floats:
+def of_the_others(parts: tk.Floats) -> tk.Floats:
     """Each fold's sum over the rest. Subtracting its part from the total would leave that part's rounding errors."""
     count = len(parts)
     return parts if count == 1 else ((1 - np.eye(count)) @ parts.reshape(count, -1)).reshape(parts.shape)
@@ -87,7 +87,7 @@ def _maximum_likelihood(design: Standardised, folded: tk.FoldedTask, penalty: tk
             labels, means = np.maximum(folded.fold[::stride], 0), pilot.misfit(found, rows, pilot.targets)[1][0]
             parts = [(labels == fold).nonzero()[0] for fold in range(folded.count)]
             held = [pilot.curvature(rows.take(p, axis=1), means.take(p, axis=-1), weights[0, p]) for p in parts]
-            return descend(likelihood, found.repeat(folded.count, axis=0), penalty, _of_the_others(np.array(held)))[0]
+            return descend(likelihood, found.repeat(folded.count, axis=0), penalty, of_the_others(np.array(held)))[0]
     return descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
 
 

@@ -55,7 +55,7 @@ class TargetedBootstrap(tk.Options):
         unseen = covariance_without_events(task)
         if ends is not None:
             ends[unseen.diagonal() > 0] = np.nan
-        return tk.Uncertainty(covariance + unseen, design_freedom(task), ends)
+        return tk.Uncertainty(covariance + unseen, design_freedom(task.units), ends)
 
     def _solver(self, task: tk.VarianceTask) -> Callable[[tk.Floats], tk.Floats]:
         return task.retarget

@@ -7,8 +7,8 @@ import numpy as np
 import pydantic
 
 import tmlekit as tk
-from tmlekit_plugins.variances.no_events import variances_without_events
-from tmlekit_plugins.variances.robust import missed_covariance
+from tmlekit_plugins.variances.no_events import rule_of_three, variances_without_events
+from tmlekit_plugins.variances.robust import missed_covariance, missed_variances
 
 MOST_LEVERAGE = 0.5
 MANY_CELLS = 5_000_000
@@ -72,6 +72,37 @@ class FiniteSample(tk.Options):
             freedom = np.maximum(freedom, _least_freedom(task))
         return tk.Uncertainty(_symmetric(covariance), freedom)
 
+    def estimate_many(self, means: tk.ManyMeans, gradient: tk.Floats) -> tk.Uncertainty:
+        """The same for one step and two arms, which share no row, with the outcomes side by side."""
+        units, size = means.units, means.units.size
+        shares = means.follower_weights / means.follower_weights.sum(axis=2, keepdims=True)
+        of_units = units.totals(shares)
+        leverage = shares if units.clusters is None else of_units[..., units.clusters]
+        covariances = means.covariances(shares * _scale(size, leverage, units))
+        is_adjusted = _vary(means.clever) | _vary(means.predictions)
+        if means.are_binary:
+            added = means.are_constant * rule_of_three(means.effective_sizes)
+            added += (is_adjusted & means.have_few_events) * missed_variances(means)
+            covariances += added.T[:, :, None] * np.eye(len(added))
+        covariances *= (1 + is_adjusted * self.remainder / np.sqrt(size))[:, None, None]
+
+        spread = np.vecdot(shares**2, means.errors**2) / np.vecdot(shares, shares)
+        parts = spread * gradient.T**2
+        expected = np.einsum("ak,aku->ku", parts / parts.max(axis=0).clip(TINY), of_units**2)
+        freedom = _freedom(expected.sum(axis=1), np.vecdot(expected, expected), units)
+        least = np.minimum(np.count_nonzero(of_units, axis=2).min(axis=0) - 1, FEWEST_FREEDOM)
+        return tk.Uncertainty(covariances, np.maximum(freedom, np.minimum(least, units.degrees_of_freedom)))
+
+
+def _scale(at_risk: float, leverage: tk.Floats, units: tk.Units) -> tk.Floats:
+    return at_risk * (1 - 1 / units.count) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+
+
+def _vary(values: tk.Floats) -> tk.Mask:
+    """For each outcome, whether either arm's values differ between rows."""
+    largest = values.max(axis=2)
+    return np.asarray((largest - values.min(axis=2) > 1e-9 * np.abs(largest)).any(axis=0))
+
 
 class Step(NamedTuple):
     """The followers of one step."""
@@ -92,7 +123,7 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[
         shares = np.abs(weights) / total
         residuals = weights / total * (target[stage.followers] - stage.of_followers(predicted))
         leverage = units.total_beside(rows, shares)
-        scale = at_risk * (1 - 1 / units.count) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+        scale = _scale(at_risk, leverage, units)
         spread = at_risk**2 * (residuals @ residuals) / (shares @ shares)
         # Rows of one cluster all carry the same expected square, which is added once.
         yield Step(rows, residuals * (scale - total), spread * leverage**2)
@@ -146,7 +177,11 @@ def _satterthwaite(expected: tk.Floats, gradient: tk.Floats, units: tk.Units) ->
     expected /= expected.max() or 1
     slopes = (gradient / np.abs(gradient).max(axis=1, keepdims=True, initial=TINY)) ** 2
     squares = np.vecdot(slopes @ (expected @ expected.T), slopes)
-    effective = np.where(squares > 0, (slopes @ expected.sum(axis=1)) ** 2 / (squares + TINY), units.count)
+    return _freedom(slopes @ expected.sum(axis=1), squares, units)
+
+
+def _freedom(totals: tk.Floats, squares: tk.Floats, units: tk.Units) -> tk.Floats:
+    effective = np.where(squares > 0, totals**2 / (squares + TINY), units.count)
     # Each further stratum takes its share of them.
     return np.asarray(np.maximum((effective - 1) * units.degrees_of_freedom / (units.count - 1), 1))
 

@@ -18,9 +18,12 @@ class Influence(tk.Options):
 
     def estimate(self, task: tk.VarianceTask) -> tk.Uncertainty:
         covariance = task.units.covariance_of_mean(task.influence)
-        return tk.Uncertainty(covariance, design_freedom(task), within_bounds=False)
+        return tk.Uncertainty(covariance, design_freedom(task.units), within_bounds=False)
+
+    def estimate_many(self, means: tk.ManyMeans, gradient: tk.Floats) -> tk.Uncertainty:
+        return tk.Uncertainty(means.covariances(means.follower_weights), design_freedom(means.units), None, False)
 
 
-def design_freedom(task: tk.VarianceTask) -> float:
+def design_freedom(units: tk.Units) -> float:
     """Clusters less strata; for a simple random sample, the normal distribution."""
-    return inf if task.clusters is None and task.strata is None else task.units.degrees_of_freedom
+    return inf if units.clusters is None and units.row_strata is None else units.degrees_of_freedom

@@ -15,8 +15,12 @@ def variances_without_events(task: tk.VarianceTask) -> tk.Floats:
         low, high = track.outcome.bounds
         if track.outcome.bounds_are_known and track.basis is None and track.common_outcome in (low, high):
             effective = tk.effective_size(track.last_followers[1])
-            variances[index] = ((high - low) * 3 / max(effective, 3) / 1.96) ** 2
+            variances[index] = (high - low) ** 2 * rule_of_three(effective)
     return variances
+
+
+def rule_of_three(effective_size: float | tk.Floats) -> tk.Floats:
+    return np.asarray((3 / np.maximum(effective_size, 3) / 1.96) ** 2)
 
 
 def covariance_without_events(task: tk.VarianceTask) -> tk.Floats:

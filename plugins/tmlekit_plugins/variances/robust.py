@@ -59,6 +59,15 @@ def missed_covariance(task: tk.VarianceTask, chosen: Sequence[int]) -> tk.Floats
     return missed / len(task.tracks[0].weights) ** 2
 
 
+def missed_variances(means: tk.ManyMeans) -> tk.Floats:
+    """The same for many binary outcomes, shape (arms, outcomes). Two arms share no row, and so no excess."""
+    shape, squares = (means.predictions * (1 - means.predictions)).clip(0), means.errors**2
+    dispersion = np.vecdot(squares, means.followed) / np.vecdot(shape, means.followed).clip(1e-300)
+    kept = means.clever / means.ratios.clip(1e-300)
+    expected = dispersion * np.vecdot(shape, means.weights**2 * kept * means.clever)
+    return np.asarray((expected - np.vecdot(squares, means.follower_weights**2)).clip(0) / means.units.size**2)
+
+
 class Step(NamedTuple):
     """One step of one mean. Arrays have shape (branches, rows at risk)."""
 
