@@ -17,6 +17,10 @@ jobs <- list(
   stack = list(c("tmle", "xgboost"), function() {
     point(Q.SL.library = stack, g.SL.library = stack, V.Q = 3, V.g = 3, prescreenW.g = FALSE, evalATT = FALSE)
   }),
+  grf_outcomes = list("grf", function() {
+    forest <- grf::multi_arm_causal_forest(table[columns("w")], as.matrix(table[columns("y")]), factor(table$a), num.threads = 1)
+    grf::average_treatment_effect(forest)$estimate[1]
+  }),
   lmtp = list(c("lmtp", "SuperLearner"), over_time),
   lmtp_lean = list(c("lmtp", "SuperLearner"), function() over_time(.learners_outcome_folds = 2, .learners_trt_folds = 2))
 )
