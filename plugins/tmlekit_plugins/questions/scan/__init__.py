@@ -5,7 +5,21 @@ then come in blocks (``columns``), as matrices with a line for each outcome. The
 targeted (``targeting``) and tested (``tails``) together, and each pair gets its row (``rows``).
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable
+
 import tmlekit as tk
+
+
+@tk.hookimpl
+def tmlekit_commands() -> dict[str, Callable[[], object]]:
+    def scan() -> object:
+        from .command import command
+
+        return command
+
+    return {"scan": scan}
 
 
 @tk.hookimpl

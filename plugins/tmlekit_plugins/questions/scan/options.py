@@ -35,10 +35,21 @@ class ScanOptions(tk.Options):
     refit: pydantic.NonNegativeInt = 3
     """At most how many of the leading discoveries are fitted again in full."""
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_those_of_a_lone_fit(cls, options: Any) -> Any:
+        for name in options.keys() & (tk.Analysis.model_fields.keys() - cls.model_fields.keys()):
+            raise tk.OptionError(f"A scan cannot honour `{name}`. Leave that out, or `fit` each pair.")
+        return options
+
     @pydantic.field_validator("estimands", mode="before")
     @classmethod
     def _the_only_one(cls, given: Any) -> Any:
-        return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+        if isinstance(given, dict) and list(given) == list(given.values()):
+            given = list(given)
+        if isinstance(given, list | tuple) and len(given) == 1:
+            return given[0]
+        return "ate" if given is None else given
 
     def analysis(self, outcome: tk.Name, treatment: tk.Name, **changes: Any) -> tk.Analysis:
         """The same question for one pair."""

@@ -59,8 +59,7 @@ def scan(
         findings += question.refit_leading(frame)
     for finding in findings:
         if finding.severity == "warning":
-            category = tk.PositivityWarning if finding.topic == "positivity" else tk.TmlekitWarning
-            warnings.warn(finding.detail or finding.text, category, stacklevel=3)
+            warnings.warn(finding.warning(), stacklevel=3)
     shared = tuple(dict.fromkeys(finding.text for finding in findings if finding.severity == "warning"))
     methods = methods_of(question, grounds)
     return Scan(frame, question.options.estimands, estimator.confidence_level, methods, shared, question)

@@ -47,7 +47,7 @@ def _apart_from(basis: tk.Floats, lines: tk.Floats) -> tk.Floats:
 
 
 class Curves:
-    """Hinges and steps of each covariate and products of each pair, of which only those that are chosen are ever made."""
+    """Hinges and steps of each covariate, and products of each pair. Only the products that are chosen are made."""
 
     def __init__(self, ground: Ground) -> None:
         columns = ground.features.without_treatment().matrix.T
