@@ -57,7 +57,9 @@ def command(
     if outcomes_file is not None and prepared.file_rows is None:
         raise click.UsageError("--outcomes-file needs FILE to have a row for each person, and not for each visit.")
     own = {"outcomes": outcomes_file, "refit": refit, "store": store, "client": dask}
-    arguments = prepared.arguments | dict(prepared.own) | {key: value for key, value in own.items() if value is not None}
+    arguments = (
+        prepared.arguments | dict(prepared.own) | {key: value for key, value in own.items() if value is not None}
+    )
     with prepared.in_file_terms():
         scan = prepared.estimator.scan(prepared.data, **arguments)
     scan = replace(scan, warnings=_with_warnings_of_the_file(scan))

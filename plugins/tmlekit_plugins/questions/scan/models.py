@@ -17,6 +17,7 @@ from .terms import COMPONENTS, Curves, OwnShapes, with_terms
 
 SMALLEST_PROBABILITY = 1e-12
 LEAST_SHARE = 0.05  # of an outcome's mean risk, below which a linear model's prediction is not believed
+PRIOR_PRECISION = 4.0  # of a standardised term's log odds ratio; it steadies the models of rare exposures
 EXTREME_CHANCE = 0.005  # beyond which the propensity's logit is no longer a useful term
 
 
@@ -26,7 +27,7 @@ def fit_exposure(ground: Ground, learners: tk.Learners, curves: Curves | None, t
     if curves is not None and ground.exposure_terms is not None:
         shared = [terms for terms in (ground.exposure_terms, ground.outcome_terms) if terms is not None]
         features = with_terms(features, *shared, curves.predicting(treated, only_clear=True))
-        learner = tk.resolve("propensity_learner", "ridge")
+        learner = tk.resolve("propensity_learner", {"name": "ridge", "penalty": PRIOR_PRECISION / len(treated)})
     model = tk.cross_fit(learner, ground.folded(features, treated, "binary", tk.Treatment((0, 1), True, True)))
     chance = model.predict_by_fold(features, ground.folds)[0]
     if model.gives_weights:

@@ -64,7 +64,7 @@ def check_estimator(estimator: tk.TMLE) -> None:
         "a `method` other than tmle": type(components.method) is not type(tk.resolve("method", "tmle")),
         "a `link` other than logistic or identity": tk.name_of(components.link) not in ("logistic", "identity"),
         "a `fluctuation` other than weighted": estimator.fluctuation != "weighted",
-        "a `variance` other than finite_sample or influence": not hasattr(components.variance, "estimate_many"),
+        "a `variance` other than finite_sample or influence": "estimate_many" not in vars(type(components.variance)),
         "`repeats`": estimator.repeats > 1,
         "`impute_treatment`": estimator.impute_treatment,
         "`compare_assumptions`": estimator.compare_assumptions and "compare_assumptions" in estimator.model_fields_set,
