@@ -21,7 +21,7 @@ from measure import ONE_THREAD, Call, Figures, duration, measure, megabytes, pri
 sys.path.append(str(Path(__file__).parents[1] / "studies" / "scan"))
 import designs
 
-FEW = {"DoubleML": 3, "grf": 10}
+FEW = {"DoubleML": 3, "grf": 40}
 TARGETS = {("outcomes", "DoubleML"): 1000, ("outcomes", "grf"): 300, ("exposures", "DoubleML"): 50}
 
 

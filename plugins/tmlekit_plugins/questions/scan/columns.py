@@ -86,10 +86,10 @@ class Block:
         return np.flatnonzero([not reason for reason in self.reasons])
 
     def standardised(self) -> tk.Floats:
-        """The usable columns in standard units, with 0 in gaps. No wild cell can dominate what they share."""
+        """The usable columns in standard units, with NaN in gaps. No wild cell can dominate what they share."""
         values = self.values[self.usable]
         values = (values - np.nanmean(values, axis=1, keepdims=True)) / np.nanstd(values, axis=1, keepdims=True)
-        return np.nan_to_num(values.clip(-8, 8))
+        return np.asarray(values.clip(-8, 8))
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ def informants(recorded: tk.Fit, table: tk.Table, scanned: Sequence[Columns]) ->
     gappy = [table.column(name) for name, _ in recorded.sample.gaps]
     told = []
     for columns in scanned:
-        pilot = columns.pilot()
+        pilot = np.nan_to_num(columns.pilot())
         told += list(np.linalg.eigh(pilot @ pilot.T)[1][:, -COMPONENTS:].T @ pilot)
         if len(columns) > COMPONENTS:
             told += [score for column in gappy for score in _scores(column, features, columns)]
@@ -57,7 +57,7 @@ def _scores(covariate: tk.Column, features: tk.Features, columns: Columns) -> It
 
     scores = np.zeros((len(targets), len(known)))
     for cut in columns.cuts():
-        block = columns.read(cut).standardised()
+        block = np.nan_to_num(columns.read(cut).standardised())
         recorded = block[:, known]
         spread = np.sqrt((np.vecdot(recorded, recorded) - np.square(recorded @ basis).sum(axis=1)).clip(1e-6))
         statistics = targets @ recorded.T / spread

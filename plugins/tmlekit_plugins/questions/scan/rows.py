@@ -41,7 +41,7 @@ def infer(
         if estimand == "ate":
             linked, slopes = width * means.values.T, np.ones_like(values)
         elif estimand == "rr":
-            linked, slopes = np.log(values), 1 / values
+            linked, slopes = np.log(values * np.sign(values[:, :1])), 1 / values
         else:
             linked, slopes = special.logit(values), 1 / (values * (1 - values))
         contrast = linked[:, 1] - linked[:, 0]

@@ -82,6 +82,13 @@ class Curves:
 def shared_terms(ground: Ground, pilot: tk.Floats, learner: tk.Learner, workers: tk.Workers) -> tk.Floats:
     """The learner's held-out predictions of the principal components of what is curved in some columns."""
     covariates = ground.features.without_treatment()
+    # A column that some fold never observes is too sparse to teach anything.
+    pilot = pilot[
+        [
+            len(np.unique(ground.folds[~np.isnan(line) & (ground.row_weights > 0)])) > ground.folds.max()
+            for line in pilot
+        ]
+    ]
     if not covariates.variables or not len(pilot):
         return np.empty((0, len(covariates)))
     features = covariates if ground.exposure is None else ground.features
@@ -89,13 +96,13 @@ def shared_terms(ground: Ground, pilot: tk.Floats, learner: tk.Learner, workers:
         ground = replace(ground, folds=ground.folds % TERM_FOLDS)
         # Components of the columns themselves would be spent on noise that they share, such as a batch's.
         main, curves = _span(features.matrix.T), Curves(ground)
-        pilot = _apart_from(main, pilot)
+        pilot = _apart_from(main, np.nan_to_num(pilot))
         guide = pilot[0] if ground.exposure is None else ground.exposure.treated
         curved = pilot @ orth(_apart_from(main, curves.predicting(guide)).T)
         pilot = np.linalg.svd(curved, full_matrices=False)[0][:, :COMPONENTS].T @ pilot
 
     def predicted(component: tk.Floats) -> tk.Floats:
-        outcome = tk.Outcome("continuous", (component.min(), component.max()), bounds_are_known=False)
+        outcome = tk.Outcome("continuous", (np.nanmin(component), np.nanmax(component)), bounds_are_known=False)
         model = tk.cross_fit(learner, ground.folded(features, component, "continuous", outcome))
         return model.predict_by_fold(features, ground.folds, np.zeros((1, len(component))))[0]
 
