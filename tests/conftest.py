@@ -27,21 +27,22 @@ def pytest_runtest_setup(item):
             pytest.skip(f"it needs {' and '.join(sorted(absent))}")
 
 
-def _skipped_if_it_asks_for_a_removed_question(report, path):
-    errors = "\n".join(line for line in report.longreprtext.splitlines() if line.startswith("E "))
+def _skipped_if_it_asks_for_a_removed_question(report, path, errors):
     if REMOVED and report.failed and (found := ABSENT.search(errors)):
         report.outcome, report.longrepr = "skipped", (str(path), 0, found[0])
     return report
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    return _skipped_if_it_asks_for_a_removed_question((yield), item.path)
+def pytest_runtest_makereport(item, call):
+    errors = str(call.excinfo.value) if REMOVED and call.excinfo else ""
+    return _skipped_if_it_asks_for_a_removed_question((yield), item.path, errors)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    return _skipped_if_it_asks_for_a_removed_question((yield), collector.path)
+    report = yield
+    return _skipped_if_it_asks_for_a_removed_question(report, collector.path, report.longreprtext)
 
 
 @pytest.fixture(autouse=True)

@@ -39,6 +39,7 @@ OPTIONAL = {
     "label",
     "description",
     "example_options",
+    "example_analysis",
     "candidates",
     "fit_weights",
     "compare",
