@@ -146,7 +146,7 @@ def interval_bars(ax: Axes, rows: Any, lower: Any, upper: Any, **style: Any) -> 
                 xytext=(0 if np.isinf(low) else low, row),
                 xycoords=ends[1],
                 textcoords=ends[0],
-                arrowprops=arrow | {"linewidth": bars.get_linewidth()[0], "shrinkA": 0, "shrinkB": 0},
+                arrowprops=arrow | {"linewidth": style.get("linewidth"), "shrinkA": 0, "shrinkB": 0},
                 annotation_clip=False,
             )
     return bars
