@@ -14,7 +14,7 @@ import pytest
 
 import tmlekit as tk
 from tables import ROLES, CellMeans, confounded, glms, saturated, t40
-from tmlekit.results.report.prose import methods
+from tmlekit.results.report.methods import methods
 from tmlekit.results.report.wording import Wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::tmlekit.TmlekitWarning")
