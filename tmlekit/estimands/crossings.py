@@ -6,15 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, nan, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tmlekit._base.arrays import Bounds, Floats
-from tmlekit.estimands.inversions import Accepted, Inversion, MomentsOf
-
-if TYPE_CHECKING:
-    from tmlekit.estimands.formulas import Formula
+from tmlekit.estimands.inversions import Accepted, AnyFormula, Inversion, MomentsOf
 
 ROUNDING = 1e-8  # a chance this near to a level has reached it
 LARGEST_MULTIPLE = 40.0
@@ -105,7 +102,7 @@ class _Side(NamedTuple):
     degrees_of_freedom: float
 
     @staticmethod
-    def of(formula: Formula, moments_of: MomentsOf) -> _Side:
+    def of(formula: AnyFormula, moments_of: MomentsOf) -> _Side:
         crossing, moments = formula.equation, moments_of(formula.parts)
         assert isinstance(crossing, Crossing)
         nearby = crossing.nearby(moments.values)
@@ -136,11 +133,11 @@ class Woodruff(Inversion):
     It needs no density, so it holds where many rows share a value; and it is open above if the curve ends too soon.
     """
 
-    def accepted(self, formula: Formula, moments_of: MomentsOf, multiple: float) -> Accepted:
+    def accepted(self, formula: AnyFormula, moments_of: MomentsOf, multiple: float) -> Accepted:
         side = _Side.of(formula, moments_of)
         return Accepted((side.at_least(multiple), side.at_most(multiple)))
 
-    def degrees_of_freedom(self, formula: Formula, moments_of: MomentsOf) -> float:
+    def degrees_of_freedom(self, formula: AnyFormula, moments_of: MomentsOf) -> float:
         return _Side.of(formula, moments_of).degrees_of_freedom
 
 
@@ -152,21 +149,21 @@ class JoinedWoodruff(Inversion):
     two sides' margins. His would be too short where both curves jump, so they are read at the errors that it implies.
     """
 
-    def tested(self, formula: Formula) -> Sequence[Formula]:
+    def tested(self, formula: AnyFormula) -> Sequence[AnyFormula]:
         return [chance for side in formula.parts for chance in side.parts]
 
-    def accepted(self, formula: Formula, moments_of: MomentsOf, multiple: float) -> Accepted:
+    def accepted(self, formula: AnyFormula, moments_of: MomentsOf, multiple: float) -> Accepted:
         first, second, correlation = self._sides(formula, moments_of)
         return Accepted((-_most(second, first, correlation, multiple), _most(first, second, correlation, multiple)))
 
-    def degrees_of_freedom(self, formula: Formula, moments_of: MomentsOf) -> float:
+    def degrees_of_freedom(self, formula: AnyFormula, moments_of: MomentsOf) -> float:
         """Welch and Satterthwaite's."""
         sides = [_Side.of(side, moments_of) for side in formula.parts]
         spread = sum(side.std_error**4 / side.degrees_of_freedom for side in sides)
         welch = sum(side.std_error**2 for side in sides) ** 2 / spread if spread else inf
         return min(welch, float(moments_of(self.tested(formula)).degrees_of_freedom.max()))
 
-    def statistic(self, formula: Formula, moments_of: MomentsOf) -> float:
+    def statistic(self, formula: AnyFormula, moments_of: MomentsOf) -> float:
         """The least multiple at which the interval holds 0. Its ends move in jumps, so that is found by halving."""
         first, second, correlation = self._sides(formula, moments_of)
         rejecting, accepting = 0.0, LARGEST_MULTIPLE
@@ -178,7 +175,7 @@ class JoinedWoodruff(Inversion):
                 accepting = middle
         return rejecting
 
-    def _sides(self, formula: Formula, moments_of: MomentsOf) -> tuple[_Side, _Side, float]:
+    def _sides(self, formula: AnyFormula, moments_of: MomentsOf) -> tuple[_Side, _Side, float]:
         first, second = (_Side.of(side, moments_of) for side in formula.parts)
         nearby = np.zeros((2, len(first.nearby) + len(second.nearby)))
         nearby[0, : len(first.nearby)], nearby[1, len(first.nearby) :] = first.nearby, second.nearby
