@@ -118,9 +118,9 @@ def _shown_beside(plan: Plan, requests: Requests) -> Iterator[Quantity]:
         if index not in requested and plan.is_plain_mean(mean) and not endpoint.measure:
             yield Quantity(plan.mean_label(key), endpoint.horizon, mean, requested=False)
     formulas = {quantity.formula for quantity in plan.quantities} if requests.shown else set()
-    for (formula, measure), mean in requests.shown.items():
+    for (formula, measure), named_after in requests.shown.items():
         if formula not in formulas:
-            key = plan.means[mean]
+            key = plan.means[named_after]
             label = measure + plan.mean_label(key).removeprefix("mean")
             yield Quantity(label, plan.endpoints[key.endpoint].horizon, formula, requested=False)
 
