@@ -27,7 +27,7 @@ class Randomiser:
     def of(design: tk.Trial, table: pd.DataFrame, chance: float, clusters: tk.Indices | None = None) -> Randomiser:
         units = np.arange(len(table)) if clusters is None else clusters
         first = np.unique(units, return_index=True)[1]
-        factors = [pd.factorize(table[name])[0][first] for name in design.strata]
+        factors = [pd.factorize(table[name].to_numpy())[0][first] for name in design.strata]
         return Randomiser(chance, units, factors, design.minimisation)
 
     def __call__(self, rng: np.random.Generator) -> tuple[tk.Indices, tk.Indices]:
@@ -52,7 +52,7 @@ class Randomiser:
         size = ratio.denominator
         if size < SMALLEST_BLOCK and count > size:
             size *= 2
-        block = (np.arange(size) < ratio * size).astype(np.intp)
+        block = (np.arange(size) < int(ratio * size)).astype(np.intp)
         return rng.permuted(np.tile(block, (-(-count // size), 1)), axis=1).ravel()[:count]
 
     def _minimised(self, factors: list[tk.Indices], rng: np.random.Generator) -> tk.Indices:

@@ -152,7 +152,7 @@ class Known(tk.Options):
             return [None, self.propensity]
         raise tk.OptionError(
             f"It is unclear which of the arms {list(levels)} has the known chance {self.propensity!r}. "
-            f"Name the arms, as in propensity={{{levels[-1]!r}: {self.propensity!r}}}."
+            f"Name the arms, as in {{{levels[-1]!r}: {self.propensity!r}}}."
         )
 
 

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 import tmlekit as tk
 
 from .ridges import Regression, Slopes
-from .terms import Shapes, Term, clear_terms, values_of
+from .terms import Shapes, Term, clear_terms
 
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)  # for each row, on terms in standard units
 LIGHT_PENALTY = 0.3  # in all, on a term that was chosen
@@ -49,10 +49,10 @@ class LeaveOneOut(tk.Options):
         whitening = (directions.T / singular.clip(1e-300))[:, singular > 1e-8 * singular[0]]
         fixed = fixed @ whitening
 
-        shapes = Shapes.of(matrix[:, is_used], task.target)
-        by_shape = shapes(matrix[:, is_used])
-        terms, families = _candidates(shapes, by_shape, fixed, task)
-        values = values_of(terms, by_shape)
+        used = matrix[:, is_used]
+        shapes = Shapes.of(used, task.target)
+        terms, families = _candidates(shapes, used, fixed, task)
+        values = shapes.terms(terms, used)
         explained, means = (fixed.T * weights) @ values, (fixed.T * weights) @ task.target
         regression = Regression(values - fixed @ explained, task.target - fixed @ means, weights, fixed, task.groups)
         slopes, outcomes = regression.average(list(families.values()))
@@ -80,11 +80,11 @@ class LeaveOneOut(tk.Options):
 
 
 def _candidates(
-    shapes: Shapes, by_shape: tk.Floats, fixed: tk.Floats, task: tk.Task
+    shapes: Shapes, matrix: tk.Floats, fixed: tk.Floats, task: tk.Task
 ) -> tuple[list[Term], dict[str, list[tk.Floats]]]:
     """Every term that any regression has; and by the name of each family of regressions, their penalties."""
-    lines, size, columns = len(shapes.centre), len(by_shape), shapes.columns
-    chosen = clear_terms(by_shape, lines, fixed, task) if lines else []
+    (size, lines), columns = matrix.shape, shapes.columns
+    chosen = clear_terms(shapes, matrix, fixed, task) if lines else []
     curved = {columns[shape] for term in chosen for shape in term if shape >= lines}
     singles: list[Term] = [(at,) for at, column in enumerate(columns) if at < lines or column in curved]
     terms = list(dict.fromkeys([*singles, *chosen]))
@@ -118,7 +118,7 @@ class _Index:
 
     def __call__(self, features: tk.Features) -> tk.Floats:
         fixed = _with_intercept(features.matrix[:, self.is_fixed]) @ self.whitening
-        values = values_of(self.terms, self.shapes(features.matrix[:, self.is_used])) - fixed @ self.explained
+        values = self.shapes.terms(self.terms, features.matrix[:, self.is_used]) - fixed @ self.explained
         scores = values @ self.slopes.overall
         own, among_fitted = self._fitted_rows(features)
         scores[own] -= np.vecdot(values[own], self.slopes.changes[self.units[among_fitted]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _numbers(sample: tk.Sample) -> tk.SectionTable:
     else:
         is_missing = sample.times.ended_by(sample.endpoints[-1].horizon, tk.Ending.LOST)
     is_analysed = np.ones(sample.size, dtype=bool) if sample.weights is None else sample.weights > 0
-    rows = []
+    rows: list[list[Any]] = []
     for code, level in enumerate(sample.treatment.levels or ()):
         own = (arms == code) & sample.is_studied
         counts = [own.sum(), (own & ~is_missing).sum(), (own & is_analysed).sum()]
@@ -60,7 +61,8 @@ def _numbers(sample: tk.Sample) -> tk.SectionTable:
     if sample.times is not None:
         caption += ", and as observed unless lost before the last horizon"
     caption += ". Those without an outcome are analysed too." if is_missing.any() else "."
-    return tk.SectionTable(["arm", *([] if sample.clusters is None else ["clusters"]), *people], rows, caption)
+    columns = ["arm", *people] if sample.clusters is None else ["arm", "clusters", *people]
+    return tk.SectionTable(columns, rows, caption, counts=people)
 
 
 def _compared(result: tk.Record) -> list[str]:
@@ -76,8 +78,8 @@ def _gain(result: tk.Record) -> Iterator[str | tk.SectionTable]:
         yield str(error)
         return
     labels = _compared(result)
-    rows = [
-        [label, analysis, found.estimate, found.std_error, *found.ci, found.p_value]
+    rows: list[list[Any]] = [
+        [label, analysis, found.estimate, found.std_error, *found.ci, _p_value(found.p_value)]
         for label in labels
         for analysis, found in (("adjusted", result[label]), ("unadjusted", unadjusted[label]))
     ]
@@ -86,7 +88,6 @@ def _gain(result: tk.Record) -> Iterator[str | tk.SectionTable]:
     if any(result[label].log_scale for label in labels):
         caption += " That of a ratio is of its logarithm."
     is_one_kind = len({label.partition("[")[0] for label in labels}) == 1
-    rows = [[*row[:-1], _p_value(row[-1])] for row in rows]
     yield tk.SectionTable(columns, rows, caption, unit_of=labels[0] if is_one_kind else None)
     size = result.nuisance.sample.study_size
     for label in labels:

@@ -10,6 +10,8 @@ import numpy as np
 
 import tmlekit as tk
 
+from .terms import totals_by
+
 NEGLIGIBLE = 0.005  # of the weight of the best regression
 MOST_GROUPS = 40  # further clusters are left out several at a time
 
@@ -93,7 +95,7 @@ class Regression:
         candidates = [penalties for family in families for penalties in family]
         sizes = [len(family) for family in families]
         losses = np.array([self._losses(self.ridge(penalties)) for penalties in candidates])
-        totals, count = losses.sum(axis=1, keepdims=True), tk.effective_size(np.bincount(self.units, self.weights))
+        totals, count = losses.sum(axis=1, keepdims=True), tk.effective_size(totals_by(self.units, self.weights))
         prior = 1 / np.repeat(sizes, sizes)[:, None]
         shares, by_unit = _shares(totals, count, prior)[:, 0], _shares(totals - losses, count - 1, prior)
         overall, left_out = np.zeros(self.terms.shape[1]), np.zeros((losses.shape[1], self.terms.shape[1]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -55,8 +56,13 @@ class Shapes:
         step = (inner > self.knots[len(KNOTS) // 2] + 1e-9) - 0.5
         return np.hstack([standard, (inner**2 - 1) / 2, step, *(np.abs(inner - knots) - 1 for knots in self.knots)])
 
+    def terms(self, terms: list[Term], matrix: tk.Floats) -> tk.Floats:
+        """Shape (rows, terms). The shapes are many more, so they are made for a block of rows at a time."""
+        starts = range(0, len(matrix), SEARCH_ROWS)
+        return np.vstack([_values_of(terms, self(matrix[start : start + SEARCH_ROWS])) for start in starts])
 
-def values_of(terms: list[Term], shapes: tk.Floats) -> tk.Floats:
+
+def _values_of(terms: list[Term], shapes: tk.Floats) -> tk.Floats:
     """Shape (rows, terms)."""
     values = shapes[:, [term[0] for term in terms]]
     for at, term in enumerate(terms):
@@ -65,24 +71,22 @@ def values_of(terms: list[Term], shapes: tk.Floats) -> tk.Floats:
     return values
 
 
-def clear_terms(shapes: tk.Floats, lines: int, fixed: tk.Floats, task: tk.Task) -> list[Term]:
+def clear_terms(shapes_of: Shapes, matrix: tk.Floats, fixed: tk.Floats, task: tk.Task) -> list[Term]:
     """Forward selection, by a score test that is robust to skew and clusters.
 
     The bar is so high that noise seldom passes it, which is why the choice need not be made anew without each row.
 
     Parameters
     ----------
-    shapes
-        Shape (rows, shapes).
-    lines
-        How many of the shapes are straight lines.
+    shapes_of, matrix
+        The shapes, and the columns that they are functions of.
     fixed
         Shape (rows, columns): what the regression holds already.
     task
         The target, its weights and any clusters.
     """
-    rows = np.arange(0, len(shapes), -(-len(shapes) // SEARCH_ROWS))
-    shapes, groups = shapes[rows], None if task.groups is None else task.groups[rows]
+    rows, lines = np.arange(0, len(matrix), ceil(len(matrix) / SEARCH_ROWS)), matrix.shape[1]
+    shapes, groups = shapes_of(matrix[rows]), None if task.groups is None else task.groups[rows]
     roots = np.ones(len(rows)) if task.weights is None else np.sqrt(task.weights[rows])
     basis, singular, _ = np.linalg.svd(fixed[rows] * roots[:, None], full_matrices=False)
     basis = basis[:, singular > 1e-8 * singular[0]]
@@ -94,7 +98,7 @@ def clear_terms(shapes: tk.Floats, lines: int, fixed: tk.Floats, task: tk.Task) 
     while len(chosen) < min(MOST_TERMS, len(rows) // UNITS_PER_TERM) and residuals @ residuals > noise_floor:
         singles: list[Term] = [(shape,) for shape in range(shapes.shape[1])]
         candidates = singles + _likely_products(parents, shapes, residuals * roots)
-        values = values_of(candidates, shapes) * roots[:, None]
+        values = _values_of(candidates, shapes) * roots[:, None]
         new = _beyond(basis, values)
         sizes = np.vecdot(new.T, new.T)
         parts = new * residuals[:, None]
@@ -130,7 +134,7 @@ def _beyond(basis: tk.Floats, values: tk.Floats) -> tk.Floats:
 
 def _likely_products(parents: list[Term], shapes: tk.Floats, residuals: tk.Floats) -> list[Term]:
     """The products of a parent and a shape that are most tied to the residuals, before any adjustment."""
-    values = values_of(parents, shapes)
+    values = _values_of(parents, shapes)
     ties = ((values.T * residuals) @ shapes) ** 2 / ((values**2).T @ shapes**2 + 1e-300)
     best = np.argsort(-ties.ravel())[:SHORTLIST]
     return [(*parents[at // shapes.shape[1]], int(at % shapes.shape[1])) for at in best]
