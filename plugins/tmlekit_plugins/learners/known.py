@@ -104,7 +104,13 @@ class Known(tk.Options):
         return replace(inner, kinds=kinds, extra_columns=(*inner.extra_columns, *columns))
 
     def estimator_defaults(self, chosen: Mapping[str, Any], roles: tk.Roles) -> Mapping[str, Any]:
-        """Chances that are the same for everybody are those of a trial, and so get its defaults."""
+        """Chances that are the same for everybody are those of a trial, and so get its defaults.
+
+        Parameters
+        ----------
+        chosen, roles
+            As in ``tk.Layout.estimator_defaults``.
+        """
         chances = self.propensity.values() if isinstance(self.propensity, dict) else [self.propensity]
         is_trial = all(isinstance(chance, float) for chance in chances) and len(roles.treatments) == 1
         if not is_trial or roles.post_treatment or not tk.get_registry().has("layout", "trial"):

@@ -60,7 +60,15 @@ class Randomisation(tk.Options):
         return tk.Uncertainty(covariance, np.maximum(welch * freedom / spare, 1))
 
     def covariance_of_mean(self, influence: tk.Floats, fit: tk.Fit) -> tk.Floats:
-        """What the design balances is no part of the correlation between outcomes either."""
+        """What the design balances is no part of the correlation between outcomes either.
+
+        Parameters
+        ----------
+        influence
+            Shape (rows, estimates).
+        fit
+            Of any one of the outcomes.
+        """
         sample = fit.sample
         if sample.strata is not None or (allocation := Allocation.of(fit)) is None:
             return tk.Units(sample.size, sample.clusters, sample.strata).covariance_of_mean(influence)
