@@ -466,8 +466,9 @@ class TMLE(Targeting):
             except TmlekitError as error:
                 text = "There is no estimate under the other assumption about gaps."
                 no_alternative = (Finding.of("gaps", text, Private(f" {error}")),)
+        across: dict[str, Any] | None = {} if len(analyses) > 1 else None
         for name, (recorded, _, _) in versions.items():
-            found = check_table(recorded.table, recorded.sample, plans[name]) if analyses[name].checks else ()
+            found = check_table(recorded.table, recorded.sample, plans[name], across) if analyses[name].checks else ()
             treatment = analyses[name].roles.treatments[0]
             gaps = sources[name].table.column(treatment).gaps() if self.impute_treatment else None
             nuisances[name] = replace(

@@ -34,10 +34,13 @@ class CheckTask:
         Who is at risk, treated and observed at each step.
     plan
         The means that are asked for.
+    across
+        For analyses that are fitted together: what a check has worked out for one, and may use for the next.
     """
 
-    def __init__(self, table: Table, sample: Sample, plan: Plan) -> None:
+    def __init__(self, table: Table, sample: Sample, plan: Plan, across: dict[str, Any] | None = None) -> None:
         self._table, self.sample, self.plan = table, sample, plan
+        self.across = across
         self.shared: dict[str, Any] = {}  # what one check has worked out, and another may use
 
     @cached_property
@@ -135,9 +138,9 @@ class Check(Protocol):
         ...
 
 
-def check_table(table: Table, sample: Sample, plan: Plan) -> tuple[Finding, ...]:
+def check_table(table: Table, sample: Sample, plan: Plan, across: dict[str, Any] | None = None) -> tuple[Finding, ...]:
     """What every installed check finds."""
-    task, registry = CheckTask(table, sample, plan), get_registry()
+    task, registry = CheckTask(table, sample, plan, across), get_registry()
     found = []
     for entry in registry.entries("check"):
         found += run_check(resolve("check", entry.qualified_name), entry.qualified_name, task)

@@ -29,7 +29,7 @@ OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "estimand": ("methods", "example_analysis"),
     "layout": ("example_analysis",),
     "link": ("bounded",),
-    "variance": ("estimate_many", "honours_strata", "is_quick"),
+    "variance": ("estimate_many", "honours_strata", "is_quick", "covariance_of_mean"),
 }
 LIKENESS = 0.85  # of two names, from 0 to 1, at which one is taken for a slip in typing the other
 

@@ -123,6 +123,16 @@ def test_kinds_of_outcome_that_are_layouts_equal_their_lone_fits():
         assert joint.results[name].estimates == GLM.fit(data, outcome=outcome, fold_column="fold", **ROLES).estimates
 
 
+def test_each_outcome_gets_the_warnings_of_its_lone_fit():
+    data = table(800)
+    data["cured"] = data["cured"].mask((data["v"] > 1) & (data["a"] == 1))
+    roles = {**ROLES, "fold_column": "fold"}
+    joint = GLM.fit(data, outcomes=["y", "cured", "z"], **roles)
+    for name, own in joint.results.items():
+        assert own.warnings == GLM.fit(data, outcome=name, **roles).warnings
+    assert any(text.startswith("cured: ") and "have v >=" in text for text in joint.warnings)
+
+
 def test_a_method_without_influence_values_claims_no_correlation():
     estimator = GLM.replace(method="g_computation", variance={"name": "bootstrap", "draws": 20}, folds=1)
     joint = estimator.fit(table(), outcomes=["y", "before"], **ROLES)

@@ -1,8 +1,10 @@
 """Regions in which nobody follows a policy. A smooth propensity model gives their rows a fair chance all the same."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import log
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +29,12 @@ class Arm:
     level: str | None  # named only if the policy draws among several
 
 
+class _Searched(NamedTuple):
+    settings: object
+    arrays: Sequence[Any]
+    regions: list[Region]
+
+
 class UnsupportedRegions:
     """Warns of regions of the covariates in which nobody follows a policy and is observed."""
 
@@ -44,11 +52,26 @@ class UnsupportedRegions:
                 continue
             log_threshold = log(FALSE_ALARMS / (len(arms) * len(covariates)))
             search = Search(arm.eligible, arm.follows, None if clusters is None else clusters[rows], log_threshold)
-            for region in search.regions(covariates):
+            for region in _regions(task, search, covariates):
                 if finding := _finding(task, arm, region):
                     by_policy.setdefault(arm.policy, []).append(finding)
         for own in by_policy.values():
             yield from own[:MOST_REGIONS]
+
+
+def _regions(task: tk.CheckTask, search: Search, covariates: list[tk.Column]) -> list[Region]:
+    """Outcomes with the same gaps ask for the same search, which is made once."""
+    if task.across is None:
+        return search.regions(covariates)
+    settings = (search.log_threshold, [(column.name, column.labels) for column in covariates])
+    clusters = np.empty(0) if search.clusters is None else search.clusters
+    arrays = (search.eligible, search.present, clusters, *(column.values for column in covariates))
+    searches = task.across.setdefault("unsupported_regions", [])
+    for earlier in searches:
+        if earlier.settings == settings and all(map(partial(np.array_equal, equal_nan=True), earlier.arrays, arrays)):
+            return list(earlier.regions)
+    searches.append(_Searched(settings, arrays, search.regions(covariates)))
+    return list(searches[-1].regions)
 
 
 def _arms(sample: tk.Sample, plan: tk.Plan, policy: int) -> Iterator[Arm]:
