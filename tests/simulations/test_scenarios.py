@@ -11,6 +11,7 @@ from tmlekit_simulations.scenarios import FACTORIES
 
 GLM = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1, propensity_bound=0, progress=False)
 PUBLISHED = ["kang_schafer", "luque_fernandez", "sparse_overlap", "statins"]
+BY_HAND = ["joint_exposures", "transport"]  # they have no equations to intervene in
 
 
 def coin(chance):
@@ -24,7 +25,7 @@ def assert_close(scenario, expected):
 
 
 @pytest.mark.parametrize("parameters", [{}, {"effect": 0.3, "overlap": 0.6}])
-@pytest.mark.parametrize("name", [name for name in FACTORIES if name not in (*PUBLISHED, "learned_rule")])
+@pytest.mark.parametrize("name", [name for name in FACTORIES if name not in (*PUBLISHED, *BY_HAND, "learned_rule")])
 def test_exact_truths_match_an_intervention(name, parameters):
     stated = sim.get_scenario({"name": name, **parameters})
     stated = stated.only(list(stated.truth))
@@ -40,6 +41,20 @@ def test_published_truths_match_right_models_on_a_large_draw(name):
     for label, truth in scenario.truth.items():
         found = result[label]
         gap = np.log(found.estimate / truth) if found.log_scale else found.estimate - truth
+        assert abs(gap) < 4 * found.std_error
+
+
+@pytest.mark.parametrize("name", BY_HAND)
+def test_truths_by_quadrature_match_right_models_on_a_large_draw(name):
+    scenario = sim.get_scenario(name)
+    result = GLM.fit(scenario.draw(30_000), **scenario.roles)
+    for label in result:
+        found = result[label]
+        gap = (
+            np.log(found.estimate / scenario.truth[label])
+            if found.log_scale
+            else found.estimate - scenario.truth[label]
+        )
         assert abs(gap) < 4 * found.std_error
 
 

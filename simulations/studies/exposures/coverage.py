@@ -40,7 +40,8 @@ def transport(shift: float, target_rows: int, event: bool) -> Design:
 @click.command()
 @click.option("--replicates", default=300)
 @click.option("--store", default="results/exposures.jsonl", type=click.Path(path_type=Path))
-def main(replicates: int, store: Path) -> None:
+@click.option("--only", default="", help="Run only the designs whose names start with this.")
+def main(replicates: int, store: Path, only: str) -> None:
     warnings.simplefilter("ignore", tk.TmlekitWarning)
     designs = {
         "joint: event": joint(0.5, 1.0, event=True),
@@ -55,7 +56,7 @@ def main(replicates: int, store: Path) -> None:
     done = {(row["design"], row["replicate"]) for row in map(json.loads, store.read_text().splitlines())}
     for replicate in range(replicates):
         for number, (name, (run, truth)) in enumerate(designs.items()):
-            if (name, replicate) in done:
+            if (name, replicate) in done or not name.startswith(only):
                 continue
             result = run(np.random.default_rng([number, replicate]))
             rows = [

@@ -22,8 +22,9 @@ def joint_exposures() -> Question:
         which = "" if people.world.arms == 2 else ": a=1, b=1"
         return {f"interaction[additive{which}]": m11 - m10 - m01 + m00, "own_effect[b]": own}
 
-    def fit(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> tk.Result:
-        return estimator.fit(table, **{**arguments, "treatment": tk.Joint(["a", "b"]), "reference": None})
+    def fit(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> Any:
+        roles: dict[str, Any] = {**arguments, "treatment": tk.Joint(["a", "b"]), "reference": None}
+        return estimator.fit(table, **roles)
 
     world = layouts.one_treatment().with_equations(before="_index", b=layouts.coin(lambda past: 0.5 * past["w2"]))
     world = world.adding(_index=lambda past: past["b"] * (0.3 + 0.4 * (past["a"] == 1)))
@@ -56,7 +57,7 @@ def _in_two_places(world: World) -> World:
     return world.with_equations(before="_prognosis", elsewhere=elsewhere).with_roles(estimands=["ate"])
 
 
-def _fit_to_target(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> tk.Result:
+def _fit_to_target(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> Any:
     survey = {name: arguments.get(name) for name in ("weights", "cluster", "strata")}
     design = tk.Transport(table[table["elsewhere"] == 1], **survey)
     return estimator.fit(table[table["elsewhere"] == 0], **arguments, design=design)

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 import tmlekit as tk
 from tmlekit_simulations.scenario import Scenario
-from tmlekit_simulations.scenarios.draws import Overlap, logistic_coin, same_models
+from tmlekit_simulations.scenarios.draws import Overlap, coin, logistic_coin, same_models
 from tmlekit_simulations.scenarios.point import COVARIATES
 
 NAMES = list(COVARIATES)
@@ -111,7 +111,7 @@ def _effects(table: pd.DataFrame, weights: tk.Floats | None, curved: bool, event
 
 
 def _outcome(mean: tk.Floats, event: bool, rng: np.random.Generator) -> tk.Floats:
-    return (rng.random(len(mean)) < mean) * 1.0 if event else mean + rng.uniform(-2, 2, len(mean))
+    return coin(mean, len(mean), rng) if event else mean + rng.uniform(-2, 2, len(mean))
 
 
 def _grid() -> pd.DataFrame:

@@ -274,7 +274,7 @@ def _last_stages(
 
     What is to outlast the models goes into each fit's ``predictions.details``.
     """
-    stages = []
+    stages: list[LastStage] = []
     for fit in nuisance.fits:
         assert fit.design is not None
         sample, predictions = fit.sample, fit.predictions

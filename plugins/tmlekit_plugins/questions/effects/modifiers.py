@@ -22,7 +22,7 @@ def modifiers(
     effects, weights, fifths = effects[counted], weights[counted], fifths[counted]
     if np.ptp(effects) <= 1e-9 * np.abs(effects).max() or np.bincount(fifths, minlength=FIFTHS).min() < FEWEST_PEOPLE:
         return []
-    found = []
+    found: list[dict[str, Any]] = []
     for variable in features.variables:
         values = features.values_of(variable)[counted]
         if variable.summary_of is not None or _rows_off_middle(values) < FEWEST_PEOPLE:

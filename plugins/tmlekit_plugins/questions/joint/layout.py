@@ -40,7 +40,7 @@ class Joint(tk.Layout):
     """By exposure, the level that its others are compared with. By default 0, "no" or the first of ordered levels."""
 
     def __init__(self, columns: Sequence[tk.Name], **options: Any) -> None:
-        super().__init__(columns=columns, **options)
+        super().__init__(**options | {"columns": columns})
 
     def __hash__(self) -> int:
         return hash(self.columns)

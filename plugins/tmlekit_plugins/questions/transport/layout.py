@@ -13,6 +13,7 @@ import pydantic
 import tmlekit as tk
 
 from . import NAME
+from .balancing import balanced
 from .report import comparison
 from .stacking import Stacked
 
@@ -58,7 +59,7 @@ class Transport(tk.Layout):
     """The target's column that names the strata of its survey."""
 
     def __init__(self, target: Any, **options: Any) -> None:
-        super().__init__(target=target, **options)
+        super().__init__(**options | {"target": target})
 
     @pydantic.field_validator("target")
     @classmethod
@@ -167,12 +168,13 @@ class Transport(tk.Layout):
                     "covariates if the target has it. Otherwise leave it out of the design."
                 )
         weights = ours + theirs * min(1.0, MOST_PER_STUDY_ROW * ours.sum() / theirs.sum())
-        models.workers.expect(1)
+        models.workers.expect(2)
         model = replace(models, weights=weights).fit(
-            "being in the target", 0, "observed", features, (theirs > 0)[None] * 1.0, "binary"
+            "being in the target", 0, "observed", features, (theirs > 0).astype(float)[None], "binary"
         )
         chances = model.predict_by_fold(features, models.predictions.folds)[0].clip(1e-9, 1 - 1e-9)
-        ratios = chances / (1 - chances) * ours.sum() / (weights - ours).sum()
+        terms = np.column_stack([features.matrix, _prognosis(models)])
+        ratios = balanced(np.log(chances / (1 - chances)), terms, ours, theirs)
         cap = 1 / tk.auto_bound(sample.study_size)
         capped = np.minimum(ratios, cap)
         models.predictions.details[NAME] = comparison(features, ours, theirs, capped, ratios > cap)
@@ -211,6 +213,17 @@ class Transport(tk.Layout):
     def example_analysis(self) -> tuple[Any, dict[str, Any]]:
         table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], y=[0, 1])
         return table, {"outcome": "y", "treatment": "a", "covariates": ["w"], "design": self}
+
+
+def _prognosis(models: tk.Models) -> tk.Floats:
+    """A held-out prediction of the outcome. It shows the curves along which an imbalance would do most harm."""
+    sample, folds = models.sample, models.predictions.folds
+    if modelled := models.predictions.outcomes:  # by the outcome's own layout
+        return np.asarray(modelled[max(modelled)][0])
+    features, follow_up = models.design.features(0, with_treatment=True), sample.steps[0]
+    targets = sample.outcome.to_learner(follow_up.outcome)[None]
+    model = models.fit("prognosis", 0, sample.outcome, features, targets, sample.outcome.kind, follow_up.observed)
+    return model.predict_by_fold(features, folds, np.zeros((1, sample.size)))[0]
 
 
 def _followed_by(ours: tk.Indices, theirs: tk.Indices) -> tk.Indices:

@@ -84,8 +84,8 @@ def section(result: tk.Record) -> tk.Section:
     )
     method = (
         "The outcome model was averaged over the target's rows, and the study's rows were weighted by their odds of "
-        "being in the target, as modelled by the learner of staying observed. The intervals include the sampling error "
-        "of both tables."
+        "being in the target, as modelled by the learner of staying observed and then tilted to balance the "
+        "means of the covariates and the predicted outcome. The intervals include the sampling error of both tables."
     )
     caption = "Means and shares in the study and in the target, with their standardised differences."
     balance = tk.SectionTable.of(table, caption, counts=["fewest rows"])
