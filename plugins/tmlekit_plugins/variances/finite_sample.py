@@ -73,7 +73,13 @@ class FiniteSample(tk.Options):
         return tk.Uncertainty(_symmetric(covariance), freedom)
 
     def estimate_many(self, means: tk.ManyMeans, gradient: tk.Floats) -> tk.Uncertainty:
-        """The same for one step and two arms, which share no row, with the outcomes side by side."""
+        """The same for one step and two arms, which share no row, with the outcomes side by side.
+
+        Parameters
+        ----------
+        means, gradient
+            As in ``tk.VarianceEstimator``.
+        """
         units, size = means.units, means.units.size
         shares = means.follower_weights / means.follower_weights.sum(axis=2, keepdims=True)
         of_units = units.totals(shares)

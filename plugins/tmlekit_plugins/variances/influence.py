@@ -21,6 +21,13 @@ class Influence(tk.Options):
         return tk.Uncertainty(covariance, design_freedom(task.units), within_bounds=False)
 
     def estimate_many(self, means: tk.ManyMeans, gradient: tk.Floats) -> tk.Uncertainty:
+        """The same for many outcomes.
+
+        Parameters
+        ----------
+        means, gradient
+            As in ``tk.VarianceEstimator``.
+        """
         return tk.Uncertainty(means.covariances(means.follower_weights), design_freedom(means.units), None, False)
 
 

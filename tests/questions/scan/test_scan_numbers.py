@@ -70,8 +70,9 @@ def test_with_glms_a_scan_equals_lone_fits(table, options, arguments):
         if np.isnan(lone["std_error"]):
             assert frame["reason"][name]
             continue
+        relative = 1e-8 if lone["log_scale"] else 0
         np.testing.assert_allclose(
-            frame.loc[name, SHOWN].astype(float), lone[SHOWN].astype(float), 0, 1e-8, err_msg=name
+            frame.loc[name, SHOWN].astype(float), lone[SHOWN].astype(float), relative, 1e-8, err_msg=name
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,19 +46,37 @@ class Job:
 
     def run(self, outcomes: Block, treatments: Block | None) -> list[Rows]:
         """For each treatment, the outcomes' rows. Without ``treatments``, the grounds have the only one."""
-        curves = [_curves(ground) for ground in self.grounds]
         if treatments is None:
-            return [self._rows(outcomes, [ground.exposure for ground in self.grounds if ground.exposure], curves)]
+            return [self._rows(outcomes, self._of_lone_treatment)]
         found = []
         for treated, fault in zip(treatments.values, treatments.reasons, strict=True):
-            exposures = fault or self._exposures(treated, curves)
+            exposures = fault or self._exposures(treated)
             if isinstance(exposures, str):
                 found.append(Rows.blank([exposures] * len(outcomes.values)))
             else:
-                found.append(self._rows(outcomes, exposures, curves))
+                found.append(self._rows(outcomes, self._models(exposures)))
         return found
 
-    def _exposures(self, treated: tk.Floats, curves: Sequence[Curves | None]) -> list[Exposure] | str:
+    @cached_property
+    def _curves(self) -> list[Curves | None]:
+        first = self.grounds[0]
+        shares_terms = first.outcome_terms is not None or first.exposure_terms is not None
+        has_covariates = bool(first.features.without_treatment().matrix.size)
+        return [Curves(ground) if shares_terms and has_covariates else None for ground in self.grounds]
+
+    @cached_property
+    def _of_lone_treatment(self) -> list[OutcomeModels]:
+        """Kept between batches, since their terms take as long to prepare as dozens of outcomes take to fit."""
+        return self._models([ground.exposure for ground in self.grounds if ground.exposure])
+
+    def _models(self, exposures: Sequence[Exposure]) -> list[OutcomeModels]:
+        learner = self.estimator.observation_learner or self.estimator.propensity_learner
+        return [
+            OutcomeModels(ground, self.estimator.learners, exposure, curves, is_default(learner))
+            for ground, exposure, curves in zip(self.grounds, exposures, self._curves, strict=True)
+        ]
+
+    def _exposures(self, treated: tk.Floats) -> list[Exposure] | str:
         """The propensity in each imputation, or why there is none."""
         first = self.grounds[0]
         treated = np.where(np.isnan(treated) & (first.row_weights == 0), 0, treated)
@@ -68,15 +87,15 @@ class Job:
         if _fewest_units(first, treated, np.ones((1, len(treated)), dtype=bool))[0] < FEWEST_UNITS:
             return f"An arm has fewer than {FEWEST_UNITS} {_units(first)}."
         try:
-            by_version = zip(self.grounds, curves, strict=True)
+            by_version = zip(self.grounds, self._curves, strict=True)
             return [fit_exposure(ground, self.estimator.learners, own, treated) for ground, own in by_version]
         except tk.TmlekitError:
             return "The treatment's model failed. A full fit of this pair says why."
 
-    def _rows(self, outcomes: Block, exposures: Sequence[Exposure], curves: Sequence[Curves | None]) -> Rows:
+    def _rows(self, outcomes: Block, models: Sequence[OutcomeModels]) -> Rows:
         first, rows, usable = self.grounds[0], Rows.blank(outcomes.reasons), outcomes.usable
         values = _with_stand_ins(outcomes.values[usable], first)
-        are_enough = _fewest_units(first, exposures[0].treated, ~np.isnan(values)) >= FEWEST_UNITS
+        are_enough = _fewest_units(first, models[0].exposure.treated, ~np.isnan(values)) >= FEWEST_UNITS
         for position in usable[~are_enough]:
             rows.reasons[position] = f"An arm has fewer than {FEWEST_UNITS} {_units(first)} with the outcome observed."
         bounds = np.column_stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
@@ -86,11 +105,6 @@ class Job:
         for position in usable[are_enough & ~are_suited]:
             rows.reasons[position] = UNSUITED
 
-        learner = self.estimator.observation_learner or self.estimator.propensity_learner
-        models = [
-            OutcomeModels(ground, self.estimator.learners, exposure, own, is_default(learner))
-            for ground, exposure, own in zip(self.grounds, exposures, curves, strict=True)
-        ]
         groups = [np.flatnonzero(are_enough & are_suited & (are_binary == kind)) for kind in (False, True)]
         while groups:
             if not len(group := groups.pop()):
@@ -135,16 +149,18 @@ class Job:
 
 def run_batch(number: int, sent: Job | bytes, outcomes: Block, treatments: Block | None) -> tuple[int, Rows]:
     """A batch's rows, treatment by treatment."""
-    job: Job = pickle.loads(sent) if isinstance(sent, bytes) else sent
+    job = _unpickled(sent) if isinstance(sent, bytes) else sent
     with tk.working(1, False, 0):
         parts = job.run(outcomes, treatments)
     reasons = [reason for part in parts for reason in part.reasons]
     return number, Rows(np.concatenate([part.numbers for part in parts]), reasons)
 
 
-def _curves(ground: Ground) -> Curves | None:
-    shares_terms = ground.outcome_terms is not None or ground.exposure_terms is not None
-    return Curves(ground) if shares_terms and ground.features.without_treatment().matrix.size else None
+@lru_cache(maxsize=1)
+def _unpickled(sent: bytes) -> Job:
+    """A worker keeps the latest job, with what it has prepared."""
+    job: Job = pickle.loads(sent)
+    return job
 
 
 def _cuts(values: tk.Floats) -> Iterator[slice]:
