@@ -101,7 +101,7 @@ class FiniteSample(tk.Options):
 
 
 def _scale(at_risk: float, leverage: tk.Floats, units: tk.Units) -> tk.Floats:
-    return at_risk * (1 - 1 / units.count) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+    return np.asarray(at_risk * (1 - 1 / units.count) / (1 - np.minimum(leverage, MOST_LEVERAGE)))
 
 
 def _vary(values: tk.Floats) -> tk.Mask:

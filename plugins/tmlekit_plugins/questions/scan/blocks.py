@@ -99,7 +99,7 @@ class Job:
         for position in usable[~are_enough]:
             rows.reasons[position] = f"An arm has fewer than {FEWEST_UNITS} {_units(first)} with the outcome observed."
         bounds = np.column_stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
-        are_binary = ~((values > bounds[:, :1]) & (values < bounds[:, 1:])).any(axis=1)
+        are_binary = np.count_nonzero((values > bounds[:, :1]) & (values < bounds[:, 1:]), axis=1) == 0
 
         are_suited = self._suit_the_contrast(bounds, are_binary)
         for position in usable[are_enough & ~are_suited]:

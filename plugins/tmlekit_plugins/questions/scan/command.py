@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
@@ -56,7 +56,7 @@ def command(
         raise click.UsageError("A scan takes its outcomes and treatments as columns or patterns, without labels.")
     if outcomes_file is not None and prepared.file_rows is None:
         raise click.UsageError("--outcomes-file needs FILE to have a row for each person, and not for each visit.")
-    own = {"outcomes": outcomes_file, "refit": refit, "store": store, "client": dask}
+    own: dict[str, Any] = {"outcomes": outcomes_file, "refit": refit, "store": store, "client": dask}
     arguments = (
         prepared.arguments | dict(prepared.own) | {key: value for key, value in own.items() if value is not None}
     )

@@ -34,7 +34,8 @@ class Exposure:
 
 def policies_by_arm(fit: tk.Fit) -> list[int]:
     """The positions in a plan of "treat nobody" and "treat everybody"."""
-    return np.argsort([by_step[0].values[0, 0] for by_step in fit.plan.assignments]).tolist()
+    levels = [by_step[0].values[0, 0] for by_step in fit.plan.assignments]
+    return [levels.index(0), levels.index(1)]
 
 
 @dataclass(frozen=True, eq=False)

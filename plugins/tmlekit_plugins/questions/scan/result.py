@@ -197,7 +197,8 @@ class Scan:
             raise tk.FileError(
                 f"{path} has format {version}, but this tmlekit reads up to {FORMAT_VERSION}. Upgrade it."
             )
-        return Scan(table.to_pandas().drop(columns="q_value"), **facts | {"warnings": tuple(facts["warnings"])})
+        facts["warnings"] = tuple(facts["warnings"])
+        return Scan(table.to_pandas().drop(columns="q_value"), **facts)
 
     def _tested(self) -> pd.DataFrame:
         """The rows with a p-value, smallest first, and their height in a plot."""

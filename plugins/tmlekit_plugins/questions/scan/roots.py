@@ -11,7 +11,7 @@ LARGEST_EXPONENT = 300.0
 
 def chances_at(odds: tk.Floats, shifts: tk.Floats) -> tk.Floats:
     """expit(log(odds) + shifts)."""
-    tilted = odds * np.exp(shifts.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+    tilted: tk.Floats = odds * np.exp(shifts.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
     tilted /= 1 + tilted
     return tilted
 

@@ -56,8 +56,8 @@ class Curves:
         self._squares = self._columns**2
         numeric = [column for column in self._columns if len(np.unique(column)) > 2]
         past_knots = [np.maximum(column - knot, 0) for column in numeric for knot in np.quantile(column, KNOTS)]
-        hinges = [*past_knots, *(1.0 * (hinge > 0) for hinge in past_knots)]
-        hinges = _apart_from(self.main, np.reshape(hinges, (-1, len(self.main))))
+        steps = [1.0 * (hinge > 0) for hinge in past_knots]
+        hinges = _apart_from(self.main, np.reshape(past_knots + steps, (-1, len(self.main))))
         self._hinges = hinges[hinges.std(axis=1) > 1e-6]
         self._left, self._right = np.triu_indices(len(columns))
         self._sizes = np.concatenate([np.vecdot(self._hinges, self._hinges), self._pairs(self._squares, 1.0)])
@@ -130,7 +130,8 @@ class OwnShapes:
         held_out = [np.flatnonzero(ground.folds == fold) for fold in range(ground.folds.max() + 1)]
         parts = np.array([(curves[:, rows] * weights[rows]) @ curves[:, rows].T for rows in held_out])
         ridge = 1e-3 * len(weights) * np.eye(len(curves))
-        return OwnShapes(curves, -slopes[:, 0], held_out, np.linalg.inv(_of_training(parts) + ridge), weights, treated)
+        inverses = np.asarray(np.linalg.inv(_of_training(parts) + ridge), dtype=float)
+        return OwnShapes(curves, -slopes[:, 0], held_out, inverses, weights, treated)
 
     def add_to(self, predictions: tk.Floats, targets: tk.Floats) -> None:
         """Add to each outcome's predictions by arm as much of its fit as its held-out rows bear out."""
