@@ -26,6 +26,7 @@ from ._base.formats import in_words as in_words
 from ._base.formats import number as number
 from ._base.formats import p_in_words as p_in_words
 from ._base.progress import Progress as Progress
+from ._base.units import Unit as Unit
 from ._base.workers import Workers as Workers
 from ._base.workers import working as working
 from .analysis import Analysis as Analysis
@@ -222,7 +223,6 @@ from .results.sections import SectionTable as SectionTable
 from .results.sections import Series as Series
 from .results.sensitivity.evalues import e_value as e_value
 from .results.tables.writing import write_table as write_table
-from .results.units import Unit as Unit
 from .results.units import estimate_in_words as estimate_in_words
 from .results.units import unit_of as unit_of
 

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+from selenium import webdriver
 
 ROOT = Path(__file__).parents[2]
 RHC = ROOT.parent / "shared" / "data" / "rhc_analytic.csv.gz"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
+GECKODRIVER = shutil.which("geckodriver")
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +52,17 @@ def browser():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture(scope="session")
+def firefox():
+    if FIREFOX is None or GECKODRIVER is None:
+        pytest.skip("Firefox and geckodriver are not both on the path")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = FIREFOX
+    options.add_argument("--headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(GECKODRIVER)) as driver:
+        yield driver
 
 
 @pytest.fixture

@@ -3,16 +3,12 @@
 import base64
 import io
 import re
-import shutil
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 from pypdf import PdfReader
-from selenium import webdriver
 
-FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
-GECKODRIVER = shutil.which("geckodriver")
 # A root's sign is drawn by the browser, so only the pixels say how far it reaches. The font is what lets it stretch.
 MEASURES = """async () => {
   const fonts = await document.fonts.load("1em 'STIX Two Math'");
@@ -46,17 +42,6 @@ class Firefox:
 
     def picture(self, selector):
         return self.driver.find_element("css selector", selector).screenshot_as_png
-
-
-@pytest.fixture(scope="module")
-def firefox():
-    if FIREFOX is None or GECKODRIVER is None:
-        pytest.skip("Firefox and geckodriver are not both on the path")
-    options = webdriver.FirefoxOptions()
-    options.binary_location = FIREFOX
-    options.add_argument("--headless")
-    with webdriver.Firefox(options, webdriver.FirefoxService(GECKODRIVER)) as driver:
-        yield driver
 
 
 @pytest.fixture(params=["chromium", "firefox"])

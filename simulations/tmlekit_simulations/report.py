@@ -19,6 +19,7 @@ from tmlekit_simulations.estimators import CELLS
 from tmlekit_simulations.findings import Findings, without_numbers
 from tmlekit_simulations.plots import Plots
 from tmlekit_simulations.tables import DEFINITIONS, TITLES, summary, with_error
+from tmlekit_simulations.verdicts import judged, verdict_lines
 
 # Few enough to each table that it fits across a printed page.
 TABLES = {
@@ -33,6 +34,7 @@ PAIRED = {
     "width_difference": "Width, difference",
 }
 COUNTS = ["failures", "warnings", "no_interval"]
+MARKS = {"misses": "✗ MISSES", "covers": "covers", "unclear": "unclear"}
 NO_VALUE = "none"
 WHY_NO_VALUE = (
     f'"{NO_VALUE}": the estimator gives no such figure (it has no intervals or no predictions, or the estimand is a '
@@ -61,7 +63,12 @@ def page(runs: Findings, title: str, paragraphs: Sequence[str]) -> str:
     sections += [_section(runs, rows, paired) for rows in _by_question(runs)]
     if len(problems := runs.problems()):
         sections.append(tk.html_section("Errors and warnings", _problems(problems)))
-    opening = [tk.html_paragraph(_design(runs), "lead"), *_cautions(runs), *map(tk.html_paragraph, paragraphs)]
+    opening = [
+        tk.html_paragraph(f"{_subject(runs)} {_design(runs)}", "lead"),
+        tk.html_verdicts(verdict_lines(runs)),
+        *_cautions(runs),
+        *map(tk.html_paragraph, paragraphs),
+    ]
     return tk.html_page(title, *opening, *sections, _definitions(), _methods(runs))
 
 
@@ -86,7 +93,14 @@ def save_figure(draw: Callable[[Axes], object], path: Path, height: float = 4.0)
 
 
 def _by_question(runs: Findings) -> list[pd.DataFrame]:
-    return [rows for _, rows in runs.performance().groupby(["scenario", "estimand"], sort=False)]
+    return [rows for _, rows in judged(runs).groupby(["scenario", "estimand"], sort=False)]
+
+
+def _subject(runs: Findings) -> str:
+    estimators, estimands, scenarios = (
+        tk.in_words(runs.performance()[name].unique().tolist()) for name in ("estimator", "estimand", "scenario")
+    )
+    return f"Estimates of {estimands} by {estimators}, on tables from {scenarios}."
 
 
 def _design(runs: Findings) -> str:
@@ -133,7 +147,10 @@ def _section(runs: Findings, rows: pd.DataFrame, paired: pd.DataFrame | None) ->
     blocks.append(tk.html_row(*map(_figure, _drawings(runs, rows))))
     for caption, measures in TABLES.items():
         unwanted = ["scenario", "estimand", *([] if "model_se" in measures else COUNTS)]
-        blocks.append(_table(summary(rows, measures).drop(columns=unwanted, errors="ignore"), caption))
+        table = summary(rows, measures).drop(columns=unwanted, errors="ignore")
+        if "coverage" in measures:
+            table["verdict"] = [MARKS[verdict] for verdict in rows["verdict"]]
+        blocks.append(_table(table, caption))
     if paired is not None and len(own := paired.merge(rows[KEYS])):
         table = own[["size", "estimator"]].assign(**{name: with_error(own, name) for name in PAIRED})
         blocks.append(_table(table, f"Each estimator against {own['reference'].iloc[0]}, on the same tables."))
@@ -200,6 +217,7 @@ def _problems(problems: pd.DataFrame) -> str:
 def _definitions() -> str:
     counts = [
         ("Failures, warnings", "How many replicates had one. The measures leave failures out."),
+        ("Verdict", "Intervals miss if their coverage is clearly more than two points short of what they claim."),
         ("No interval", "How many replicates gave an estimate but no interval."),
         ("Monte Carlo error", "The standard error of a measure, which comes from drawing only so many tables."),
     ]

@@ -9,7 +9,7 @@ from scipy.special import expit
 import tmlekit as tk
 from tables import MEANS, Recorder, glms, visits
 from tmlekit.results.follow_up import at_risk
-from tmlekit.results.report.prose import methods
+from tmlekit.results.report.methods import methods
 
 
 def fitted_models(result, kind):

@@ -12,6 +12,7 @@ import pandas as pd
 from tmlekit._base.disclosure import withheld_lines
 from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
+from tmlekit._base.units import Unit
 
 Cell = str | int | float | None
 Concern = Literal["overlap", "balance", "confounding"]
@@ -32,8 +33,8 @@ class SectionTable:
     """The columns that are shown in percent."""
     counts: Sequence[str] = ()
     """The columns that count people. What is shared leaves out the lines of a few, and any that would reveal them."""
-    unit_of: str | None = None
-    """An estimand, or a column that names each line's. The columns ``in_unit`` are shown in its unit."""
+    unit_of: str | Unit | None = None
+    """An estimand, a column that names each line's, or a ``tk.Unit``. The columns ``in_unit`` are shown in its unit."""
     in_unit: Sequence[str] = ("estimate", "std_error", "ci_lower", "ci_upper")
     """See ``unit_of``."""
     is_private: bool = False
@@ -127,8 +128,8 @@ class SectionFigure:
     """What the axis of ``at`` is called."""
     value_label: str = "Estimate"
     """What the axis of the values is called."""
-    unit_of: str | None = None
-    """An estimand, in whose unit the values are shown."""
+    unit_of: str | Unit | None = None
+    """An estimand, in whose unit the values are shown, or a ``tk.Unit``."""
     reference: float | Literal["diagonal"] | None = None
     """A dashed line at this value, such as that of no effect. On the diagonal, ``at`` has the values' unit too."""
     log_scale: bool = False

@@ -93,7 +93,8 @@ def rehearse(
             scenarios.append(world_scenario(modeller, name, is_blind, effect))
             bar.advance()
     study = study.replace(scenarios=scenarios, estimators=estimators)
-    return Rehearsal(study.run(n_jobs=n_jobs, store=store, progress=progress), _worlds(real, names, is_blind))
+    runs = study.run(n_jobs=n_jobs, store=store, progress=progress)
+    return Rehearsal(runs, _worlds(real, names, is_blind), f"the effect of {treatment} on {outcome}")
 
 
 def check_effect(effect: Any) -> None:
@@ -149,7 +150,10 @@ def _worlds(real: RealTable, names: Sequence[str], is_blind: bool) -> str:
     if real.clusters is not None:
         kept += f" and their {real.clusters.max() + 1:,} clusters"
     drawn = "Treatment and outcome are" if real.randomiser is None else "The arms are randomised again. The outcome is"
-    text = f"Each table keeps {kept}. {drawn} drawn again from fits to your table by "
+    analysis = real.analysis
+    adjusted = tk.in_words([str(name) for name in analysis.covariates]) or "no covariates"
+    text = f"The analysis is of {analysis.outcome} by {analysis.treatment}, adjusted for {adjusted}. "
+    text += f"Each table keeps {kept}. {drawn} drawn again from fits to your table by "
     text += " and by ".join(f"{FAMILIES[name].words} (the {name} world)" for name in names) + "."
     if not real.observed.all() or any(covariate.gaps.any() for covariate in real.covariates):
         text += " Values go missing as often as in your table."

@@ -8,12 +8,10 @@ from math import exp, isnan
 from typing import Any
 
 import pandas as pd
-from scipy.stats import binomtest
 
 from tmlekit_simulations.runs import Runs
+from tmlekit_simulations.verdicts import IN_WORDS, judged
 
-TOLERATED_SHORTFALL = 0.02  # of coverage, below the level that the intervals claim
-FEWEST_REPLICATES = 50
 LIMITS = (
     "A rehearsal cannot show confounding by anything that is not in the table, errors of measurement, or gaps that "
     "depend on the missing value. Its worlds hold only the patterns that their fits could find in your rows, so a real "
@@ -30,14 +28,18 @@ class Rehearsal(Runs):
         The study of those worlds.
     worlds
         How they were made, in words.
+    analysis
+        What was rehearsed, such as "the effect of a on y".
     """
 
     _title = "Rehearsal"
     _measures = ("bias", "coverage", "width", "power", "rmse")
 
-    def __init__(self, runs: Runs, worlds: str) -> None:
+    def __init__(self, runs: Runs, worlds: str, analysis: str = "") -> None:
         super().__init__(runs._parts, runs.study)
         self._worlds = worlds
+        if analysis:
+            self._title = f"Rehearsal of {analysis}"
 
     def verdicts(self) -> pd.DataFrame:
         """Judge each estimator by its worst world.
@@ -49,12 +51,10 @@ class Rehearsal(Runs):
             "misses" if coverage is clearly more than two points short of its level, "covers" if it is not clearly
             short at all, and otherwise "unclear".
         """
-        table = self.performance()
+        table = judged(self)
         worst = table.sort_values("coverage", kind="stable").drop_duplicates(["estimator", "estimand"])
         order = table[["estimator", "estimand"]].drop_duplicates()
-        levels = self.configurations()[["estimator", "confidence_level"]].drop_duplicates()
-        worst = order.merge(worst).merge(levels)
-        return worst.assign(verdict=[_verdict(row) for row in worst.itertuples()])
+        return order.merge(worst)
 
     def summary(self) -> str:
         """Say how each estimator did, and what a rehearsal cannot show.
@@ -78,27 +78,13 @@ class Rehearsal(Runs):
         return [*findings, self._worlds, LIMITS]
 
 
-def _verdict(row: Any) -> str:
-    if not row.intervals:
-        return "unclear"
-    highest = binomtest(round(row.coverage * row.intervals), row.intervals).proportion_ci(method="wilson").high
-    if highest < row.confidence_level - TOLERATED_SHORTFALL:
-        return "misses"
-    is_complete = row.intervals >= max(FEWEST_REPLICATES, 0.95 * row.replicates)
-    return "covers" if highest >= row.confidence_level - 0.005 and is_complete else "unclear"
-
-
 def _sentences(worst: Any, worlds: pd.DataFrame) -> Iterator[str]:
     failures, replicates = worlds["failures"].sum(), worlds["replicates"].sum()
     if failures == replicates:
         yield "it failed on every table. `problems()` gives the errors."
         return
     if worst.intervals:
-        yield {
-            "misses": "its intervals miss too often.",
-            "covers": "its intervals hold up.",
-            "unclear": "it is unclear whether its intervals hold up; more replicates may tell.",
-        }[worst.verdict]
+        yield IN_WORDS[worst.verdict]
         covered = _span(worlds["coverage"], "{:.0%}")
         yield f"They held the truth in {covered} of the tables, where they claim {100 * worst.confidence_level:g}%."
     else:

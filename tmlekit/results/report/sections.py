@@ -42,7 +42,7 @@ def _table(wording: Wording, table: SectionTable) -> str:
         caption += f" Lines that would reveal fewer than {FEWEST_PEOPLE} people are left out."
     frame = frame.assign(**{name: percent(frame[name]) for name in table.shares})
     if table.unit_of is not None and len(frame):
-        labels = frame[table.unit_of] if table.unit_of in frame else [table.unit_of] * len(frame)
+        labels = frame[table.unit_of] if table.unit_of in table.columns else [table.unit_of] * len(frame)
         frame = wording.in_units(frame, labels, list(table.in_unit))
     block = worded_table(frame, caption.strip()) if len(frame) else html_paragraph(caption.strip(), "note")
     return html_section(table.caption, block, folded=True) if table.is_folded else block

@@ -12,11 +12,12 @@ from tmlekit._base.axes import plot_label
 from tmlekit._base.disclosure import Private, is_few
 from tmlekit._base.errors import OptionError, did_you_mean
 from tmlekit._base.findings import Finding
+from tmlekit._base.units import Unit
 from tmlekit.estimands.plan import Plan
 from tmlekit.results.comparisons import constant_levels
 from tmlekit.results.record import Record
 from tmlekit.results.report.layout import worded_table
-from tmlekit.results.units import Unit, named, unit_of
+from tmlekit.results.units import named, unit_of
 
 IN_UNITS = ["estimate", "std_error", "ci_lower", "ci_upper", "split_sd"]
 MOST_LEVELS_SPELT_OUT = 4
@@ -151,15 +152,15 @@ class Wording:
         steps = [step for step in sample.roles.steps if not step.interim]
         return self.names.get(int(horizon), str(steps[int(horizon) - 1].outcome))
 
-    def unit_of(self, label: str) -> Unit:
+    def unit_of(self, label: str | Unit) -> Unit:
         """The unit of an estimand, with the user's name for the outcome's."""
-        return named(unit_of(self.shown, label), self.unit)
+        return named(label if isinstance(label, Unit) else unit_of(self.shown, label), self.unit)
 
     def in_units(self, frame: pd.DataFrame, labels: Any, columns: list[str]) -> pd.DataFrame:
         """A table whose rows belong to these estimands, in their units and with a column that names them."""
         return in_units(frame, [self.unit_of(label) for label in labels], columns)
 
-    def drawn(self, plot: Callable[..., Any], label: str, axes: str) -> Callable[..., None]:
+    def drawn(self, plot: Callable[..., Any], label: str | Unit, axes: str) -> Callable[..., None]:
         """A figure whose "x" or "y" axis, or both, is in the unit of an estimand."""
         unit = self.unit_of(label)
 

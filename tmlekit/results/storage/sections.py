@@ -1,9 +1,15 @@
 """How findings and sections are stored."""
 
 from tmlekit._base.findings import Finding
+from tmlekit._base.units import Unit
 from tmlekit.results.sections import Section, SectionFigure, SectionTable, Series
-from tmlekit.results.storage.codecs import PLAIN, entry, many, one_of
+from tmlekit.results.storage.codecs import PLAIN, Codec, entry, many, one_of
 
+UNIT = entry(Unit, name=PLAIN, factor=PLAIN, is_of_outcome=PLAIN)
+UNIT_OF = Codec(
+    lambda given: given if isinstance(given, str) else UNIT.write(given),
+    lambda stored: stored if isinstance(stored, str) else UNIT.read(stored),
+)
 FINDING = entry(Finding, topic=PLAIN, text=PLAIN, detail=PLAIN, severity=PLAIN)
 TABLE = entry(
     SectionTable,
@@ -12,7 +18,7 @@ TABLE = entry(
     caption=PLAIN,
     shares=PLAIN,
     counts=PLAIN,
-    unit_of=PLAIN,
+    unit_of=UNIT_OF,
     in_unit=PLAIN,
     is_private=PLAIN,
     is_folded=PLAIN,
@@ -24,7 +30,7 @@ FIGURE = entry(
     caption=PLAIN,
     at_label=PLAIN,
     value_label=PLAIN,
-    unit_of=PLAIN,
+    unit_of=UNIT_OF,
     reference=PLAIN,
     log_scale=PLAIN,
     is_private=PLAIN,

@@ -36,7 +36,9 @@ class AverageHazardRatio(tk.AgainstReference):
 
 def _average_hazard(planner: tk.Planner, level: Any) -> tk.Formula:
     policy = tk.Static(level)
-    return planner.show(MEASURE, planner.mean(policy) / planner.formula(tk.RestrictedMean(policy)))
+    hazard, times = planner.mean(policy) / planner.formula(tk.RestrictedMean(policy)), planner.sample.times
+    per = "unit of time" if times is None or times.unit is None else times.unit.removesuffix("s")
+    return planner.show(MEASURE, hazard.in_unit(f"events per {per}"))
 
 
 def sections(result: tk.Record) -> Iterator[tk.Section]:

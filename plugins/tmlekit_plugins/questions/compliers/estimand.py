@@ -37,13 +37,13 @@ class Compliers(tk.AgainstReference):
         take_up = planner.of(f"{TAKE_UP}{self.took}", self.took)
         share = self._takers(take_up, took, level) - self._takers(take_up, took, reference)
         if list(share.means()):
-            planner.show(f"{self.took}: complier share", share, named_after=effect_of_instrument)
+            planner.show(f"{self.took}: complier share", share.in_unit("%"), named_after=effect_of_instrument)
         elif share.evaluate(np.zeros(0))[0] == 0:
             raise tk.DataError(
                 f"{self.took!r} has one value in all rows of the arms {level!r} and {reference!r}, so there are no "
                 "compliers. Give the column that says who took the treatment."
             )
-        return effect_of_instrument.over(share)
+        return effect_of_instrument.over(share).in_unit("outcome")
 
     def _takers(self, take_up: tk.Planner, took: tk.Floats, level: Any) -> tk.Formula:
         """The share who would take the treatment in an arm. Where nobody does, or everybody, it needs no model."""

@@ -1,7 +1,7 @@
 """What a result says of its compliers."""
 
 from collections.abc import Iterator
-from math import isfinite, isinf, isnan
+from math import isfinite, isinf
 
 import numpy as np
 
@@ -67,19 +67,18 @@ def section(result: tk.Record) -> tk.Section:
 def _sentence(result: tk.Record, label: str, took: str) -> str:
     found, share = result[label], result.value_of(result.quantity(label).formula.parts[1])
     outcome, level = result.nuisance.sample.roles.steps[-1].outcome, f"{100 * result.confidence_level:g}%"
+    unit = tk.unit_of(result, label)
     who = f"compliers, an estimated {abs(share):.1%} of the rows"
     if share < 0:
         who += " (here those who take it only in the reference arm)"
     if any(map(isinf, found.ci)) or not isfinite(found.estimate):
         text = f"The data do not bound the effect of {took} on {outcome} among {who} ({label})."
         if found.excluded is not None:
-            low, high = (tk.number(end, 3) for end in found.excluded)
+            low, high = unit.number(found.excluded[0]), unit.amount(found.excluded[1])
             text += f" At the {level} level they rule out only the values from {low} to {high}."
         return text
-    low, high = (tk.number(end, 3) for end in found.ci)
-    interval = "no interval can be given" if isnan(found.ci[0]) else f"{level} confidence interval {low} to {high}"
-    change = f"changes the mean of {outcome} by {tk.number(found.estimate, 3)}"
-    return f"Among {who}, {took} {change} ({label}; {interval})."
+    measure = "risk" if unit.factor != 1 else "mean"
+    return f"Among {who}, {took} changes the {measure} of {outcome} ({label}) by {tk.estimate_in_words(result, label)}."
 
 
 def _take_up(plan: tk.Plan) -> dict[int, str]:

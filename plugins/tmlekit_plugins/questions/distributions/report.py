@@ -60,9 +60,9 @@ def _compares_cells(formula: tk.Formula) -> bool:
     return is_win_ratio or formula.null_value == 0.5
 
 
-def _interval(result: tk.Record, label: str, factor: float = 1.0, digits: int = 4) -> str:
+def _interval(result: tk.Record, label: str, digits: int = 4) -> str:
     (low, high), name = result[label].ci, f"{100 * result.confidence_level:g}% confidence interval"
-    lower, upper = (tk.number(factor * end, digits) for end in (low, high))
+    lower, upper = (tk.unit_of(result, label).number(end, digits) for end in (low, high))
     if isnan(low):
         return "no interval can be given"
     if low == -inf:
@@ -76,12 +76,12 @@ def _quantile_sentence(result: tk.Record, label: str) -> str:
     assert isinstance(crossing, tk.Crossing)
     measure = "median" if crossing.level == 0.5 else f"{crossing.level:g} quantile"
     of = "the time to the event" if sample.roles.survival else sample.roles.steps[-1].outcome
-    unit = f" {sample.times.unit}" if sample.times is not None and sample.times.unit else ""
-    first, second = (
-        "not reached" if isnan(value) else tk.number(value) + unit for value in map(result.value_of, sides)
-    )
+    unit = tk.unit_of(result, label)
+    first, second = ("not reached" if isnan(value) else unit.amount(value, 4) for value in map(result.value_of, sides))
     difference = result[label].estimate
-    apart = "so the difference has no estimate" if isnan(difference) else f"a difference of {tk.number(difference)}"
+    apart = (
+        "so the difference has no estimate" if isnan(difference) else f"a difference of {unit.amount(difference, 4)}"
+    )
     return (
         f"{tk.comparison_in_words(result, label)}, the {measure} of {of} is {first} against {second}, {apart} "
         f"({_interval(result, label)})."
@@ -103,7 +103,7 @@ def _win_sentence(result: tk.Record, label: str) -> str:
         text = f"a higher {outcome} is {tk.number(found.estimate, 3)} times as likely as a lower one"
         return f"{tk.comparison_in_words(result, label)}, {text} ({_interval(result, label, digits=3)})."
     text = f"the chance of a higher {outcome}, with ties as a half, is {found.estimate:.1%}"
-    return f"{tk.comparison_in_words(result, label)}, {text} ({_interval(result, label, 100, 3)}); 50% is no effect."
+    return f"{tk.comparison_in_words(result, label)}, {text} ({_interval(result, label, digits=3)}); 50% is no effect."
 
 
 def _stacked_bars(result: tk.Record) -> Iterator[tk.SectionFigure]:

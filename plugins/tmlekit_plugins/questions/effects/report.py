@@ -58,11 +58,11 @@ def effects_summary(effects: ConditionalEffects) -> str:
 
 
 def spread_note(effects: ConditionalEffects) -> str:
-    sample = effects.result.nuisance.sample
+    sample, unit = effects.result.nuisance.sample, _unit(effects.result)
     low, high = np.quantile(effects.held_out, [0.1, 0.9], weights=sample.weights, method="inverted_cdf")
     return (
         f"The held-out effects of {effects.level} against {(sample.treatment.levels or ())[0]}{_horizon(sample)} "
-        f"run from {_amount(sample, low)} at the 10th percentile to {_amount(sample, high)} at the 90th."
+        f"run from {unit.amount(low)} at the 10th percentile to {unit.amount(high)} at the 90th."
     )
 
 
@@ -79,7 +79,7 @@ def calibration_note(effects: ConditionalEffects) -> str:
     )
 
 
-def quantile_figure(table: pd.DataFrame, unit_of: str | None = None) -> tk.SectionFigure:
+def quantile_figure(table: pd.DataFrame, unit_of: tk.Unit | None = None) -> tk.SectionFigure:
     """Each group's estimated effect against its predicted one."""
     return tk.SectionFigure(
         "intervals",
@@ -95,7 +95,7 @@ def quantile_figure(table: pd.DataFrame, unit_of: str | None = None) -> tk.Secti
 def effects_section(effects: ConditionalEffects) -> tk.Section:
     """Whether the effect varies, with what, who is in each fifth, and what targeting would gain."""
     blocks: list[str | tk.SectionFigure | tk.SectionTable] = [spread_note(effects)]
-    headline, unit_of = [], _a_difference(effects.result)
+    headline, unit_of = [], _unit(effects.result)
     try:
         table = effects.by_quantile()
         headline = list(_headline(effects, table))
@@ -128,8 +128,8 @@ def _headline(effects: ConditionalEffects, fifths: pd.DataFrame) -> Iterator[str
 
     def with_interval(row: Any, sign: int = 1) -> str:
         low, high = sorted([sign * row.ci_lower, sign * row.ci_upper])
-        ends = " to ".join(_amount(sample, end, with_unit=False) for end in (low, high))
-        return f"{_amount(sample, sign * row.estimate)} ({100 * level:g}% interval {ends})"
+        ends = " to ".join(_unit(result).number(end) for end in (low, high))
+        return f"{_unit(result).amount(sign * row.estimate)} ({100 * level:g}% interval {ends})"
 
     ranking = effects.modifiers
     named = ranking[ranking["share of variance"] >= NOTABLE_SHARE].head(MOST_NAMED)
@@ -156,25 +156,13 @@ def _headline(effects: ConditionalEffects, fifths: pd.DataFrame) -> Iterator[str
         )
 
 
-def _amount(sample: tk.Sample, value: float, with_unit: bool = True) -> str:
-    """A difference of two risks is in percentage points."""
-    if sample.outcome.kind == "binary" and sample.outcome.bounds == (0, 1):
-        return tk.number(100 * value, 3) + (" percentage points" if with_unit else "")
-    return tk.number(value, 3)
-
-
 def _horizon(sample: tk.Sample) -> str:
     return "" if sample.times is None else f" on the risk by {sample.times.named(sample.endpoints[-1].horizon)}"
 
 
-def _a_difference(result: tk.Record) -> str | None:
-    """An estimand that has the unit of the conditional effects."""
-    plan = result.inference.plan
-    for quantity in plan.quantities:
-        formula = quantity.formula
-        if formula.is_difference_of_means and not plan.endpoints[plan.means[formula.parts[0].mean].endpoint].measure:
-            return quantity.label
-    return None
+def _unit(result: tk.Record) -> tk.Unit:
+    """That of a difference in the outcome, whichever estimands the result has."""
+    return tk.unit_of(result, tk.Formula("sum", is_contrast=True).in_unit("outcome"))
 
 
 def rules_section(result: tk.Record) -> tk.Section:

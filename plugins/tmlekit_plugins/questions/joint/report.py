@@ -50,15 +50,11 @@ def section(result: tk.Record) -> tk.Section:
 
 
 def _interactions(result: tk.Record, names: str) -> Iterator[tuple[str, str]]:
-    outcome = result.nuisance.sample.outcome
     for label in result:
         scale, _, combination = label.partition("[")[2].removesuffix("]").partition(": ")
         if scale not in INTERACTIONS or not np.isfinite((found := result[label]).ci).all():
             continue
-        null, factor, unit = float(scale == "ratio"), 1, ""
-        if scale == "additive" and outcome.kind == "binary" and outcome.bounds == (0, 1):
-            factor, unit = 100, " percentage points"
-        estimate, low, high = (tk.number(factor * value, 3) for value in (found.estimate, *found.ci))
+        null = float(scale == "ratio")
         expected = f"the {'product' if scale == 'ratio' else 'sum'} of their separate effects"
         verdict = f"is compatible with {expected}"
         if not found.ci[0] <= null <= found.ci[1]:
@@ -66,7 +62,7 @@ def _interactions(result: tk.Record, names: str) -> Iterator[tuple[str, str]]:
         yield (
             label,
             f"The joint effect of {combination or names} {verdict}: the interaction on the {scale} scale is "
-            f"{estimate}{unit} ({100 * result.confidence_level:g}% interval {low} to {high}).",
+            f"{tk.estimate_in_words(result, label)}.",
         )
 
 

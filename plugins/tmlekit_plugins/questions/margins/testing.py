@@ -1,6 +1,6 @@
 """One-sided tests against margins. Each p-value inverts the estimand's own interval, so the two always agree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isnan
 
 from scipy.optimize import brentq
@@ -31,6 +31,8 @@ class MarginTest:
     """The one-sided p-value against an effect at or above the upper margin."""
     alpha: float
     """The one-sided level: 0.025 where intervals are of 95%."""
+    unit: tk.Unit = field(default_factory=tk.Unit)
+    """The unit in which its sentence gives the margins."""
 
     @property
     def p_value(self) -> float:
@@ -53,7 +55,7 @@ class MarginTest:
     def __str__(self) -> str:
         claim = "Equivalence" if self.lower is not None and self.upper is not None else "Non-inferiority"
         sides = [("above", self.lower), ("below", self.upper)]
-        where = " and ".join(f"{side} {margin:g}" for side, margin in sides if margin is not None)
+        where = " and ".join(f"{side} {self.unit.exactly(margin)}" for side, margin in sides if margin is not None)
         verdict = "is shown" if self.is_shown else "is not shown"
         test = f"the one-sided p is {self.p_value:.2g}, against {self.alpha:g}"
         return f"{claim} {verdict}: for {self.label} {where}, {test}."
@@ -73,9 +75,8 @@ def margin_test(
         raise tk.DataError(f"{label!r} has no interval, so it cannot be tested against a margin.")
     p_lower = None if margins.lower is None else _beyond(result, label, margins.lower)
     p_upper = None if margins.upper is None else 1 - _beyond(result, label, margins.upper)
-    return MarginTest(
-        label, margins.lower, margins.upper, p_lower, p_upper, round((1 - result.confidence_level) / 2, 12)
-    )
+    alpha = round((1 - result.confidence_level) / 2, 12)
+    return MarginTest(label, margins.lower, margins.upper, p_lower, p_upper, alpha, tk.unit_of(result, label))
 
 
 def _beyond(result: tk.Record, label: str, margin: float) -> float:

@@ -57,7 +57,7 @@ def _blocks(result: tk.Record, label: str) -> Iterator[str | tk.SectionFigure | 
     if not np.isnan(p_value := result.heterogeneity(label).p_value):
         yield f"Test that the terms which tell policies apart are all 0: p = {p_value:.3g}."
     table = last = fitted(result, label)
-    when, unit_of = "", _in_unit_of_cells(result, label)
+    when, unit_of = "", tk.unit_of(result, _find(result, label)[1][0])
     if "horizon" in table.index.names:
         last, when = table.groupby(level="policy", sort=False).tail(1).droplevel("horizon"), ", at the last horizon"
     series = [
@@ -69,12 +69,6 @@ def _blocks(result: tk.Record, label: str) -> Iterator[str | tk.SectionFigure | 
     yield tk.SectionTable.of(
         table, f"The fit of {label} as a table", unit_of=unit_of, in_unit=list(table.columns), is_folded=True
     )
-
-
-def _in_unit_of_cells(result: tk.Record, label: str) -> str | None:
-    """An estimand or a mean that has the unit of what the model is fitted to."""
-    unit = tk.unit_of(result, _find(result, label)[1][0])
-    return next((other for other in (*result.means, *result) if tk.unit_of(result, other) == unit), None)
 
 
 def _headline(result: tk.Record, label: str) -> Iterator[str]:

@@ -127,6 +127,8 @@ class Rate(tk.Layout):
             if quantity.formula.operation == "mean":  # on the log scale, a rate's interval stays above 0
                 formula = replace(formula, operation="ratio")
                 label = label if quantity.requested else "rate" + label.removeprefix("mean")
+            if quantity.formula.operation == "mean" or quantity.formula.is_difference_of_means:
+                formula = formula.in_unit(f"{self.count} per {sample.details[NAME]['per']}")
             quantities.append(replace(quantity, label=label, formula=formula))
         return replace(plan, means=plan.means if is_fixed else (*plan.means, *times), quantities=tuple(quantities))
 

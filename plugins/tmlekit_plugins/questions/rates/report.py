@@ -1,7 +1,5 @@
 """What a result says of its rates."""
 
-from math import isfinite, isnan
-
 import tmlekit as tk
 
 from . import NAME
@@ -40,16 +38,11 @@ def _compares_rates(formula: tk.Formula) -> bool:
 
 
 def _sentence(result: tk.Record, label: str, unit: str) -> str:
-    found, formula, plan = result[label], result.quantity(label).formula, result.inference.plan
+    formula, plan = result.quantity(label).formula, result.inference.plan
     first, second = (
         f"rate{plan.mean_label(plan.means[rate.parts[0].mean]).removeprefix('mean')} is "
         f"{tk.number(result.value_of(rate), 3)}"
         for rate in formula.parts
     )
-    low, high = (tk.number(end, 3) for end in found.ci)
-    interval = f"{100 * result.confidence_level:g}% confidence interval {low} to {high}"
-    value = tk.number(found.estimate, 3) if isfinite(found.estimate) else "not finite"
-    return (
-        f"The rate {'ratio' if formula.log_scale else 'difference'} is {value} ({label}; "
-        f"{'no interval can be given' if isnan(found.std_error) else interval}): {first} and {second} {unit}."
-    )
+    comparison = "ratio" if formula.log_scale else "difference"
+    return f"The rate {comparison} ({label}) is {tk.estimate_in_words(result, label)}: {first} and {second} {unit}."

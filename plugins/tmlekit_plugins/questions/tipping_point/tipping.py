@@ -108,7 +108,9 @@ def tipping_point(
     table["excludes_null"] = (table["ci_lower"] > limit) | (table["ci_upper"] < limit)
     points = dict(zip(contrast.arms, map(shown, nearest), strict=True))
     is_clear = not result[label].ci[0] <= limit <= result[label].ci[1]
-    return TippingPoint(label, in_odds, limit, points, table, _sentence(label, limit, is_clear, points, in_odds))
+    null_in_words = tk.unit_of(result, label).exactly(limit) if limit else "0"
+    sentence = _sentence(label, null_in_words, is_clear, points, in_odds)
+    return TippingPoint(label, in_odds, limit, points, table, sentence)
 
 
 def _nearest_change(contrast: ShiftedContrast, null: float, arm: int, tried: tk.Floats) -> float:
@@ -145,7 +147,7 @@ def _checked(shifts: Sequence[float], in_odds: bool) -> tk.Floats:
     return np.unique(np.append(np.log(given) if in_odds else given, 0.0))
 
 
-def _sentence(label: str, null: float, is_clear: bool, points: Mapping[str, float], in_odds: bool) -> str:
+def _sentence(label: str, null: str, is_clear: bool, points: Mapping[str, float], in_odds: bool) -> str:
     ways = []
     for arm, shift in points.items():
         if isnan(shift):
@@ -156,7 +158,7 @@ def _sentence(label: str, null: float, is_clear: bool, points: Mapping[str, floa
             ways.append(
                 f"where {arm} were {tk.number(abs(shift), 3)} {'higher' if shift > 0 else 'lower'} than predicted"
             )
-    change = f"{'reach' if is_clear else 'exclude'} {null:g}"
+    change = f"{'reach' if is_clear else 'exclude'} {null}"
     if not ways:
         return f"No difference in one arm's missing outcomes would make the interval of {label} {change}."
     return f"The interval of {label} would {change} if the missing outcomes {', or if those '.join(ways)}."

@@ -87,8 +87,7 @@ def _gain(result: tk.Record) -> Iterator[str | tk.SectionTable]:
     caption = "With and without the covariates. Both standard errors allow for the design."
     if any(result[label].log_scale for label in labels):
         caption += " That of a ratio is of its logarithm."
-    is_one_kind = len({label.partition("[")[0] for label in labels}) == 1
-    yield tk.SectionTable(columns, rows, caption, unit_of=labels[0] if is_one_kind else None)
+    yield tk.SectionTable(columns, rows, caption, unit_of="estimand")
     size = result.nuisance.sample.study_size
     for label in labels:
         if not result[label].std_error > 0 or not isfinite(unadjusted[label].std_error):
