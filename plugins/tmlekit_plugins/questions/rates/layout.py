@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import pydantic
 import tmlekit as tk
 
 from . import NAME
+from .excess import learner_of
 
 TIME, COUNT = 0, 1  # the positions of the endpoints
 
@@ -71,6 +73,9 @@ class Rate(tk.Layout):
         outcome = tk.Outcome("continuous", (low if low < high else 0.0, high), False)
         (count,) = course.endpoints
         endpoints = [replace(count, measure="time at risk", outcome=outcome, follow_up=timed), count]
+        if not earlier and low < high and course.outcome.kind == "continuous":
+            learners = (partial(learner_of, counted, timed, at == COUNT) for at in (TIME, COUNT))
+            endpoints = [replace(own, learner=learner) for own, learner in zip(endpoints, learners, strict=True)]
         return replace(course, steps=[*earlier, counted], endpoints=endpoints)
 
     def _time_at_risk(self, table: tk.Table, step: tk.FollowUp) -> tk.Floats:
