@@ -35,8 +35,8 @@ def difference_in_differences() -> Question:
     def contrast(people: People, arm: int) -> dict[str, float]:
         return {"att": (people.given(arm)["y"] - people.given(0)["y"])[people.natural["a"] == arm].mean()}
 
-    world = one_treatment().with_baseline(before=lambda past, n, rng: 0.3 * past["w2"] + rng.normal(0, 0.2, n))
-    return Question(world.with_roles(outcome=tk.Change("y", before="before")), for_each_arm(contrast))
+    world = one_treatment().with_baseline(first=lambda past, n, rng: 0.3 * past["w2"] + rng.normal(0, 0.2, n))
+    return Question(world.with_roles(outcome=tk.Change("y", before="first")), for_each_arm(contrast))
 
 
 def rates() -> Question:

@@ -48,7 +48,10 @@ def _blocks(table: pd.DataFrame, order: list[str]) -> Iterator[str]:
             f"Once any bias is taken out, 95% of the intervals must cover, with at most {FAIR_EXCESS:g} times the "
             f"width that this needs. Intervals that are meant to be cautious may be wider. {_counted(intervals)}"
         )
-        yield _by_question(intervals, order)
+        are_pairs = intervals["complications"].map(len) == 2
+        yield _by_question(intervals[~are_pairs], order)
+        if are_pairs.any():
+            yield f"Pairs of weights, clusters and strata were tried too. {_counted(intervals[are_pairs])}"
 
     if len(refused := estimates[estimates["verdict"] == "refused"]):
         yield "## What is refused"

@@ -21,7 +21,12 @@ SIZE, SMALL_SIZE, REPLICATES = 24_000, 1_000, 200
 PEOPLE_PER_ROW = 25  # so a truth's own error adds 2% or less to the standard error
 FEWEST_REPLICATES = 20
 MORE_FOR_A_PROOF = 3  # times the replicates, so that a coverage of 90% is not missed
-QUICK: dict[str, Any] = {"outcome_learner": "glm", "propensity_learner": "glm", "folds": 5}
+# The worlds' effects vary, and an interval is promised only if the outcome model can say so.
+QUICK: dict[str, Any] = {
+    "outcome_learner": {"name": "glm", "interactions": "treatment"},
+    "propensity_learner": "glm",
+    "folds": 5,
+}
 FAILURES = ("wrong", "error", "harmless")
 
 
