@@ -31,7 +31,7 @@ def test_events_people_and_both_estimates():
             assert table.loc[label, f"a = {arm}"] == f"{own.sum():.0f} / {own.count()} ({own.mean():.1%})"
         crude = 100 * rows.groupby("a").y.mean().diff().iloc[1]
         assert table.loc[label, "Unadjusted (95% CI)"].startswith(f"{crude:.1f} (")
-        assert table.loc[label, "Adjusted (95% CI)"].startswith(tk.number(100 * result[label].estimate, 3))
+        assert table.loc[label, "Adjusted (95% CI)"].startswith(f"{100 * result[label].estimate:.1f} (")
     assert set(table["Unit"]) == {"percentage points"}
 
 

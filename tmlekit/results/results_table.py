@@ -10,11 +10,13 @@ from tmlekit._base.arrays import Floats, Mask
 from tmlekit._base.disclosure import FEWEST_PEOPLE, Private, is_few
 from tmlekit._base.errors import DataError
 from tmlekit._base.formats import number
+from tmlekit._base.units import Unit
 from tmlekit.data.sample import Sample
 from tmlekit.data.statuses import Ending
 from tmlekit.inference.intervals import Estimate
 from tmlekit.results.record import Record
 from tmlekit.results.report.wording import Wording
+from tmlekit.results.units import rounded
 
 SMALLEST_P = 0.001
 
@@ -51,16 +53,16 @@ def _lines(result: Record, include_rows: bool) -> list[dict[str, str]]:
         unadjusted = {}
     interval, lines = f"({100 * result.confidence_level:g}% CI)", []
     for label, found in result.estimates.items():
-        quantity, (factor, unit) = result.quantity(label), wording.scale(label)
+        quantity, unit = result.quantity(label), wording.unit_of(label)
         subgroup = plan.populations[plan.means[next(quantity.formula.means())].population].subgroup
         when = f" by {wording.horizon(quantity.horizon)}" if sample.roles.survival else ""
         lines.append(
             {
                 "Estimand": label + when,
                 **_arms(sample, subgroup, include_rows),
-                "Unit": unit,
-                f"Unadjusted {interval}": _with_interval(unadjusted[label], factor) if label in unadjusted else "",
-                f"Adjusted {interval}": _with_interval(found, factor),
+                "Unit": unit.name,
+                f"Unadjusted {interval}": _with_interval(unadjusted[label], unit) if label in unadjusted else "",
+                f"Adjusted {interval}": _with_interval(found, unit),
                 "p": _p_value(found.p_value),
             }
         )
@@ -105,8 +107,8 @@ def _described(outcomes: Floats, sample: Sample, include_rows: bool) -> str:
     return f"{events.words} / {people:,} ({np.count_nonzero(outcomes) / people:.1%})"
 
 
-def _with_interval(found: Estimate, factor: float) -> str:
-    value, low, high = (number(factor * own, 3) for own in (found.estimate, *found.ci))
+def _with_interval(found: Estimate, unit: Unit) -> str:
+    value, low, high = rounded(unit, found.estimate, *found.ci)
     if isnan(found.estimate):
         return "not estimable"
     return f"{value} (no interval)" if isnan(found.ci[0]) else f"{value} ({low} to {high})"

@@ -121,7 +121,7 @@ def _describe(values: Floats, is_measured: Mask, arm: Arm, kind: str) -> dict[st
     if len(values) == 0:
         return found
     mean = np.average(values, weights=weights)
-    variance = np.average((values - mean) ** 2, weights=weights)
+    variance = float(np.average((values - mean) ** 2, weights=weights))
     if kind == "share":
         found["count"] = int(values.sum())
     else:

@@ -98,7 +98,7 @@ def _share_their_parts(family: str, last: dict[str, Document]) -> bool:
 
 
 def _formula(old: Document) -> Document:
-    new = old | {"parts": [_formula(part) for part in old["parts"]]}
+    new: Document = old | {"parts": [_formula(part) for part in old["parts"]]}
     if (model := new.pop("model", None)) is None:
         return new
     return new | {"operation": "root", "equation": ("score", {key: model[key] for key in ("link", "terms", "weights")})}

@@ -44,7 +44,7 @@ def _course(result: tk.Record, label: str) -> str:
     if curve.empty:
         return "The curve has no estimate."
     unit = tk.unit_of(result, plan.quantities[result.family(label)[0]].label)
-    doses = sorted({curve.index[0], curve.idxmin(), curve.idxmax(), curve.index[-1]})
+    doses = curve.index[sorted({0, int(curve.argmin()), int(curve.argmax()), len(curve) - 1})]
     points = tk.in_words([f"{unit.amount(curve[dose])} at {dose:g}" for dose in doses])
     if (reference := plan.details_of(NAME)[label]["reference"]) is not None:
         return f"Against a dose of {reference:g}, it differs by {points}."
