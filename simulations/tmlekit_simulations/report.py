@@ -123,6 +123,8 @@ def _table(table: pd.DataFrame, caption: str) -> str:
         table, caption = table.replace({name: {"": NO_VALUE} for name in figures}), f"{caption} {WHY_NO_VALUE}"
     if "outcome" in table:
         table = table.replace({model: {"": "as given"} for model in ("outcome", "propensity")})
+    if "estimator" in table and "scenario" not in table:  # the first column stays in view on a phone
+        table = table[["estimator", *table.columns.drop("estimator")]]
     titles = TITLES | PAIRED | {"outcome": "Outcome model", "propensity": "Propensity model"}
     return tk.html_table(
         table.rename(columns=lambda name: titles.get(name, name.replace("_", " ").capitalize())), caption

@@ -157,6 +157,7 @@ def test_each_quantity_has_one_unit(report, question):
         value = result[label].estimate * (100 if unit in ("%", POINTS) else 1)
         assert tk.unit_of(result, label).name == unit
         assert f"{label} {tk.number(value)} {unit}" in text
+    assert "has no estimand" not in text
     in_percent = [label for label in result if tk.unit_of(result, label).factor == 100]
     proportions = {tk.number(result[label].estimate, digits) for label in in_percent for digits in (3, 4)}
     # The baseline table and the diagnostics hold standardised differences, which may equal an estimate by chance.
@@ -210,6 +211,16 @@ def test_censoring_is_no_fault_and_the_arms_come_first(report):
     assert f"{POINTS} 3 years" in found.text
     curves = found.axis("The cumulative risk").get_lines()
     assert len({curve.get_linestyle() for curve in curves}) == len({curve.get_marker() for curve in curves}) == 2
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_time_lost_over_steps_is_a_time_though_it_is_a_sum_of_risks(steps, tmp_path):
+    data = cohort().assign(first=lambda rows: rows.early, second=lambda rows: rows.early | rows.both)
+    data["third"] = data.second | data.died
+    roles = ROLES | {"outcome": ["first", "second", "third"][:steps]}
+    result = glms().fit(data, **roles, estimands=["time_lost", "rmst", "ate"])
+    assert [tk.unit_of(result, label).name for label in result] == ["steps", "steps", POINTS]
+    assert "the mean time lost to the event differs by" in Report(result, tmp_path).headline
 
 
 def test_a_table_may_state_its_unit(tmp_path):

@@ -159,8 +159,8 @@ class Formula:
         Parameters
         ----------
         unit
-            "%" for a share, which is shown times 100; "outcome" for the unit of the outcome's own means; or any other
-            words, such as "visits per year".
+            "%" for a share, which is shown times 100; "outcome" for the unit of the outcome's own means; "time" for
+            that of follow-up; or any other words, such as "visits per year".
         """
         if not isinstance(unit, str):
             raise OptionError(f"A unit is text, such as '%' or 'days', and not {unit!r}.")

@@ -38,10 +38,10 @@ class _Area:
         horizon = sample.endpoints[planner.endpoint].horizon
         shares = [at for at, end in enumerate(sample.endpoints) if (end.measure, end.horizon) == (TIME_LOST, horizon)]
         if not shares:
-            return self._in_steps(planner, mean)
+            return self._in_steps(planner, mean).in_unit("time")
         if self.times is not None:
             raise OptionError("A time to an event has its own unit, so leave out `times`.")
-        formula = self._of([mean.plan(planner.at(shares[0]))], [horizon], horizon)
+        formula = self._of([mean.plan(planner.at(shares[0]))], [horizon], horizon).in_unit("time")
         return planner.show("time_lost" if self.is_lost else "rmst", formula)
 
     def _in_steps(self, planner: Planner, mean: Mean) -> Formula:

@@ -17,35 +17,39 @@ MOST_ESTIMATES = 4
 
 
 class ColumnGaps(NamedTuple):
-    """How many values one column lacks, and what was done about them."""
+    """How many values one column lacks, of how many, and what was done about them."""
 
     name: Any
     rows: int
+    of: int
     handling: str
 
 
 def unexplained_gaps(result: Record) -> list[ColumnGaps]:
     """The columns whose gaps need an assumption about why they arose, those with the most first."""
     sample = result.nuisance.sample
-    columns = [ColumnGaps(name, count, "imputed") for name, count in sample.imputed]
-    columns += [ColumnGaps(name, count, "filled and marked") for name, count in sample.unexplained_gaps]
+    columns = [ColumnGaps(name, count, sample.size, "imputed") for name, count in sample.imputed]
+    columns += [ColumnGaps(name, count, sample.size, "filled and marked") for name, count in sample.unexplained_gaps]
     return sorted(columns, key=lambda column: -column.rows)
 
 
 def gaps_section(result: Record, include_rows: bool) -> Section:
     """Each column with gaps, their share, and what was assumed of them. It is empty if there are none."""
     sample, columns = result.nuisance.sample, unexplained_gaps(result)
-    columns += [ColumnGaps(gaps.name, gaps.count, "marked, as blank by design") for gaps in sample.by_design]
+    columns += [
+        ColumnGaps(gaps.name, gaps.count, sample.size, "marked, as blank by design") for gaps in sample.by_design
+    ]
     if sample.lost and not sample.roles.survival:
         columns.insert(
-            0, ColumnGaps(sample.roles.steps[-1].outcome, sample.lost, "kept, by a model of who is observed")
+            0,
+            ColumnGaps(sample.roles.steps[-1].outcome, sample.lost, sample.study_size, "the rest reweighted"),
         )
     if not columns:
         return Section("Gaps")
     lines = []
-    for name, count, handling in columns:
-        people = Private.count(count, of=sample.size)
-        share = count / sample.size if people.shown(include_rows) == people.words else None
+    for name, count, of, handling in columns:
+        people = Private.count(count, of=of)
+        share = count / of if people.shown(include_rows) == people.words else None
         lines.append([str(name), people.shown(include_rows), share, handling])
     headings = ["column", "rows with a gap", "share of rows", "what was done"]
     table = SectionTable(headings, lines, "The columns with gaps.", shares=["share of rows"])

@@ -30,7 +30,7 @@ def unit_of(result: Record, estimand: str | Formula) -> Unit:
         Its name, and the factor on the estimate.
     """
     formula = result.quantity(estimand).formula if isinstance(estimand, str) else estimand
-    if formula.unit is not None and formula.unit != "outcome":
+    if formula.unit is not None and formula.unit not in ("outcome", "time"):
         return PERCENT if formula.unit == "%" else Unit(formula.unit)
     if isinstance(formula.inversion, OnLogits):
         return PERCENT
@@ -57,6 +57,8 @@ def _from_parts(result: Record, formula: Formula) -> Unit:
         return Unit("log odds" if formula.equation.link == "logit" else "log scale")
     # A larger multiple, such as 1000 times a risk, is a change of unit that only its author can name.
     is_linear = formula.operation == "sum" and all(abs(multiple) <= 1 for multiple in formula.coefficients)
+    if sample.roles.survival and not formula.is_contrast:  # a sum of risks may be an area under their curve
+        is_linear = False
     if not is_linear and not isinstance(formula.equation, ScoreEquation):
         return Unit()
     units = {unit_of(result, part) for part in formula.parts if list(part.means())}
@@ -79,7 +81,9 @@ def is_time(result: Record, formula: Formula) -> bool:
     """Whether it is a restricted mean, a time lost, a quantile of the time, or a difference in any of them."""
     if not result.nuisance.sample.roles.survival:
         return False
-    if formula.is_crossing or formula.is_difference_of_crossings:
+    if formula.unit == "time" or formula.is_crossing or formula.is_difference_of_crossings:
+        return True
+    if formula.operation == "sum" and any(part.unit == "time" for part in formula.parts):
         return True
     plan = result.inference.plan
     is_area = any(plan.endpoints[plan.means[mean].endpoint].is_time_lost for mean in formula.means())

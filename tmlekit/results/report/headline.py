@@ -156,8 +156,8 @@ def _missing(wording: Wording) -> Verdict:
 
 
 def _blank_columns(wording: Wording, columns: list[ColumnGaps]) -> str:
-    size, named = wording.record.nuisance.sample.size, []
-    for name, count, _ in columns[:MOST_COLUMNS]:
+    named = []
+    for name, count, size, _ in columns[:MOST_COLUMNS]:
         share = Private.share(count / size, count, of=size).shown(wording.include_rows)
         named.append(f"{name} ({'one row' if count == 1 and wording.include_rows else share})")
     if len(columns) > MOST_COLUMNS:

@@ -154,7 +154,11 @@ class Wording:
 
     def unit_of(self, label: str | Unit) -> Unit:
         """The unit of an estimand, with the user's name for the outcome's."""
-        return named(label if isinstance(label, Unit) else unit_of(self.shown, label), self.unit)
+        if isinstance(label, Unit):
+            return named(label, self.unit)
+        # A section calls a mean by its own label, and the report's tables by the one in the user's words.
+        is_own = label in self.record.estimates or label in self.record.means
+        return named(unit_of(self.record if is_own else self.shown, label), self.unit)
 
     def in_units(self, frame: pd.DataFrame, labels: Any, columns: list[str]) -> pd.DataFrame:
         """A table whose rows belong to these estimands, in their units and with a column that names them."""

@@ -160,7 +160,7 @@ class Sensitivity:
         """
         quantity = locate(self.result, label)[1]
         curve, is_ratio = self.causal_gap(quantity.label), quantity.formula.log_scale
-        ax = axis(ax, "Causal gap" + ", as a factor" * is_ratio, quantity.label)
+        ax = axis(ax, "Causal gap, as a factor" if is_ratio else "Causal gap", quantity.label)
         ax.plot(curve.index, curve["estimate"], color=INK, label="Estimate")
         if is_ratio:
             log_scale(ax, "x")
