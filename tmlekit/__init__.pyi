@@ -103,8 +103,6 @@ from .estimands.incremental import Incremental as Incremental
 from .estimands.plan import Plan as Plan
 from .estimands.plan import Population as Population
 from .estimands.planner import Estimand as Estimand
-from .estimands.planner import Family as Family
-from .estimands.planner import Planned as Planned
 from .estimands.planner import Planner as Planner
 from .estimands.planning import plan_analysis as plan_analysis
 from .estimands.policies import Dynamic as Dynamic
@@ -114,6 +112,8 @@ from .estimands.policies import Policy as Policy
 from .estimands.policies import Shift as Shift
 from .estimands.policies import Static as Static
 from .estimands.policies import Stochastic as Stochastic
+from .estimands.requests import Family as Family
+from .estimands.requests import Planned as Planned
 from .estimands.restricted import RestrictedMean as RestrictedMean
 from .estimands.restricted import TimeLost as TimeLost
 from .estimands.standard import AgainstReference as AgainstReference
@@ -125,9 +125,10 @@ from .estimands.standard import Ratio as Ratio
 from .estimands.subgroups import Subgroups as Subgroups
 from .estimands.subgroups import side_by_side as side_by_side
 from .estimator import TMLE as TMLE
-from .estimator import Targeting as Targeting
 from .files.contract import FileOptions as FileOptions
 from .files.reading import read_table as read_table
+from .gathering import load as load
+from .gathering import pool as pool
 from .imputation.contract import ImputationColumn as ImputationColumn
 from .imputation.contract import ImputationTask as ImputationTask
 from .imputation.contract import Imputer as Imputer
@@ -142,6 +143,7 @@ from .inference.units import Units as Units
 from .inference.variance import Uncertainty as Uncertainty
 from .inference.variance import VarianceEstimator as VarianceEstimator
 from .inference.variance import VarianceTask as VarianceTask
+from .joint_result import JointResult as JointResult
 from .learning.contract import ALL_KINDS as ALL_KINDS
 from .learning.contract import FoldedTask as FoldedTask
 from .learning.contract import Learner as Learner
@@ -200,10 +202,7 @@ from .questions import TimeToEvent as TimeToEvent
 from .questions import TippingPoint as TippingPoint
 from .questions import Transport as Transport
 from .questions import Trial as Trial
-from .result import JointResult as JointResult
 from .result import Result as Result
-from .result import load as load
-from .result import pool as pool
 from .results.comparisons import comparison_in_words as comparison_in_words
 from .results.export import format_table as format_table
 from .results.figures import draw as draw
@@ -225,5 +224,6 @@ from .results.sensitivity.evalues import e_value as e_value
 from .results.tables.writing import write_table as write_table
 from .results.units import estimate_in_words as estimate_in_words
 from .results.units import unit_of as unit_of
+from .targeting import Targeting as Targeting
 
 __version__: str

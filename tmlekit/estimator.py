@@ -4,101 +4,34 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Never, Self, overload
 
 import pydantic
 
 from tmlekit._base.arrays import Name
-from tmlekit._base.disclosure import Private
 from tmlekit._base.docstrings import taking_fields_of
-from tmlekit._base.errors import DataError, TmlekitError, blaming, concerning, did_you_mean
-from tmlekit._base.findings import Finding
-from tmlekit._base.workers import working
+from tmlekit._base.errors import blaming, concerning
 from tmlekit.analysis import Analysis
 from tmlekit.data.outcome import OutcomeKind
-from tmlekit.data.reading import prepared_table, read_sample
-from tmlekit.data.sample import Sample
-from tmlekit.data.splitting import has_nothing_to_learn, split
 from tmlekit.data.treatment import TreatmentKind
-from tmlekit.engine.fitting import count_models, fit_models
 from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners
-from tmlekit.engine.nuisance import Fit, Nuisance, Recorded
-from tmlekit.estimands.plan import Plan
-from tmlekit.estimands.planning import make_plan
-from tmlekit.imputation.completing import Imputing, Source, Version
-from tmlekit.inference.checking import check_table
-from tmlekit.inference.options import Auto, Spec, TargetingOptions, check_design
-from tmlekit.inference.size import check_size
+from tmlekit.engine.nuisance import Nuisance
+from tmlekit.fitter import NUISANCE_OPTIONS, Fitter, Resolved
+from tmlekit.imputation.completing import Imputing
+from tmlekit.inference.options import Auto, Spec
+from tmlekit.joint_result import JointResult
 from tmlekit.learning.contract import Supports
-from tmlekit.learning.crossfit import check_learner
-from tmlekit.learning.memory import Memory
 from tmlekit.plugin.describing import describe, description_of, plugins_in
 from tmlekit.plugin.registry import get_registry
 from tmlekit.plugin.resolving import resolve
-from tmlekit.result import JointResult, Result, announced
-from tmlekit.results.concluding import conclude
+from tmlekit.result import Result
+from tmlekit.targeting import Targeting
 
 if TYPE_CHECKING:
     from tmlekit.questions import Effects, Scan
-
-NUISANCE_OPTIONS = (
-    "outcome_learner",
-    "propensity_learner",
-    "observation_learner",
-    "folds",
-    "repeats",
-    "seed",
-    "imputer",
-    "imputations",
-    "impute_treatment",
-    "compare_assumptions",
-)
-
-
-class Targeting(TargetingOptions):
-    """The options that apply once the models are fitted. ``Result.retarget`` changes them without refitting."""
-
-    def target(self, nuisance: Nuisance, *, warn: bool = True) -> Result:
-        """Turn fitted models into estimates.
-
-        Parameters
-        ----------
-        nuisance
-            From ``TMLE.fit_nuisance``.
-        warn
-            Whether to raise the result's warnings. It holds them either way.
-
-        Returns
-        -------
-        Result
-            The estimates, with their intervals and warnings.
-        """
-        record, warnings = conclude(nuisance, self._with_defaults(nuisance.defaults))
-        return announced(record, warnings if warn else (), stacklevel=4)
-
-    @property
-    def _chosen(self) -> dict[str, Any]:
-        """The options that the user set. None leaves the choice open."""
-        return {name: value for name, value in self if name in self.model_fields_set and value is not None}
-
-    def _with_defaults(self, defaults: Mapping[str, Any]) -> Self:
-        unset = {name: value for name, value in defaults.items() if name not in self._chosen}
-        return self.replace(**unset) if unset else self
-
-
-@dataclass(frozen=True)
-class _Fitting:
-    """What the names of the learners stand for, and how a result records them."""
-
-    learners: Learners
-    imputing: Imputing
-    needs: Supports
-    settings: dict[str, Any]
-    plugins: dict[str, str]
-    descriptions: dict[str, str]
 
 
 class TMLE(Targeting):
@@ -135,7 +68,7 @@ class TMLE(Targeting):
     """Where gaps are many, also estimate under the other assumption about them, as ``result.alternative``."""
 
     @cached_property
-    def _fitting(self) -> _Fitting:
+    def _fitting(self) -> Resolved:
         outcome = resolve("outcome_learner", self.outcome_learner)
         propensity = resolve("propensity_learner", self.propensity_learner)
         given = self.observation_learner
@@ -148,7 +81,7 @@ class TMLE(Targeting):
         )
         imputer = resolve("imputer", self.imputer)
         other = partial(resolve, "imputer", TMLE.model_fields["imputer"].default) if self.compare_assumptions else None
-        return _Fitting(
+        return Resolved(
             Learners(outcome, propensity, observation),
             Imputing(imputer, self.imputations, self.impute_treatment, other, self.seed),
             replace(needs, extra_columns=(*needs.extra_columns, *for_targeting)),
@@ -433,8 +366,9 @@ class TMLE(Targeting):
         """
         defaults = self._defaults_for(analyses.values())
         for_targeting = {name: value for name, value in defaults.items() if name in Targeting.model_fields}
-        nuisances = self._with_defaults(defaults)._fit_together(data, analyses, folds_for_rules=self.folds)
-        return {name: replace(own, defaults=for_targeting) for name, own in nuisances.items()}
+        own = self._with_defaults(defaults)
+        nuisances = Fitter(own._fitting, own, own.folds, own.repeats, folds_for_rules=self.folds).fit(data, analyses)
+        return {name: replace(nuisance, defaults=for_targeting) for name, nuisance in nuisances.items()}
 
     def _defaults_for(self, analyses: Iterable[Analysis]) -> dict[str, Any]:
         """The options that the layouts and the propensity learner find fitting. Of several, the first has its way."""
@@ -445,110 +379,6 @@ class TMLE(Targeting):
                     with blaming(source, "choose the estimator's options"):
                         defaults = {**suggest(self._chosen, analysis.roles), **defaults}
         return defaults
-
-    def _fit_together(
-        self, data: Any, analyses: Mapping[str, Analysis], folds_for_rules: Auto | int
-    ) -> dict[str, Nuisance]:
-        analyses = {name: analysis.for_table(data) for name, analysis in analyses.items()}
-        sources = {name: self._source(data, analysis, name) for name, analysis in analyses.items()}
-        cells = max(len(own.table.rows) * len(own.analysis.roles.covariates) for own in sources.values())
-        with working(self.n_jobs, self.progress, cells=cells) as workers:
-            versions = self._fitting.imputing.versions(sources, workers)
-        nuisances, plans = self._fit_versions(
-            {name: own.pooled for name, own in versions.items()}, analyses, folds_for_rules
-        )
-        alternatives: dict[str, Nuisance] = {}
-        no_alternative: tuple[Finding, ...] = ()
-        if other := {name: own.other for name, own in versions.items() if own.other}:
-            try:
-                plain = {name: analysis.replace(keep_models=False) for name, analysis in analyses.items()}
-                alternatives = self._fit_versions(other, plain, folds_for_rules)[0]
-            except TmlekitError as error:
-                text = "There is no estimate under the other assumption about gaps."
-                no_alternative = (Finding.of("gaps", text, Private(f" {error}")),)
-        across: dict[str, Any] | None = {} if len(analyses) > 1 else None
-        for name, (recorded, _, _) in versions.items():
-            found = check_table(recorded.table, recorded.sample, plans[name], across) if analyses[name].checks else ()
-            treatment = analyses[name].roles.treatments[0]
-            gaps = sources[name].table.column(treatment).gaps() if self.impute_treatment else None
-            nuisances[name] = replace(
-                nuisances[name],
-                findings=found + no_alternative,
-                alternative=alternatives.get(name),
-                recorded=Recorded(recorded.design, None if gaps is None else ~gaps),
-            )
-        return nuisances
-
-    def _source(self, data: Any, analysis: Analysis, name: str) -> Source:
-        needs = self._fitting.needs
-        # A learner that names a covariate expects its levels, and without folds every level can be learned.
-        by_level = analysis.roles.covariates if self.folds == 1 else needs.covariates
-        read = partial(read_sample, analysis=analysis, extra_columns=needs.extra_columns, by_level=by_level)
-        with concerning(name):
-            return Source(prepared_table(data, analysis, needs.extra_columns), analysis, read)
-
-    def _fit_versions(
-        self, versions: Mapping[str, list[Version]], analyses: Mapping[str, Analysis], folds_for_rules: Auto | int
-    ) -> tuple[dict[str, Nuisance], dict[str, Plan]]:
-        """For each analysis, the models of all its tables and the first one's plan. All are checked before any fit."""
-        plans = {name: self._checked_plans(own, analyses[name], name) for name, own in versions.items()}
-        firsts = [(own[0].sample, plans[name][0]) for name, own in versions.items()]
-        count = self.folds if any(self._folds_for(*first) != 1 for first in firsts) else 1
-        if count == 1 and any(_learns_rule(plan) for _, plan in firsts):
-            count = folds_for_rules  # a rule must face new rows, whatever the design would choose
-        samples = [[version.sample for version in table] for table in zip(*versions.values(), strict=True)]
-        splits = [
-            (imputation, split(sample, count, self.seed, repeat, imputation, len(samples), beside))
-            for imputation, (sample, *beside) in enumerate(samples)
-            for repeat in range(self.repeats)
-        ]
-        fits: dict[str, list[Fit]] = {name: [] for name in versions}
-        cells = max(own[0].design.matrix.size for own in versions.values())
-        with working(self.n_jobs, self.progress, cells=cells) as workers:
-            if self.progress:
-                workers.expect(len(splits) * sum(count_models(*first) for first in firsts))
-            for imputation, folds in splits:
-                memory = Memory() if len(analyses) > 1 else None
-                for name, analysis in analyses.items():
-                    version = versions[name][imputation]
-                    with concerning(name):
-                        fitted = fit_models(
-                            version.sample,
-                            version.design,
-                            plans[name][imputation],
-                            self._fitting.learners,
-                            folds,
-                            version.sample.weights,
-                            layouts=analysis.layouts,
-                            seed=self.seed,
-                            workers=workers,
-                            keep_models=analysis.keep_models,
-                            memory=memory,
-                        )
-                    fits[name].append(replace(fitted, imputation=imputation))
-        nuisances = {name: self._nuisance(own, plans[name][0], versions[name][0]) for name, own in fits.items()}
-        return nuisances, {name: own[0] for name, own in plans.items()}
-
-    def _checked_plans(self, versions: list[Version], analysis: Analysis, name: str) -> list[Plan]:
-        with concerning(name):
-            plans, sample = [_reviewed_plan(version, analysis) for version in versions], versions[0].sample
-            check_design(self, sample, plans[0])
-            self._check_learners(sample)
-            check_size(sample, plans[0], len(versions) * self.repeats)
-        return plans
-
-    def _nuisance(self, fits: list[Fit], plan: Plan, first: Version) -> Nuisance:
-        fitting = self._fitting
-        plugins, descriptions = {**fitting.plugins, **plan.plugins}, dict(fitting.descriptions)
-        if first.imputer is not None:
-            plugins |= plugins_in([first.imputer])
-            descriptions["imputer"] = description_of(first.imputer)
-        return Nuisance(tuple(fits), fitting.settings, plugins, descriptions)
-
-    def _folds_for(self, sample: Sample, plan: Plan) -> Auto | int:
-        """Without covariates nothing is cross-fitted, unless that is asked for or the models must face new rows."""
-        is_asked_for = self.folds != "auto" or self.repeats > 1 or sample.given_folds is not None
-        return 1 if has_nothing_to_learn(sample) and not (is_asked_for or _learns_rule(plan)) else self.folds
 
     def shares_nuisance_with(self, other: TMLE) -> bool:
         """Whether both estimators would fit the same models, so that either can target the other's.
@@ -566,28 +396,3 @@ class TMLE(Targeting):
             and sets_the_same
             and all(getattr(self, name) == getattr(other, name) for name in NUISANCE_OPTIONS)
         )
-
-    def _check_learners(self, sample: Sample) -> None:
-        for name in Supports.of(self._fitting.imputing.imputer).covariates:
-            if name not in (known := sample.roles.all_covariates):
-                raise DataError(f"The imputer names {name!r}, which is no covariate. {did_you_mean(name, known)}")
-        learners, columns = self._fitting.learners, [*sample.roles.all_covariates, *sample.roles.treatments]
-        check = partial(check_learner, weighted=sample.weights is not None, covariates=columns)
-        check(learners.outcome, sample.outcome.kind)
-        if len(sample.steps) > 1 and sample.outcome.kind == "binary":
-            check(learners.outcome, "fractional")
-        check(learners.propensity, "categorical" if len(sample.treatment.levels or ()) > 2 else "binary")
-        if self.observation_learner is not None or not all(step.observed.all() for step in sample.steps):
-            check(learners.observation, "binary")
-
-
-def _learns_rule(plan: Plan) -> bool:
-    return any(by_step[0].pending is not None for by_step in plan.assignments)
-
-
-def _reviewed_plan(version: Version, analysis: Analysis) -> Plan:
-    plan = make_plan(analysis.labelled_estimands, version.sample, version.table)
-    for layout in analysis.layouts:
-        with blaming(layout, "review the plan"):
-            plan = layout.review(version.sample, plan)
-    return plan

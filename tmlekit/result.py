@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 from tmlekit._base.atomic import FilePath, replacing
-from tmlekit._base.errors import OptionError, TmlekitWarning, concerning
-from tmlekit._base.findings import warnings_of
+from tmlekit._base.errors import TmlekitWarning
 from tmlekit.plugin.registry import get_registry
 from tmlekit.results import concluding
-from tmlekit.results.joint import JointRecord, joint_covariance
-from tmlekit.results.joint_summary import joint_summary
 from tmlekit.results.record import Record
 from tmlekit.results.summary import summary
 
@@ -23,7 +20,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from tmlekit.inference.multiplicity import Adjustment
     from tmlekit.questions import MarginTest
     from tmlekit.results.diagnostics import Diagnostics
     from tmlekit.results.sensitivity import Sensitivity
@@ -277,174 +273,6 @@ class Result(Record):
         return summary(self)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class JointResult(JointRecord):
-    """What ``fit`` returns for several ``outcomes``. An estimand is labelled as in "cd4: ate".
-
-    Examples
-    --------
-    >>> import tmlekit as tk
-    >>> data = {"a": [0, 1] * 50, "cured": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10, "days": [9, 4, 7, 6] * 25}
-    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
-    >>> result = estimator.fit(data, outcomes=["cured", "days"], treatment="a", covariates=[])
-    >>> result.to_frame(adjust="holm")["estimate"].round(2).to_dict()
-    {'cured: ate': 0.4, 'days: ate': -3.0}
-    """
-
-    results: Mapping[str, Result]
-    """Each analysis's own result, with its diagnostics and sensitivity, by its name."""
-
-    @classmethod
-    def of(cls, results: Mapping[str, Result], apart: Iterable[str] = (), stacklevel: int = 2) -> JointResult:
-        """Join the results of the models that ``TMLE.fit_together`` gave, and raise their warnings.
-
-        Parameters
-        ----------
-        results
-            By name.
-        apart
-            The names of those that are outside the family.
-        stacklevel
-            As in ``warnings.warn``.
-        """
-        joint = cls(dict(results), joint_covariance(list(results.values())), tuple(apart))
-        for caution in warnings_of(joint.findings):
-            warnings.warn(caution, stacklevel=stacklevel)
-        return joint
-
-    def results_table(self, *, include_rows: bool = False) -> pd.DataFrame:
-        """Every outcome's estimates, as text for a paper. ``tk.write_table`` writes it to a file.
-
-        Parameters
-        ----------
-        include_rows
-            Also show counts of fewer than five people.
-
-        Returns
-        -------
-        pandas.DataFrame
-            For each outcome and estimand: the events and people in each arm, and the unadjusted and adjusted estimates.
-        """
-        from tmlekit.results.results_table import results_table
-
-        return results_table(self.results, include_rows, self.apart)
-
-    def baseline_table(self, *, include_rows: bool = False) -> pd.DataFrame:
-        """The baseline covariates in each arm, as ``Result.baseline_table`` gives them for the first outcome.
-
-        Parameters
-        ----------
-        include_rows
-            Also show what would reveal fewer than five people.
-        """
-        return next(iter(self.results.values())).baseline_table(include_rows=include_rows)
-
-    def retarget(self, **changes: Any) -> JointResult:
-        """Every analysis under other options, from the same models. No learner is refitted.
-
-        Parameters
-        ----------
-        **changes
-            As in ``Result.retarget``.
-        """
-        results = {}
-        for name, result in self.results.items():
-            with concerning(name):
-                results[name] = announced(concluding.retarget(result, changes)[0])
-        return self.of(results, self.apart, stacklevel=3)
-
-    def margins(
-        self, label: str | None = None, *, lower: float | None = None, upper: float | None = None
-    ) -> MarginTest:
-        """Test non-inferiority against one margin, or equivalence between two.
-
-        Parameters
-        ----------
-        label
-            The estimand; by default the first contrast.
-        lower, upper
-            The values that the estimand must be shown to lie above, and below. By default those of ``tk.Margins``.
-
-        Returns
-        -------
-        MarginTest
-            The one-sided p-values, and whether the claim ``is_shown``.
-        """
-        test: MarginTest = get_registry().exported("margin_test")(self, label, lower, upper)
-        return test
-
-    def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-        """Draw estimates with their intervals. Each is in its own outcome's unit.
-
-        Parameters
-        ----------
-        labels
-            The estimands; by default the contrasts on the scale of the first.
-        ax
-            Where to draw; by default a new figure.
-        """
-        from tmlekit.results.report.joint import forest
-
-        return forest(self, labels, ax)
-
-    def report(
-        self,
-        path: FilePath,
-        *,
-        title: str | None = None,
-        include_rows: bool = False,
-        simultaneous: bool = False,
-        unit: str | Mapping[str, str] | None = None,
-        names: Mapping[Any, str] | None = None,
-        adjust: Adjustment = "max_t",
-    ) -> None:
-        """Write one self-contained HTML file: the table of all the estimates, and then each analysis in full.
-
-        Parameters
-        ----------
-        path, title, include_rows, names
-            As in ``Result.report``.
-        simultaneous
-            Give that table intervals which cover the whole family at once.
-        unit
-            The unit of all the outcomes, or a dict of units by their labels.
-        adjust
-            How that table's p-values are adjusted: "holm", "max_t" or "fdr".
-        """
-        from tmlekit.results.report.joint import report, wordings
-
-        page = report(self, wordings(self, include_rows, unit, names or {}), title, simultaneous, adjust)
-        with replacing(path) as file:
-            file.write(page.encode(errors="replace"))
-
-    def save(self, path: FilePath) -> None:
-        """Write a file for ``tk.load``. It holds each row's treatment, outcomes and predictions.
-
-        Parameters
-        ----------
-        path
-            The file to write.
-        """
-        from tmlekit.results.storage.archive import save
-
-        save(self, path)
-
-    if not TYPE_CHECKING:  # a checker would then pass any misspelling
-
-        def __getattr__(self, name):
-            if not name.startswith("_") and (hasattr(Result, name) or name in Result.__dataclass_fields__):
-                raise AttributeError(f"Each outcome has its own `{name}`. Use result.results[label].{name}.")
-            return object.__getattribute__(self, name)
-
-    def _repr_html_(self) -> str:
-        from tmlekit.results.report.joint import notebook
-
-        return notebook(self)
-
-    def __repr__(self) -> str:
-        return joint_summary(self)
-
-
 def announced(record: Record, found: Iterable[TmlekitWarning] = (), stacklevel: int = 1) -> Result:
     """A record as a result, after raising its warnings."""
     for caution in found:
@@ -453,70 +281,3 @@ def announced(record: Record, found: Iterable[TmlekitWarning] = (), stacklevel: 
     if record.alternative is not None:
         values["alternative"] = announced(record.alternative)
     return Result(**values)
-
-
-def load(path: FilePath) -> Result | Any:
-    """Open a file that ``Result.save`` wrote, in this release or any earlier one.
-
-    Parameters
-    ----------
-    path
-        The file.
-
-    Returns
-    -------
-    Result
-        With the numbers that were saved. It can be retargeted and reported, but holds no covariates. A
-        ``JointResult`` opens as one.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import tmlekit as tk
-    >>> data = {"a": [0, 1] * 50, "y": [0, 1, 0, 1, 0, 1, 1, 1, 1, 0] * 10}  # risks of 0.4 and 0.8
-    >>> estimator = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     estimator.fit(data, outcome="y", treatment="a", covariates=[]).save(f"{folder}/trial.tmle")
-    ...     result = tk.load(f"{folder}/trial.tmle")
-    >>> round(result["ate"].estimate, 2)
-    0.4
-    """
-    from tmlekit.results.storage import archive
-
-    record = archive.load(path)
-    if isinstance(record, Record):
-        return announced(record)
-    values = {field.name: getattr(record, field.name) for field in fields(JointRecord)}
-    return replace(JointResult(**values), results={name: announced(own) for name, own in record.results.items()})
-
-
-@overload
-def pool(results: Iterable[Result]) -> Result: ...
-
-
-@overload
-def pool(results: Iterable[JointResult]) -> JointResult: ...
-
-
-def pool(results: Iterable[Any]) -> Result | JointResult:
-    """Combine, by Rubin's rules, the same analysis of several tables that were imputed elsewhere.
-
-    Parameters
-    ----------
-    results
-        One for each completed table; at least two.
-
-    Returns
-    -------
-    Result
-        The mean estimates, with variances that include the spread between tables. Ratios are pooled on the log scale.
-    """
-    each = list(results) if isinstance(results, Iterable) else []
-    if each and all(isinstance(result, JointResult) for result in each):
-        if len({(tuple(result.results), result.apart) for result in each}) > 1:
-            raise OptionError("Results can be pooled only if they have the same outcomes and negative controls.")
-        pooled = {name: pool([result.results[name] for result in each]) for name in each[0].results}
-        return JointResult(pooled, joint_covariance(list(pooled.values())), each[0].apart)
-    if len(each) < 2 or not all(isinstance(result, Record) for result in each):
-        raise OptionError("tk.pool takes a list of at least two results, one for each imputed table.")
-    return announced(concluding.pool(each))

@@ -9,7 +9,7 @@ from tmlekit.cli.output import adjusted_for, as_json, document, findings_as_data
 from tmlekit.cli.request import Request
 from tmlekit.cli.run import Answer, Finished, prepare_analysis
 from tmlekit.inference.multiplicity import Adjustment
-from tmlekit.result import JointResult
+from tmlekit.joint_result import JointResult
 from tmlekit.results.export import TableFormat, format_table
 from tmlekit.results.joint_summary import joint_summary
 

@@ -72,7 +72,7 @@ def _fit_without_covariates(
         by_step[0].pending is not None and not isinstance(by_step[0].pending, OfPropensity)
         for by_step in plan.assignments
     ):
-        raise OptionError("A rule cannot be learned without covariates.")
+        raise OptionError("A rule that is made from the models needs covariates.")
     kept = [variable.is_treatment or variable.is_post_treatment for variable in design.variables]
     bare = replace(
         design,

@@ -12,7 +12,8 @@ from tmlekit._base.errors import OptionError
 from tmlekit.data.treatment import require_reference
 from tmlekit.estimands.assignment import Assignment, OfPropensity
 from tmlekit.estimands.decision import Decision
-from tmlekit.estimands.planner import Family, Planned, Planner
+from tmlekit.estimands.planner import Planner
+from tmlekit.estimands.requests import Family, Planned
 
 
 @dataclass(frozen=True)

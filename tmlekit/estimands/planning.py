@@ -18,8 +18,9 @@ from tmlekit.estimands.decision import Decision, natural_course
 from tmlekit.estimands.followers import require_followers
 from tmlekit.estimands.formulas import Formula
 from tmlekit.estimands.plan import Plan, Quantity
-from tmlekit.estimands.planner import Family, Planned, Planner, Requests
+from tmlekit.estimands.planner import Planner
 from tmlekit.estimands.policies import Policy
+from tmlekit.estimands.requests import Family, Planned, Requests
 from tmlekit.plugin.describing import name_of
 
 

@@ -10,7 +10,8 @@ from tmlekit._base.arrays import Name
 from tmlekit._base.errors import DataError, OptionError
 from tmlekit.data.outcome import Outcome
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.planner import Planned, Planner
+from tmlekit.estimands.planner import Planner
+from tmlekit.estimands.requests import Planned
 from tmlekit.plugin.options import Options
 
 

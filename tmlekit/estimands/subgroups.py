@@ -12,7 +12,8 @@ import pandas as pd
 from tmlekit._base.arrays import Mask, Name
 from tmlekit._base.errors import DataError, OptionError, did_you_mean
 from tmlekit.estimands.formulas import Formula
-from tmlekit.estimands.planner import Family, Planned, Planner
+from tmlekit.estimands.planner import Planner
+from tmlekit.estimands.requests import Family, Planned
 
 MOST_SUBGROUPS = 50
 MOST_NUMBERS = 20  # more values than this are a measurement, and few rows share each

@@ -53,7 +53,7 @@ class VarianceTask:
     with_few_events: Sequence[int] = ()
     """The positions of the means that are risks near 0 or 1, and rest on few rows with the rarer outcome."""
     study_size: int | None = None
-    """How many rows the models learned from, if others only stand for a target population."""
+    """How many rows the models were fitted on, if others only stand for a target population."""
     fit: Fit | None = None
     """The ``sample`` and the ``predictions`` behind the estimates, with any ``details`` of the design."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from math import inf, isfinite, sqrt
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,15 +23,13 @@ from tmlekit.inference.estimates import Inference, combine, mean_values
 from tmlekit.inference.freedom import combined_freedom
 from tmlekit.inference.heterogeneity import subgroup_test
 from tmlekit.inference.intervals import Estimate, WaldTest
-from tmlekit.inference.inverted import inverted_estimate
 from tmlekit.inference.multiplicity import Adjustment, adjusted_p_values
+from tmlekit.inference.reported import Reported
 from tmlekit.learning.contract import Predictor
 from tmlekit.plugin.registry import get_registry
 from tmlekit.results.provenance import fingerprint
 from tmlekit.results.sections import Section
 from tmlekit.results.unadjusted import without_covariates
-
-MOST_CORRELATION = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -339,69 +336,7 @@ class Record:
         return [positions[-1] for positions in self._labels.values() if quantities[positions[0]].family == label]
 
     def _estimate(self, position: int, level: float | None = None) -> Estimate:
-        inference = self.inference
-        formula = inference.plan.quantities[position].formula
-        value, std_error = float(inference.values[position]), sqrt(inference.covariance[position, position])
-        freedom, interval = float(inference.degrees_of_freedom[position]), None
-        if level is None and inference.intervals is not None and not np.isnan(inference.intervals[position]).any():
-            interval = inference.intervals[position]
-        level = level or self.confidence_level
-        if (inverted := inverted_estimate(inference, position, level)) is not None:
-            return inverted if interval is None else replace(inverted, ci=tuple(interval.tolist()), excluded=None)
-        if interval is None and (hybrid := self._hybrid_interval(position)) is not None:
-            ends = hybrid(intervals.quantile(level, freedom)).tolist()
-            return Estimate(value, std_error, tuple(ends), intervals.p_value_of(hybrid, freedom), False, freedom)
-        if interval is None and inference.within_bounds:
-            interval = self._bounded_interval(formula, value, std_error, intervals.quantile(level, freedom))
-        return intervals.wald_estimate(
-            value,
-            std_error,
-            freedom,
-            level,
-            log_scale=formula.log_scale,
-            has_null=formula.is_contrast,
-            interval=interval,
-        )
-
-    def _hybrid_interval(self, position: int) -> Callable[[float], Floats] | None:
-        """For a difference between two arms with few events: its interval, by the multiple of the error."""
-        inference = self.inference
-        if inference.newcombe is None or not inference.newcombe[position]:
-            return None
-        formulas = [quantity.formula for quantity in inference.plan.quantities]
-        formula = formulas[position]
-        if not inference.within_bounds or formula.coefficients != (1, -1):
-            return None
-        if not all(part in formulas and not part.is_contrast for part in formula.parts):
-            return None
-        sides = [formulas.index(part) for part in formula.parts]
-        covariance, (bounds, other) = inference.covariance[np.ix_(sides, sides)], map(self._range, formula.parts)
-        # The margins of two policies that mostly agree would not cancel as their errors do.
-        are_apart = covariance[0, 1] < MOST_CORRELATION * sqrt(covariance.diagonal().prod())
-        if not (are_apart and bounds == other and isfinite(bounds[1] - bounds[0])):
-            return None
-        return partial(intervals.hybrid_interval, inference.values[sides], covariance, bounds=bounds)
-
-    def _bounded_interval(self, formula: Formula, value: float, std_error: float, multiple: float) -> Floats | None:
-        bounds = self._range(formula)
-        if not isfinite(bounds[1] - bounds[0]):
-            return None
-        find = intervals.score_interval if formula.operation == "mean" else intervals.clipped_interval
-        return find(value, std_error, multiple, bounds)
-
-    def _range(self, formula: Formula) -> Bounds:
-        """The values that a mean, or a sum of multiples of means, can take."""
-        plan = self.inference.plan
-        if plan.is_plain_mean(formula):
-            outcome = plan.endpoints[plan.means[formula.mean].endpoint].outcome or self.nuisance.sample.outcome
-            return outcome.bounds if outcome.bounds_are_known else (-inf, inf)
-        if formula.operation != "sum":
-            return -inf, inf
-        low = high = formula.constant
-        for multiple, part in zip(formula.coefficients, formula.parts, strict=True):
-            ends = sorted(multiple * end for end in self._range(part)) if multiple else [0.0, 0.0]
-            low, high = low + ends[0], high + ends[1]
-        return low, high
+        return Reported(self.inference, self.nuisance.sample.outcome, self.confidence_level).estimate(position, level)
 
     def _simultaneous_level(self, positions: Sequence[int]) -> float:
         covariance = self.inference.covariance[np.ix_(positions, positions)]

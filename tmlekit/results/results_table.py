@@ -49,7 +49,7 @@ def _lines(result: Record, include_rows: bool) -> list[dict[str, str]]:
     wording, sample, plan = Wording(result), result.nuisance.sample, result.inference.plan
     try:
         unadjusted = result.unadjusted
-    except DataError:  # as for a rule that is learned from the covariates
+    except DataError:  # as for a rule that is made from the models
         unadjusted = {}
     interval, lines = f"({100 * result.confidence_level:g}% CI)", []
     for label, found in result.estimates.items():

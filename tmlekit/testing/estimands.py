@@ -21,9 +21,10 @@ from tmlekit.engine.layout import Layout
 from tmlekit.estimands.plan import Plan
 from tmlekit.estimands.planning import plan_analysis
 from tmlekit.estimator import TMLE
+from tmlekit.gathering import load
 from tmlekit.learning.contract import ALL_KINDS, Supports, Task
 from tmlekit.plugin.registry import get_registry
-from tmlekit.result import Result, load
+from tmlekit.result import Result
 from tmlekit.testing.case import Broken, ConformanceError, Subject, can_be_sent_to_a_worker, require
 
 ONE_STEP: dict[str, Any] = {"outcome": "y", "treatment": "a", "covariates": ["x1", "x2"]}
