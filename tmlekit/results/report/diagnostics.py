@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from tmlekit._base.units import PERCENT, Unit
 from tmlekit.results.comparisons import locate
 from tmlekit.results.diagnostics import Diagnostics, estimates, plots, robustness
 from tmlekit.results.html.page import (
@@ -27,6 +28,7 @@ from tmlekit.results.report.layout import (
 from tmlekit.results.report.small_cells import withheld
 from tmlekit.results.report.wording import IN_UNITS, Wording
 from tmlekit.results.sensitivity import Sensitivity
+from tmlekit.results.units import is_risk
 
 
 def overlap(wording: Wording) -> Iterator[str]:
@@ -103,7 +105,8 @@ def targeting(wording: Wording) -> Iterator[str]:
     with_bounds = wording.include_rows or result.nuisance.sample.outcome.bounds_are_known
     against = ", against the outcome's bounds" if with_bounds else ""
     caption = f"Predictions before and after targeting{against}. Bars span the middle half."
-    yield figure_row([(partial(plots.predictions, result, 0, with_bounds=with_bounds), caption)])
+    plot = partial(plots.predictions, result, 0, with_bounds=with_bounds)
+    yield figure_row([(wording.drawn(plot, PERCENT if is_risk(result) else Unit(), "x"), caption)])
 
 
 def _main_labels(result: Record) -> list[str]:
