@@ -51,11 +51,12 @@ def figures(frames: list[pd.DataFrame]) -> dict[str, str]:
     rows = pd.concat(frames)
     null, both = rows["p_value"][rows["truth"] == 0].dropna(), rows.dropna(subset="lone")
     false = pd.Series([false_share(frame, "p_value") for frame in frames])
+    linear = np.mean([false_share(frame, "linear") for frame in frames])
     errors = both[["estimate", "lone"]].sub(both["truth"], axis=0).pow(2).mean() ** 0.5
     return {
         "Tables": str(len(frames)),
         "False discoveries (SE)": f"{false.mean():.1%} ({false.sem():.1%})",
-        "By linear regression": f"{np.mean([false_share(frame, 'linear') for frame in frames]):.0%}",
+        "By linear regression": "" if np.isnan(linear) else f"{linear:.0%}",
         "Power": f"{(rows['q_value'] <= 0.05)[rows['truth'] != 0].mean():.0%}",
         "Null p < 1e-3 (expected)": f"{(null < 1e-3).sum()} ({len(null) * 1e-3:.0f})",
         "Null p < 1e-4 (expected)": f"{(null < 1e-4).sum()} ({len(null) * 1e-4:.1f})",
