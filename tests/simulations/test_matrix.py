@@ -28,8 +28,10 @@ def test_a_sample_of_cells_is_right_with_the_default_learners(name):
 
 def test_every_cell_draws_the_columns_that_it_names():
     for cell in CELLS.values():
-        table = cell.table(50)
-        assert len(table) == 50 and set(tk.Analysis(**cell.arguments).roles.columns) <= set(table), cell
+        table, arguments = cell.table(50), cell.arguments
+        named = [arguments.get(role) for role in ("outcome", "treatment", "weights", "cluster", "strata")]
+        named = [name for name in (*named, *arguments["covariates"]) if isinstance(name, str)]
+        assert len(table) == 50 and set(named) <= set(table), cell
 
 
 @pytest.mark.parametrize(

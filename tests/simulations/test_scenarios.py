@@ -11,7 +11,7 @@ from tmlekit_simulations.scenarios import FACTORIES
 
 GLM = tk.TMLE(outcome_learner="glm", propensity_learner="glm", folds=1, propensity_bound=0, progress=False)
 PUBLISHED = ["kang_schafer", "luque_fernandez", "sparse_overlap", "statins"]
-BY_HAND = ["joint_exposures", "transport"]  # they have no equations to intervene in
+BY_HAND = ["joint_exposures", "transport", "curved_trial"]  # they have no equations to intervene in
 
 
 def coin(chance):
@@ -216,4 +216,6 @@ def test_a_time_to_an_event_by_hand():
     table = scenario.draw(300)
     assert (len(table), set(table.status), (table.time > table.entry).all()) == (300, {"stroke", "death", "lost"}, True)
     with pytest.raises(tk.OptionError, match="add an equation named '_lost_at'"):
-        sim.from_equations(equations | {"status": lambda past, n, rng: "lost"}, name="lost", roles=roles)
+        sim.from_equations(
+            equations | {"status": lambda past, n, rng: rng.choice(["lost", "stroke"], n)}, name="lost", roles=roles
+        )

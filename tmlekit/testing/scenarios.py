@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmlekit._base.errors import TmlekitWarning
+from tmlekit.data.reading import prepared_table
 from tmlekit.data.table import Table
 from tmlekit.estimator import TMLE
 from tmlekit.testing.case import Subject, can_be_sent_to_a_worker, require
@@ -27,9 +28,10 @@ def draws_what_it_names(subject: Subject) -> None:
     Return a data frame or a dict of arrays from sample(), and a tmlekit_simulations.Scenario from the factory.
     """
     for size in (100, 300):
-        table = Table(_draw(subject, size))
+        table = Table(drawn := _draw(subject, size))
         require(len(table.rows) == size, f"{len(table.rows)} rows when {size} were asked for")
-        table.require(subject.component.analysis.roles.columns)
+        analysis = subject.component.analysis
+        prepared_table(drawn, analysis).require(analysis.roles.columns)
 
 
 def draws_from_the_generator(subject: Subject) -> None:

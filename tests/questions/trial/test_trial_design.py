@@ -134,7 +134,8 @@ def test_the_report_is_written_for_a_trial_and_survives_saving(table, tmp_path):
     assert opened.unadjusted == result.unadjusted
     assert opened.retarget(link="identity")["ate"].std_error == pytest.approx(result["ate"].std_error, rel=0.01)
     by_arm = data.groupby("a").y.agg(["size", "count", "size"]).to_numpy().tolist()
-    assert [list(row[1:]) for row in opened.sections[0].blocks[1].rows] == by_arm
+    section = next(own for own in opened.sections if "trial" in own.title.lower())
+    assert [list(row[1:]) for row in section.blocks[1].rows] == by_arm
     opened.report(tmp_path / "trial.html")
     text = (tmp_path / "trial.html").read_text() + repr(opened)
     extra = 400 * ((result.unadjusted["ate"].std_error / result["ate"].std_error) ** 2 - 1)

@@ -93,6 +93,14 @@ class LastVisit(tk.Layout):
     def complete(self, reading: tk.Reading) -> tk.Reading:
         return reading.keeping(NAME, {"visits": [str(name) for name in self._visits]})
 
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"outcome": "last", "earlier": ["first"]}
+
+    def example_analysis(self) -> tuple[Any, dict[str, Any]]:
+        table = tk.testing.discrete_table(w=[0, 1], a=[0, 1], first=[0, 1], last=[0, 1, np.nan])
+        return table, {"outcome": self, "treatment": "a", "covariates": ["w"]}
+
     def _by_person(self, table: tk.Table, roles: tk.Roles) -> tk.Table:
         """A row for each person. A visit without a row is a blank."""
         table.require([self.id, self.time, self.outcome])

@@ -1,6 +1,6 @@
 """Margins that are fixed with the design, so that the summary and the report test them."""
 
-from typing import Self
+from typing import Any, Self
 
 import pydantic
 
@@ -37,6 +37,10 @@ class Margins(tk.Layout):
     def review(self, sample: tk.Sample, plan: tk.Plan) -> tk.Plan:
         tested_label(self, sample, plan)
         return plan
+
+    @staticmethod
+    def example_options() -> dict[str, Any]:
+        return {"lower": -0.1}
 
 
 def tested_label(margins: Margins, sample: tk.Sample, plan: tk.Plan) -> str:
