@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from tmlekit._base.atomic import FilePath, replacing
 from tmlekit._base.errors import concerning
 from tmlekit._base.findings import warnings_of
-from tmlekit.plugin.registry import get_registry
 from tmlekit.result import Result, announced
 from tmlekit.results import concluding
 from tmlekit.results.joint import JointRecord, joint_covariance
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tmlekit.inference.multiplicity import Adjustment
-    from tmlekit.questions import MarginTest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,26 +98,6 @@ class JointResult(JointRecord):
             with concerning(name):
                 results[name] = announced(concluding.retarget(result, changes)[0])
         return self.of(results, self.apart, stacklevel=3)
-
-    def margins(
-        self, label: str | None = None, *, lower: float | None = None, upper: float | None = None
-    ) -> MarginTest:
-        """Test non-inferiority against one margin, or equivalence between two.
-
-        Parameters
-        ----------
-        label
-            The estimand; by default the first contrast.
-        lower, upper
-            The values that the estimand must be shown to lie above, and below. By default those of ``tk.Margins``.
-
-        Returns
-        -------
-        MarginTest
-            The one-sided p-values, and whether the claim ``is_shown``.
-        """
-        test: MarginTest = get_registry().exported("margin_test")(self, label, lower, upper)
-        return test
 
     def plot_forest(self, labels: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw estimates with their intervals. Each is in its own outcome's unit.

@@ -49,7 +49,9 @@ def times_of_event(outcome: tk.TimeAndStatus, columns: Columns) -> tk.Floats:
 
 def at_endpoint(times: tk.Floats, horizon: float, is_time_lost: bool) -> tk.Floats:
     """Whether each event comes by the horizon, or the share of the horizon that comes after it."""
-    return np.maximum(1 - times / horizon, 0) if is_time_lost else (times <= horizon).astype(float)
+    if is_time_lost:
+        return np.maximum(1 - times / horizon, 0)
+    return (tk.without_rounding_errors(times) <= tk.without_rounding_errors(horizon)).astype(float)
 
 
 def _censored_at(outcome: tk.TimeAndStatus, columns: Columns, end: Any) -> Columns:

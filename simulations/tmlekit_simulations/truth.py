@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import tmlekit as tk
 from tmlekit_simulations.equations import Equation, Equations, World
@@ -81,9 +82,10 @@ def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dic
     count = max(BATCHES, -(-draws // LARGEST_BATCH))
     size = draws // count
     sample, first = _plan(equations, size, seed=0)
-    # A quantile takes the shape of its curve from the rows that it is planned on, so it needs many.
-    has_quantiles = any(quantity.formula.is_crossing for quantity in first.quantities)
-    plan = _plan(equations, min(draws, ROWS_FOR_SHAPE), seed=0)[1] if has_quantiles else first
+    has_curves = any(each.formula.is_crossing for each in first.quantities) or any(
+        endpoint.threshold for endpoint in first.endpoints
+    )
+    plan = _plan_with_true_shapes(equations, sample, first, min(draws, ROWS_FOR_SHAPE)) if has_curves else first
     # A population is a set of rows, so it is found afresh in each batch.
     has_populations = any(population.label for population in plan.populations)
     batches = []
@@ -94,21 +96,38 @@ def true_values(equations: Equations, draws: int) -> tuple[dict[str, float], dic
         # What is averaged stays as the first batch defined it, even if an estimand chose its thresholds from the rows.
         batches.append(_sums(equations, sample, replace(plan, populations=own.populations), size, seed))
     sums = np.array(batches)  # (batches, means, 2)
-    totals = np.concatenate([sums.sum(axis=0, keepdims=True), sums.sum(axis=0) - sums])
+    whole, without_batch = sums.sum(axis=0), sums.sum(axis=0) - sums
+    means = whole[:, 1] / whole[:, 0]
+    # The jackknife's steps are stretched to the size of the means' own error, or a quantile in a heap would never move.
+    replicates = means + np.sqrt(count - 1) * (without_batch[..., 1] / without_batch[..., 0] - means)
 
     truth, errors = {}, {}
     for quantity in {q.label: q for q in plan.quantities if q.requested}.values():
         with np.errstate(all="ignore"):
-            values = np.array([quantity.formula.evaluate(total[:, 1] / total[:, 0])[0] for total in totals])
+            values = np.array([quantity.formula.evaluate(own)[0] for own in (means, *replicates)])
         values = np.exp(values) if quantity.formula.log_scale else values
         if not np.isfinite(values).all():
             raise tk.OptionError(f"The equations give {quantity.label!r} no finite value. Is its population empty?")
-        truth[quantity.label], errors[quantity.label] = float(values[0]), float(np.sqrt((count - 1) * values[1:].var()))
+        truth[quantity.label], errors[quantity.label] = float(values[0]), float(values[1:].std())
     return truth, errors
 
 
 def _plan(equations: Equations, size: int, seed: int) -> tuple[tk.Sample, tk.Plan]:
     return tk.plan_analysis(equations.intervene(None, size, seed).seen, equations.analysis)
+
+
+def _plan_with_true_shapes(equations: Equations, sample: tk.Sample, first: tk.Plan, size: int) -> tk.Plan:
+    """Between its thresholds, a distribution takes its shape from each arm's rows. So draw many, unconfounded."""
+    levels, received = sample.treatment.levels, sample.received[0]
+    is_plain = not equations.analysis.design and all(isinstance(policy, tk.Static) for policy in first.sources)
+    if not is_plain or levels is None or received is None:
+        return _plan(equations, size, seed=0)[1]
+    counts = [round(size * float(np.mean(received == sample.treatment.code(level)))) for level in levels]
+    arms = [
+        pd.DataFrame(equations.intervene(tk.Static(level), count, 0, sample.treatment).seen)
+        for level, count in zip(levels, counts, strict=True)
+    ]
+    return tk.plan_analysis(pd.concat(arms, ignore_index=True), equations.analysis)[1]
 
 
 def _sums(equations: Equations, sample: tk.Sample, plan: tk.Plan, size: int, seed: int) -> list[tuple[float, float]]:

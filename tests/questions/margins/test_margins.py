@@ -49,3 +49,14 @@ def test_margins_of_the_design_are_in_the_summary_and_the_saved_file(tmp_path):
 def test_refusals(margins, message):
     with pytest.raises(tk.TmlekitError, match=message):
         tk.TMLE().fit(EVENTS, **ROLES, estimands=["ate", "rr"], design=tk.Margins(**margins))
+
+
+@pytest.mark.needs("several_outcomes")
+def test_each_of_several_outcomes_has_its_own_margins():
+    roles = {name: value for name, value in ROLES.items() if name != "outcome"}
+    result = tk.TMLE().fit(SCORES | {"z": -SCORES["y"]}, outcomes=["y", "z"], **roles)
+    assert result.results["z"].margins(upper=0.4).p_upper == pytest.approx(
+        result.results["y"].margins(lower=-0.4).p_lower
+    )
+    with pytest.raises(AttributeError, match=r"result.results\[label\].margins"):
+        result.margins(lower=-0.4)
