@@ -69,6 +69,7 @@ from .data.time_and_status import TimeAndStatus as TimeAndStatus
 from .data.treatment import Treatment as Treatment
 from .data.treatment import read_treatment as read_treatment
 from .engine.clever import auto_bound as auto_bound
+from .engine.curvature import StraightLines as StraightLines
 from .engine.fitted_policies import fitted_models as fitted_models
 from .engine.fitting import replan as replan
 from .engine.fluctuate import Fluctuation as Fluctuation

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import tmlekit as tk
 from tables import MEANS, ROLES, CellMeans, confounded, glms, saturated, t40
@@ -21,9 +21,33 @@ def test_finite_sample_variance_by_hand():
     spread = ((data.y - cell) ** 2 / chance**2).groupby(data.a).transform("sum") / (15 / 0.75**2 + 5 / 0.25**2)
     shares = spread / chance**2
     ate = saturated(variance="finite_sample").fit(data, **ROLES)["ate"]
-    assert ate.std_error**2 == pytest.approx(influence.var() / 40 * (1 + 2 / 40**0.5))
+    assert ate.std_error**2 == pytest.approx(influence.var() / 40)  # in one 0/1 covariate, every model is straight
     assert ate.degrees_of_freedom == pytest.approx(shares.sum() ** 2 / (shares**2).sum() - 1)
     assert ate.ci[1] - ate.estimate == pytest.approx(stats.t.ppf(0.975, ate.degrees_of_freedom) * ate.std_error)
+
+
+@pytest.mark.parametrize("bend", [0.02, 0.1, 1.0])
+def test_the_allowance_follows_the_confounding_beyond_straight_lines(bend):
+    # Q is 3 w + bend x w^2, and logit g is 2 w^2 / 3 - 1. With w spread evenly on -1, 0 and 1, w^2 - 2/3 is off the line.
+    rng, w = np.random.default_rng(0), np.tile([-1.0, 0.0, 1.0], 300)
+    chance = special.expit(2 * w**2 / 3 - 1)
+    a = rng.binomial(1, chance)
+    data = pd.DataFrame({"w": w, "a": a, "q": 3 * w + bend * w**2, "g": chance})
+    data["y"] = rng.normal(data.q)
+    estimator = tk.TMLE(
+        outcome_learner={"name": "predictions", "columns": {0: "q", 1: "q"}},
+        propensity_learner={"name": "known", "propensity": "g"},
+        link="identity",
+        folds=1,
+    )
+    result = estimator.fit(data, outcome="y", treatment="a", covariates=["w"])
+    without = result.retarget(variance={"name": "finite_sample", "remainder": 0})
+    curved = w**2 - 2 / 3
+    confounding = np.sqrt(np.mean((bend * curved) ** 2) * np.mean((2 / 3 * curved * (1 - chance)) ** 2))
+    shares, errors = a / chance / np.sum(a / chance), data.y - data.q
+    variance = np.sum((shares * (errors - shares @ errors)) ** 2)
+    factor = 1 + 2 * min(2 * confounding**2 / variance, 3) / 30
+    assert (result["mean[1]"].std_error / without["mean[1]"].std_error) ** 2 == pytest.approx(factor)
 
 
 def test_finite_sample_corrections_vanish_in_large_samples():

@@ -115,7 +115,7 @@ def test_the_methods_describe_the_defaults():
     text = methods(tk.TMLE().fit(confounded(100), **ROLES))
     assert "outcome was modelled by a Super Learner of glm and lightgbm started from adaptive_basis." in text
     assert "treatment came from a Super Learner of lasso, adaptive_basis and lightgbm." in text
-    assert "multiplied by 1 + 2 √(treatments / n) where covariates are modelled, and Satterthwaite" in text
+    assert "and an allowance for the models' errors, and Satterthwaite" in text
 
 
 def test_the_methods_tell_known_chances_from_modelled_ones():

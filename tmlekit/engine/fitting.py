@@ -15,6 +15,7 @@ from tmlekit.data.design import Design
 from tmlekit.data.sample import Sample
 from tmlekit.data.table import Table
 from tmlekit.engine import fitted_policies
+from tmlekit.engine.curvature import measure_curved_confounding
 from tmlekit.engine.layout import Layout
 from tmlekit.engine.models import Learners, Models
 from tmlekit.engine.nuisance import Fit, Predictions
@@ -59,6 +60,7 @@ def fit_models(
         by_step.insert(0, assignments)
     populations = tuple(fitted_policies.population_of_propensity(models, group) for group in plan.populations)
     completed = replace(plan, assignments=tuple(zip(*by_step, strict=True)), populations=populations)
+    measure_curved_confounding(sample, design.features(0, with_treatment=False).matrix, completed, models.predictions)
     refit = partial(fit_models, sample, design, plan, learners, folds, layouts=layouts, seed=seed, workers=Workers())
     unadjusted = partial(_fit_without_covariates, sample, design, plan, weights, layouts)
     return Fit(sample, completed, models.predictions, design=design, refit=refit, without_covariates=unadjusted)

@@ -45,6 +45,8 @@ class Predictions:
     """By endpoint, if the models had to work it out: its value for each row at risk at its step."""
     own_observation: dict[tuple[int, int], Floats] = field(default_factory=dict)
     """By (policy, endpoint), the chance of being observed at the last step, if the endpoint has gaps of its own."""
+    curved_confounding: dict[tuple[int, int], float] = field(default_factory=dict)
+    """By (policy, endpoint), what ``StraightLines`` measured, where it can."""
     selection: Selection | None = None
     """Set by a layout whose rows are not a plain sample of the population."""
     population_ratio: Floats | None = None

@@ -33,6 +33,8 @@ class ManyMeans:
     """Who was in the arm and observed."""
     units: Units
     """The clusters and strata."""
+    curved_confounding: Floats | None = None
+    """Shape (arms, outcomes): what ``StraightLines`` measured of the initial models, if it could."""
 
     @cached_property
     def values(self) -> Floats:

@@ -14,6 +14,7 @@ MOST_LEVERAGE = 0.5
 MANY_CELLS = 5_000_000
 FEWEST_FREEDOM = 6
 LEVERAGE_POWERS = 4  # of the series for 1 / (1 - h), which then cannot exceed 5
+MOST_MODEL_ERROR = 3.0
 TINY = 1e-300
 
 
@@ -26,10 +27,11 @@ class FiniteSample(tk.Options):
     """
 
     remainder: pydantic.NonNegativeFloat = 2.0
-    """The variance is multiplied by 1 + remainder / sqrt(rows), for the models' errors that influence values omit.
+    """The variance is multiplied by 1 + remainder x m / sqrt(rows), for the models' errors that influence values omit.
 
-    Over time each treatment brings its own errors, so the rows are first divided by the number of treatments.
-    Models that give all rows the same prediction and the same weight have no such errors, and get no such factor.
+    For the mean under one level of one treatment, m is 2 (B / s)^2, up to 3. B is the confounding that the models
+    found beyond straight lines, and s is the standard error from the mean's residuals. Otherwise m is the root of the
+    number of treatments. It is 0 if the models give all rows the same prediction and the same weight.
     """
 
     honours_strata: ClassVar[bool] = True
@@ -37,11 +39,7 @@ class FiniteSample(tk.Options):
 
     @property
     def description(self) -> str:
-        factor = (
-            f", multiplied by 1 + {self.remainder:g} √(treatments / n) where covariates are modelled"
-            if self.remainder
-            else ""
-        )
+        factor = " and an allowance for the models' errors" if self.remainder else ""
         return (
             f"the variance of the estimated influence curve, with a finite-sample correction for leverage{factor}, "
             "and Satterthwaite's degrees of freedom"
@@ -52,11 +50,16 @@ class FiniteSample(tk.Options):
         influence = np.array([mean.influence for mean in task.means])  # (means, rows)
         # Each unit's expected part in each mean's variance. It sets only the degrees of freedom, so may be coarse.
         expected = np.zeros((len(influence), units.count), np.float32 if influence.size > MANY_CELLS else float)
+        model_errors = np.sqrt([_count_treatments(track) for track in task.tracks])
+        measured = {} if task.fit is None else task.fit.predictions.curved_confounding
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
+            curved = measured.get((track.key.policy, track.key.endpoint)) if track.basis is None else None
             for step in (_steps if track.basis is None else _projection_steps)(track, mean, units):
                 expected[index, units.of_row[step.rows]] += step.expected_squares
                 if mean.roots:  # only targeting rescales the weights and shrinks the residuals
                     influence[index, step.rows] += step.correction
+                if curved is not None:
+                    model_errors[index] = _model_error(curved, step.variance)
         covariance = units.covariance_of_mean(influence.T)
         covariance += np.diag(variances_without_events(task))
         is_adjusted = not all(map(_is_unadjusted, task.tracks))
@@ -64,8 +67,7 @@ class FiniteSample(tk.Options):
             # With few events, the heaviest rows most likely have none, and so show none of their variance.
             covariance += missed_covariance(task, [at for at in task.with_few_events if task.means[at].predictions])
         remainder = self.remainder if is_adjusted else 0.0
-        treatments = np.array([_count_treatments(track) for track in task.tracks])
-        gradient = task.gradient * np.sqrt(1 + remainder * np.sqrt(treatments / (task.study_size or units.size)))
+        gradient = task.gradient * np.sqrt(1 + remainder * model_errors / np.sqrt(task.study_size or units.size))
         covariance = gradient @ covariance @ gradient.T
         freedom = _satterthwaite(expected, task.gradient, units)
         if freedom.min() < FEWEST_FREEDOM:
@@ -90,14 +92,23 @@ class FiniteSample(tk.Options):
             added = means.are_constant * rule_of_three(means.effective_sizes)
             added += (is_adjusted & means.have_few_events) * missed_variances(means)
             covariances += added.T[:, :, None] * np.eye(len(added))
-        covariances *= (1 + is_adjusted * self.remainder / np.sqrt(size))[:, None, None]
+        variances, curved = np.vecdot(shares**2, means.errors**2), means.curved_confounding
+        model_errors = np.ones(variances.shape) if curved is None else _model_error(curved, variances)
+        widening = np.sqrt(1 + is_adjusted * self.remainder * model_errors / np.sqrt(size)).T
+        covariances *= widening[:, :, None] * widening[:, None]
 
-        spread = np.vecdot(shares**2, means.errors**2) / np.vecdot(shares, shares)
+        spread = variances / np.vecdot(shares, shares)
         parts = spread * gradient.T**2
         expected = np.einsum("ak,aku->ku", parts / parts.max(axis=0).clip(TINY), of_units**2)
         freedom = _freedom(expected.sum(axis=1), np.vecdot(expected, expected), units)
         least = np.minimum(np.count_nonzero(of_units, axis=2).min(axis=0) - 1, FEWEST_FREEDOM)
         return tk.Uncertainty(covariances, np.maximum(freedom, np.minimum(least, units.degrees_of_freedom)))
+
+
+def _model_error(curved_confounding: float | tk.Floats, residual_variance: float | tk.Floats) -> tk.Floats:
+    """m = 2 (B / s)^2, up to its limit."""
+    doubled = 2 * np.square(curved_confounding)
+    return np.asarray(doubled / (np.maximum(residual_variance, doubled / MOST_MODEL_ERROR) + TINY))
 
 
 def _scale(at_risk: float, leverage: tk.Floats, units: tk.Units) -> tk.Floats:
@@ -116,6 +127,7 @@ class Step(NamedTuple):
     rows: tk.Indices
     correction: tk.Floats  # what to add to their influence values
     expected_squares: tk.Floats  # of their unit's residual, if all residuals had one variance
+    variance: float  # what their residuals add to the estimate's, if rows are independent
 
 
 def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[Step]:
@@ -132,7 +144,7 @@ def _steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -> Iterator[
         scale = _scale(at_risk, leverage, units)
         spread = at_risk**2 * (residuals @ residuals) / (shares @ shares)
         # Rows of one cluster all carry the same expected square, which is added once.
-        yield Step(rows, residuals * (scale - total), spread * leverage**2)
+        yield Step(rows, residuals * (scale - total), spread * leverage**2, float(residuals @ residuals))
         at_risk *= float(shares @ stage.follow_up.continues[stage.followers])
 
 
@@ -158,8 +170,9 @@ def _projection_steps(track: tk.Track, mean: tk.MeanEstimate, units: tk.Units) -
         errors = target[stage.followers] - stage.of_followers(predicted)
         correction = (weights * loadings * (1 - 1 / units.count) - track.loadings[rows] * clever) * errors
         sizes = np.abs(weights * first)
-        variance = np.sum((sizes * errors) ** 2) / (sizes @ sizes + TINY)
-        yield Step(rows, correction, variance * units.total_beside(rows, sizes) ** 2)
+        squares = float(np.sum((sizes * errors) ** 2))
+        spread = squares / (sizes @ sizes + TINY)
+        yield Step(rows, correction, spread * units.total_beside(rows, sizes) ** 2, squares / len(terms) ** 2)
         wanted = own.T @ (weights * first * stage.follow_up.continues[stage.followers])
 
 

@@ -97,8 +97,7 @@ def test_equations_give_the_truth_of_rates_and_not_of_counts():
         ({"years": pd.Timestamp("2020-01-01")}, {}, "holds dates"),
         ({}, {"covariates": ["years"]}, "cannot be a covariate"),
         ({}, {"estimands": "irr"}, r"tk\.Rate"),
-        ({}, {"estimands": {"line": tk.Projection("w")}}, "not defined for a rate"),
-        ({"took": lambda rows: rows.a}, {"estimands": {"c": tk.Compliers("took")}}, "not defined for a rate"),
+        ({"took": lambda rows: rows.a}, {"estimands": {"c": {"name": "compliers", "took": "took"}}}, "not defined"),
     ],
 )
 def test_refusals(columns, roles, message):
@@ -109,3 +108,8 @@ def test_refusals(columns, roles, message):
 def test_conditional_effects_are_refused():
     with pytest.raises(tk.OptionError, match="do not cover Rate"):
         tk.TMLE().fit_effects(draw(), **ROLES)
+
+
+def test_a_rate_cannot_be_projected():
+    with pytest.raises(tk.OptionError, match="not defined for a rate"):
+        glms().fit(draw(), **ROLES, estimands={"line": tk.Projection("w")})

@@ -171,5 +171,5 @@ def test_the_command_gives_the_same_rows(table, scan, tmp_path, monkeypatch):
         np.testing.assert_allclose(frame["p_value"], scan.to_frame()["p_value"])
     assert_same(scan, tk.Scan.load("s.parquet"))
     assert len(run("--treatments a,b --outcome y0 --estimands ate").stdout.splitlines()) == 3
-    refused = run("--treatment a --outcome y0 --mediators y1")
+    refused = run("--treatment a --outcome y0 --observed b")
     assert refused.exit_code and "cannot honour" in refused.stderr

@@ -75,7 +75,7 @@ def test_one_outcome_adjusts_too(program, data):
     ("flags", "words"),
     [
         ("--outcome score,event", "--outcomes"),
-        ("--outcomes score,event --conditional-effects", "alone"),
+        pytest.param("--outcomes score,event --conditional-effects", "alone", marks=pytest.mark.needs("effects")),
         ("--outcome score --negative-controls before", "go with"),
     ],
 )

@@ -193,6 +193,7 @@ PREDICTIONS = entry(
     outcomes=keyed(many()),
     endpoint_values=keyed(),
     own_observation=keyed(many()),
+    curved_confounding=keyed(many()),
     population_ratio=PLAIN,
     details=PLAIN,
     selection=entry(Selection, weights=PLAIN, terms=PLAIN),

@@ -48,6 +48,7 @@ class Ground:
     fold_groups: tk.Indices | None
     units: tk.Units
     seed: int
+    lines: tk.StraightLines | None
     exposure: Exposure | None = None  # if there is only one
     outcome_terms: tk.Floats | None = None  # (terms, rows), if the outcomes share their terms
     exposure_terms: tk.Floats | None = None
@@ -59,7 +60,8 @@ class Ground:
         units = tk.Units(sample.size, sample.clusters, sample.strata)
         features = fit.design.features(0, with_treatment=True)
         exposure = None if features.treatment == TREATMENT else Exposure.of(fit)
-        return Ground(features, fit.predictions.folds, sample.weights, sample.fold_groups, units, seed, exposure)
+        lines = tk.StraightLines.of(fit.design.features(0, with_treatment=False).matrix, sample)
+        return Ground(features, fit.predictions.folds, sample.weights, sample.fold_groups, units, seed, lines, exposure)
 
     @property
     def row_weights(self) -> tk.Floats:
