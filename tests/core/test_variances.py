@@ -28,7 +28,7 @@ def test_finite_sample_variance_by_hand():
 
 @pytest.mark.parametrize("bend", [0.02, 0.1, 1.0])
 def test_the_allowance_follows_the_confounding_beyond_straight_lines(bend):
-    # Q is 3 w + bend x w^2, and logit g is 2 w^2 / 3 - 1. With w spread evenly on -1, 0 and 1, w^2 - 2/3 is off the line.
+    # With w spread evenly on -1, 0 and 1, the part of w^2 that is off its straight line is w^2 - 2/3.
     rng, w = np.random.default_rng(0), np.tile([-1.0, 0.0, 1.0], 300)
     chance = special.expit(2 * w**2 / 3 - 1)
     a = rng.binomial(1, chance)
