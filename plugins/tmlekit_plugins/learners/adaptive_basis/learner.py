@@ -31,6 +31,7 @@ SEARCH_CELLS = 1_000_000
 FEWEST_SEARCH_ROWS = 10_000
 FIRST_STOP = 14  # a search gets this far even if the held-out risk has not yet fallen
 PSEUDO_OUTCOME_THRESHOLDS = (60, 14)
+FEWEST_SEARCHES = 3  # where the rows are many and no term is strong
 GLANCE_ROWS, GLANCE_THRESHOLD = 2_000, 30  # a term that explains about 1.5% of what is left
 
 
@@ -93,18 +94,24 @@ class AdaptiveBasis(TunedLearner):
     paired_folds: Pairing = False
     """From ten folds on, search once for each pair of folds, which halves the time.
 
-    With "auto", only from 4,000 rows, and where no curve or product is strong.
+    From 4,000 rows, and where no curve or product is strong, three searches serve all folds. With "auto", folds
+    share a search only then.
     """
 
     def fit_folds(self, folded: tk.FoldedTask) -> Sequence[tk.Predictor]:
         if folded.task.kind == "categorical":
             return class_by_class(self, folded)
-        if not pairs_folds(self.paired_folds, folded) or (self.paired_folds == "auto" and self._bends(folded.task)):
+        if not pairs_folds(self.paired_folds, folded):
             return self._fit(folded)
-        pair_of = np.arange(folded.count) // 2
-        by_pair = self._fit(merged_folds(folded, pair_of))
+        if pairs_folds("auto", folded) and not self._bends(folded.task):
+            group_of = np.arange(folded.count) * FEWEST_SEARCHES // folded.count
+        elif self.paired_folds == "auto":
+            return self._fit(folded)
+        else:
+            group_of = np.arange(folded.count) // 2
+        fits = self._fit(merged_folds(folded, group_of))
         by_fold = folded.task.workers.map(
-            lambda pair: _with_partners(by_pair[pair], folded, np.flatnonzero(pair_of == pair)), range(len(by_pair))
+            lambda group: _with_partners(fits[group], folded, np.flatnonzero(group_of == group)), range(len(fits))
         )
         return list(chain.from_iterable(by_fold))
 
@@ -205,22 +212,22 @@ def _refit(expansion: Expansion, folded: tk.FoldedTask) -> list[BasisPredictor]:
     return [BasisPredictor(expansion, np.r_[fit.intercept, fit.slopes], folded.task.kind) for fit in fits]
 
 
-def _with_partners(shared: BasisPredictor, folded: tk.FoldedTask, pair: tk.Indices) -> list[BasisPredictor]:
-    """A pair's fit for each of its folds, after one Newton step that takes in the other's rows. A surface stays put."""
+def _with_partners(shared: BasisPredictor, folded: tk.FoldedTask, group: tk.Indices) -> list[BasisPredictor]:
+    """A group's fit for each of its folds, after a Newton step that takes in the others' rows. A surface stays put."""
     task = folded.task
     design = shared.expansion.design(task.features.matrix)
     mean = mean_of((shared.coefficients.astype(np.float32) @ design).astype(float), task.kind)
     terms, weights = design[: len(shared.expansion.terms)], _relative_weights(task)
     residuals = task.target - mean
     curvature = np.ones(len(mean)) if task.kind == "continuous" else mean * (1 - mean)
-    scaled = terms * np.sqrt(weights * curvature * ~np.isin(folded.fold, pair), dtype=np.float32)
+    scaled = terms * np.sqrt(weights * curvature * ~np.isin(folded.fold, group), dtype=np.float32)
     gram = (scaled @ scaled.T).astype(float)
     gram.flat[:: len(gram) + 1] += LOGIT_RIDGE + 1e-4 * gram.diagonal()
     if task.kind != "continuous":
         curvature = np.maximum(curvature, np.abs(residuals) / 2)  # so that no surprise asks for over 2 in log odds
     predictors = []
-    for fold in pair:
-        rows = np.flatnonzero(np.isin(folded.fold, pair[pair != fold]))
+    for fold in group:
+        rows = np.flatnonzero(np.isin(folded.fold, group[group != fold]))
         added = terms[:, rows] * weights[rows]
         step = np.linalg.solve(gram + (added * curvature[rows]) @ terms[:, rows].T, added @ residuals[rows])
         predictors.append(
