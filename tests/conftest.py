@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 REMOVED = set(os.environ.get("TMLEKIT_REMOVED_QUESTIONS", "").split())
 ABSENT = re.compile(
     r"No installed plugin provides \w+|No (layout|estimand) is named '[\w:]+'|matrix has no question named '\w+'"
+    r"|No such option '[\w-]+'|No module named 'tmlekit_plugins.questions.\w+'"
 )
 
 

@@ -63,6 +63,7 @@ def test_the_end_of_the_last_step(program):
     assert [point["horizon"] for point in curve] == [1, 12, 24]
 
 
+@pytest.mark.needs("time_to_event")
 def test_stata_dates_in_any_display_format(program):
     days = {name: (dates - pd.Timestamp("1960-01-01")).dt.days for name, dates in DATES.items()}
     pyreadstat.write_dta(TABLE.assign(**days), "t.dta", variable_format=dict.fromkeys(days, "%tdDD/NN/CCYY"))

@@ -18,6 +18,7 @@ from tmlekit.cli.flags import sections
 ROLES = "--outcome y --treatment a --covariates w"
 
 
+@pytest.mark.needs("mediation", "sites")
 def test_every_option_has_a_flag():
     assert set(sections()["estimator"]) == set(tk.TMLE.model_fields)
     assert set(sections()["file"]) == set(tk.FileOptions.model_fields)

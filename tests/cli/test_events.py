@@ -29,6 +29,7 @@ def test_flags(program):
     assert curve(worded) == expected(event=2, censored=[0, 1])
 
 
+@pytest.mark.needs("time_to_event")
 def test_dates_in_an_analysis_file(program):
     dates = {
         name: pd.Timestamp("2020-01-01") + pd.to_timedelta((10 * TABLE[name]).round(), "W")

@@ -25,6 +25,7 @@ def test_mediators_as_a_flag_and_in_a_file(program):
     assert printed["estimates"]["it"]["estimate"] == pytest.approx(mean.estimate)
 
 
+@pytest.mark.needs("msm")
 def test_a_model_of_named_policies(program):
     toml = """version = 1
     [analysis.policies]

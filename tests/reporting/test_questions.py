@@ -59,7 +59,10 @@ QUESTIONS = {
         "estimands": ["ate", "rmst"],
     },
     "outcomes": lambda: {"outcome": None, "outcomes": ["died", "score"]},
-    "ordinal": lambda: {"outcome": "grade", "estimands": ["win_probability", "win_ratio", "distribution"]},
+    "ordinal": lambda: {
+        "outcome": "grade",
+        "estimands": {name: tk.resolve("estimand", name) for name in ("win_probability", "win_ratio", "distribution")},
+    },
     "quantiles": lambda: {"outcome": "score", "estimands": ["median"]},
     "compliers": lambda: {"estimands": {"effect": tk.Compliers("took")}},
     "change": lambda: {"outcome": tk.Change("died", before="early"), "estimands": ["att"]},

@@ -125,6 +125,7 @@ def test_every_version_still_opens(version, kind, tmp_path):
     assert "Love plot" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.needs("time_to_event")
 def test_the_layout_changes_only_with_its_version(fitted, path):
     def keys(value, at=""):
         if isinstance(value, list):

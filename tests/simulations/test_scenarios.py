@@ -73,7 +73,7 @@ def test_the_truth_of_statins_matches_its_risks_on_a_large_draw():
 def test_every_built_in_runs_under_its_own_labels(name):
     estimator = GLM.replace(folds=3) if name == "learned_rule" else GLM
     runs = sim.Study(scenarios=[name], estimators={"tmle": estimator}, sizes=[500], replicates=2).run(n_jobs=1)
-    assert runs.problems().query("kind == 'error'").empty
+    assert not (errors := runs.problems().query("kind == 'error'")["message"].tolist()), errors[0]
     assert np.isfinite(runs.replicates["std_error"]).all()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from tmlekit.learning.weights import DirectWeights
 from tmlekit.plugin.describing import name_of
 
 ROUNDING = 1e-6  # leaves room for learners that work in single precision
-BATCH_ROWS = 1 << 15  # predicted at once, so that the copies of their features stay small
+BATCH_ROWS = 1 << 13  # predicted at once, so that the copies of their features stay small
 
 
 @dataclass(frozen=True)
@@ -174,14 +175,17 @@ class CrossFit:
         shape = (len(features), task.classes) if task.kind == "categorical" else (len(features),)
         outputs = [np.empty(shape) for _ in range(1 if treatments is None else len(treatments))]
 
-        def fill(index: int) -> None:
-            own = (fold == index).nonzero()[0]
-            for rows in (own[start : start + BATCH_ROWS] for start in range(0, len(own), BATCH_ROWS)):
+        # Every fold takes its turn on one stretch of rows, which is then read from memory only once.
+        length = BATCH_ROWS * self.folded.count
+
+        def fill(batch: tuple[int, int]) -> None:
+            start, index = batch
+            if len(rows := start + (fold[start : start + length] == index).nonzero()[0]):
                 given = None if treatments is None else treatments[:, rows]
                 for output, part in zip(outputs, self._predict_under(index, features.take(rows), given), strict=True):
                     output[rows] = part
 
-        task.workers.map(fill, range(self.folded.count))
+        task.workers.map(fill, list(product(range(0, len(fold), length), range(self.folded.count))))
         return outputs
 
     def _predict_under(self, index: int, features: Features, treatments: Floats | None) -> list[Floats]:

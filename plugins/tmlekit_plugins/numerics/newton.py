@@ -14,6 +14,7 @@ TINY_RIDGE = 1e-10
 TOLERANCE = 1e-12  # of the fall in loss that is left, relative to the loss
 SMALL_STEP = 2e-4  # a fall of this share of the loss hardly changes the Hessian
 SLOW_PACE = 1 / 8  # a Hessian that shrinks the promised fall by less has gone stale
+TOLERANCE_WHEN_LARGE = 1e-9  # it saves a pass over the rows, and what is left is far below a standard error
 REUSE_MARGIN = 16  # steps on an old Hessian gain less than those before them suggest
 MOST_SHORTFALL = 0.25
 MOST_ITERATIONS, MOST_HALVINGS = 60, 40
@@ -87,7 +88,8 @@ def _maximum_likelihood(design: Standardised, folded: tk.FoldedTask, penalty: tk
             labels, means = np.maximum(folded.fold[::stride], 0), pilot.misfit(found, rows, pilot.targets)[1][0]
             parts = [(labels == fold).nonzero()[0] for fold in range(folded.count)]
             held = [pilot.curvature(rows.take(p, axis=1), means.take(p, axis=-1), weights[0, p]) for p in parts]
-            return descend(likelihood, found.repeat(folded.count, axis=0), penalty, of_the_others(np.array(held)))[0]
+            hessians, tolerance = of_the_others(np.array(held)), TOLERANCE if stride == 1 else TOLERANCE_WHEN_LARGE
+            return descend(likelihood, found.repeat(folded.count, axis=0), penalty, hessians, tolerance)[0]
     return descend(likelihood, start.repeat(folded.count, axis=0), penalty)[0]
 
 
