@@ -19,7 +19,7 @@ def tmlekit_matrix_parts() -> tk.Factories:
     from tmlekit_simulations.matrix import distributions, dropout, exposures, formulas
     from tmlekit_simulations.matrix.complications import COMPLICATIONS
     from tmlekit_simulations.matrix.questions import QUESTIONS
-    from tmlekit_simulations.matrix.several_outcomes import several_outcomes
+    from tmlekit_simulations.matrix.several_outcomes import scan, several_outcomes
 
     return (
         QUESTIONS
@@ -27,7 +27,7 @@ def tmlekit_matrix_parts() -> tk.Factories:
         | dropout.QUESTIONS
         | exposures.QUESTIONS
         | distributions.QUESTIONS
-        | {"several_outcomes": several_outcomes}
+        | {"several_outcomes": several_outcomes, "scan": scan}
         | COMPLICATIONS
     )
 
