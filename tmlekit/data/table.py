@@ -12,6 +12,7 @@ import pandas as pd
 
 from tmlekit._base.arrays import Floats, Indices, Mask, Name
 from tmlekit._base.errors import DataError, did_you_mean, listing
+from tmlekit._base.formats import plural
 from tmlekit.files.dtypes import plain_column
 from tmlekit.files.frames import values_in_text
 from tmlekit.files.levels import YES_NO as YES_NO
@@ -57,7 +58,7 @@ class Column:
         if faulty.any():
             rows = self.rows[faulty]
             raise DataError(
-                f"Column {self.name!r} has {what} in {len(rows)} row{'s' * (len(rows) > 1)} "
+                f"Column {self.name!r} has {what} in {plural(len(rows), 'row')} "
                 f"(at position {listing(rows[:6].tolist())}, counting from 0). {remedy}"
             )
 

@@ -38,7 +38,7 @@ def several_outcomes() -> Question:
 
 def scan() -> Question:
     """``y`` among seven more measurements, with no row refitted. Two of the rows are judged."""
-    assert tk.Scan  # an AttributeError leaves the question out
+    scan_type = tk.Scan  # without its plugin this is an AttributeError, which leaves the question out
 
     def contrast(people: People, arm: int) -> dict[str, float]:
         return {name: (people.given(arm)[name] - people.given(0)[name]).mean() for name in ("y", "z0")}
@@ -46,6 +46,7 @@ def scan() -> Question:
     def fit(estimator: tk.TMLE, table: pd.DataFrame, arguments: Any) -> Any:
         others = dict(arguments)
         scanned = estimator.scan(table, outcomes=[others.pop("outcome"), *SCANNED], refit=0, **others)
+        assert isinstance(scanned, scan_type)
         if reason := scanned.to_frame()["reason"].iloc[0]:
             raise tk.DataError(reason)
         return scanned
@@ -57,5 +58,5 @@ def scan() -> Question:
             for row in rows
         }
 
-    world = one_treatment().with_equations(**dict.fromkeys(SCANNED, measurement))
+    world = one_treatment().with_equations(before=None, **dict.fromkeys(SCANNED, measurement))
     return Question(world, for_each_arm(contrast), fit=fit, read=read)

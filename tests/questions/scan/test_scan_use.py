@@ -2,6 +2,9 @@
 
 import io
 import shlex
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -126,6 +129,31 @@ def test_an_interrupted_scan_resumes_and_other_data_get_other_rows(table, scan, 
     assert ran[4:] == [0, 3, 4, 5]
     changed = GLMS.scan(table.assign(y5=-table["y5"]), outcomes=NAMES, **QUESTION, store=tmp_path)
     assert changed.to_frame()["estimate"][5] == pytest.approx(-scan.to_frame()["estimate"][5])
+
+
+KILLED_AT_THE_FOURTH_BATCH = """
+import os, signal, sys
+import pandas as pd
+import tmlekit as tk
+from tmlekit_plugins.questions.scan import columns, running
+
+run_batch, columns.BLOCK_CELLS = running.run_batch, 600
+running.run_batch = lambda at, *rest: os.kill(os.getpid(), signal.SIGKILL) if at == 3 else run_batch(at, *rest)
+tk.TMLE(outcome_learner="glm", propensity_learner="glm", n_jobs=1).scan(
+    pd.read_parquet("table.parquet"), outcomes=sys.argv[1:], treatment="a", covariates=["x"], store="store"
+)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
+def test_a_killed_scan_resumes_in_another_process(table, scan, tmp_path, monkeypatch, small_batches):
+    table.to_parquet(tmp_path / "table.parquet")
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_FOURTH_BATCH, *NAMES], cwd=tmp_path)
+    assert killed.returncode == -signal.SIGKILL
+    ran, run_batch = [], running.run_batch
+    monkeypatch.setattr(running, "run_batch", lambda at, *rest: ran.append(at) or run_batch(at, *rest))
+    assert_same(scan, GLMS.scan(table, outcomes=NAMES, **QUESTION, store=tmp_path / "store"))
+    assert ran == [3, 4, 5]
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_rows(table, scan, monkeypatch, small_batches):

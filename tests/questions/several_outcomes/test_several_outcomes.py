@@ -250,3 +250,10 @@ def test_what_belongs_to_one_outcome_says_where_it_is(mixed):
         mixed["y"]
     with pytest.raises(tk.OptionError, match="all ratios"):
         mixed.contrast({"cured: rr": 1, "y: ate": -1})
+
+
+def test_an_outcome_with_assumptions_of_its_own_is_not_given_the_usual_ones():
+    outcomes = {"change": tk.Change("y", before="v"), "cured": "cured"}
+    result = GLM.fit(table(), outcomes=outcomes, treatment="a", covariates=["w"])
+    text = " ".join(repr(result).split())
+    assert "A causal reading of cured assumes" in text and "parallel trends" in text

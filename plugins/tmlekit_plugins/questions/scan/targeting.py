@@ -49,7 +49,8 @@ def targeted(estimator: tk.TMLE, ground: Ground, exposure: Exposure, predicted: 
         # If an arm's outcomes all lie at one bound, the root is infinite.
         epsilons[observed == 0], epsilons[observed >= total * (1 - 1e-14)] = -np.inf, np.inf
         updated[arm] = chances_at(odds, epsilons[:, None])
-    curved = ground.lines and ground.lines.curved_confounding(predicted.initial, predicted.is_binary, ratios)
+    lines = ground.lines
+    curved = None if lines is None else lines.curved_confounding(predicted.initial, predicted.is_binary, ratios)
     return tk.ManyMeans(
         predicted.values, predicted.is_binary, updated, weights, ratios, clever, followed, ground.units, curved
     )

@@ -17,10 +17,13 @@ def family(result: tk.JointRecord) -> tk.Section:
         headline = [f"{allowing}, the data show an effect for {tk.in_words(clear[:MOST_NAMED])}{more}."]
     elif len(adjusted) > 1:
         headline = [f"{allowing}, none shows a clear effect."]
-    assumptions = (
-        "A causal reading assumes that treatment is as good as random given the covariates, and that each outcome is "
-        "missing at random given treatment and covariates. The adjustment counts only the comparisons that are shown."
-    )
+    assumptions = "The adjustment counts only the comparisons that are shown."
+    if plain := [name for name in outcomes if not any(own.assumptions for own in result.results[name].sections)]:
+        which = "" if plain == outcomes else f" of {tk.in_words(plain)}"
+        assumptions = (
+            f"A causal reading{which} assumes that treatment is as good as random given the covariates, and that each "
+            f"outcome is missing at random given treatment and covariates. {assumptions}"
+        )
     methods = (
         f"The outcomes ({tk.in_words(outcomes)}) were analysed in the same folds, with the same imputations if any, "
         "and each with its own models of the outcome and of its missing values. Their covariance came from the "
