@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import enum
 import inspect
 import re
 import sys
@@ -33,6 +34,8 @@ def types_and_defaults(value: Any) -> dict[str, str]:
     for owner in reversed(value.__mro__) if inspect.isclass(value) else [value]:
         if owner.__module__.startswith("tmlekit"):
             types |= _types(owner)
+    if inspect.isclass(value) and issubclass(value, enum.IntEnum):
+        return {"value": "``int``, required"}
     return lines | {
         name: f"``{types[name]}``, {default}" for name, default in _defaults(value).items() if name in types
     }

@@ -55,9 +55,12 @@ def _directive(name: str) -> str:
 
 
 def skip_fields(app: Sphinx, what: str, name: str, member: Any, skip: bool, options: Any) -> bool:
-    """A field is among the parameters of its class, and needs no second entry."""
-    is_method = inspect.isroutine(member) and getattr(member, "__qualname__", "").endswith(f".{name}")
+    """A field is among the parameters of its class, and what a layout overrides is described under ``tk.Layout``."""
+    owner, _, own_name = getattr(member, "__qualname__", "").rpartition(".")
+    is_method = inspect.isroutine(member) and own_name == name and bool(owner)
     is_our_method = is_method and (getattr(member, "__module__", None) or "").startswith("tmlekit")
+    if is_our_method and owner != "Layout" and hasattr(tk.Layout, name):
+        skip = skip or issubclass(getattr(sys.modules[member.__module__], owner), tk.Layout)
     return skip or name.startswith("model_") or not (is_our_method or isinstance(member, property | cached_property))
 
 

@@ -83,7 +83,7 @@ def test_follow_up_rounds_find_what_surveys_find(monkeypatch):
     assert with_follow_ups < min(1.2 * error(), truth.std() / 2)
 
 
-@pytest.mark.parametrize(("curve", "searches"), [(0.0, 5), (0.5, 10)])
+@pytest.mark.parametrize(("curve", "searches"), [(0.0, 3), (0.5, 10)])
 def test_auto_keeps_every_row_for_the_search_if_the_target_bends(curve, searches):
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(4000, 2))

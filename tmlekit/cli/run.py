@@ -73,7 +73,7 @@ class Answer:
     """Further keys for ``--format json``."""
     files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
     """By the key of each "output" flag, what writes its file."""
-    report: Callable[..., object] = Result.report
+    report: Callable[..., object] = field(default_factory=lambda: Result.report)
     """Writes the report. It takes the arguments of ``Result.report``, the result first."""
 
 

@@ -18,7 +18,13 @@ MOST_STATUSES = 20
 
 
 class Ending(IntEnum):
-    """Why a row's follow-up ended: it was LOST, or had the EVENT or a COMPETING one."""
+    """Why a row's follow-up ended: it was LOST, or had the EVENT or a COMPETING one.
+
+    Parameters
+    ----------
+    value
+        0, 1 or 2, in that order.
+    """
 
     LOST = 0
     EVENT = 1

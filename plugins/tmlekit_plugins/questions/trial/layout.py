@@ -1,6 +1,6 @@
 """The design of a randomised trial."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -35,7 +35,7 @@ class Trial(tk.Layout):
     (0.4, 0.4)
     """
 
-    strata: tuple[tk.GroupColumn, ...] = ()
+    strata: Sequence[tk.GroupColumn] = ()
     """The columns within which randomisation balanced the arms, as by blocks or in pairs."""
     minimisation: bool = False
     """Whether each of the ``strata`` columns was balanced on its own, and not every combination of them."""
@@ -45,7 +45,9 @@ class Trial(tk.Layout):
     @pydantic.field_validator("strata", mode="before")
     @classmethod
     def _listed(cls, strata: Any) -> Any:
-        return () if strata is None else (strata,) if isinstance(strata, str | int) else strata
+        if strata is None:
+            return ()
+        return tuple(strata) if isinstance(strata, Iterable) and not isinstance(strata, str) else (strata,)
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
