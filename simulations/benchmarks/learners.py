@@ -1,4 +1,4 @@
-"""The table of learners in docs/learners.md: what each supports, its CPU time and its held-out risk.
+"""The table of learners in docs/evidence/learners.md: what each supports, its CPU time and its held-out risk.
 
 python simulations/benchmarks/learners.py RHC.csv [LEARNER ...]
 

@@ -26,6 +26,7 @@ def fit(
     multipliers: tuple[float, ...] = (),
     risks: bool = False,
     as_cleverly: bool = False,
+    checks: bool = True,
     **shape: Any,
 ) -> Call:
     table, roles = tables.load(**shape)
@@ -38,7 +39,7 @@ def fit(
     chosen = estimator(learner, folds=folds, n_jobs=n_jobs)
 
     def call() -> Figures:
-        result = chosen.fit(table, **roles)
+        result = chosen.fit(table, **roles, checks=checks)
         first = result[next(iter(result))]
         figures: Figures = {"estimate": first.estimate, "std_error": first.std_error}
         if risks:

@@ -46,6 +46,7 @@ class Job:
 
 
 RHC = {"rhc": None}
+MILLION = {"rows": 10**6, "covariates": 20, "folds": 5}
 VISITS = {"rows": 5000, "visits": 5}
 ONE_POLICY = {"folds": 5, "policies": ["always"]}
 STACK = {"learner": {"name": "super_learner", "library": ["glm", "lasso", "lightgbm"]}, "folds": 3}
@@ -53,9 +54,8 @@ JOBS = {
     "replicate": Job("A study's replicate: 500 x 4, GLMs", "cleverly_study", 20, {"replicates": 500, "folds": 1}),
     "replicate_folds": Job("The same with 5 folds", "cleverly_study", 20, {"replicates": 500, "folds": 5}),
     "replicate_bare": Job("A replicate without folds, for scale", "numpy_study", None, {"replicates": 500, "folds": 1}),
-    "million": Job(
-        "1,000,000 x 20, GLMs, 5 folds", "cleverly_fit", 4, {"rows": 10**6, "covariates": 20, "folds": 5}, {}, 0.5
-    ),
+    "million": Job("1,000,000 x 20, GLMs, 5 folds", "cleverly_fit", 6, MILLION, {}, 0.5),
+    "million_unchecked": Job("The same without our checks", "cleverly_fit", 9, MILLION, {"checks": False}),
     "incremental": Job(
         "Five incremental means, 5,000 x 10, GLMs, 5 folds",
         "cleverly_incremental",
@@ -64,7 +64,7 @@ JOBS = {
     ),
     "rhc_glm": Job("RHC, GLMs, 10 folds", "cleverly_fit", 5, RHC | {"folds": 10}),
     "rhc_lightgbm": Job("RHC, `lightgbm`", "doubleml", 2, RHC, {"learner": "lightgbm", "risks": True}),
-    "rhc_default": Job("RHC, the default stack", "doubleml", 1, RHC, {"learner": None}),
+    "rhc_default": Job("RHC, the default stack", "doubleml", 2, RHC, {"learner": None}),
     "r_tmle_default": Job("RHC, each side's defaults", "tmle_default", 300, RHC, {"learner": None}, None, True),
     "rhc_stack": Job("RHC, GLM + lasso + boosting, 3 folds", "stack", 20, RHC, STACK),
     "visits": Job(
