@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -47,6 +48,17 @@ def test_every_cell_draws_the_columns_that_it_names():
 )
 def test_truths_are_those_worked_out_by_hand(names, expected):
     assert matrix.cell(*names).truth(200_000) == pytest.approx(expected, abs=0.004)
+
+
+def test_an_interval_of_no_width_is_a_fault_only_if_it_misses():
+    rows = pd.DataFrame({"estimand": ["exact", "off"], "truth": [-1.0, -2.0]})
+    found = judging.of_estimates(rows.assign(estimate=-1.0, ci_lower=-1.0, ci_upper=-1.0))
+    assert (found["exact", "high"].size, found["off", "high"].size) == (0, np.inf)
+
+
+def test_a_stratified_target_has_fixed_shares_so_its_intervals_are_right():
+    trial = running.Trial(CELLS["transport + strata"], "interval", size=1000, replicates=100, options=running.QUICK)
+    assert running.judged([trial], seed=0, n_jobs=1, store=None, progress=False)
 
 
 def test_a_seed_gives_one_table():

@@ -59,7 +59,11 @@ def _in_two_places(world: World) -> World:
 
 def _fit_to_target(estimator: tk.TMLE, table: pd.DataFrame, arguments: Mapping[str, Any]) -> Any:
     survey = {name: arguments.get(name) for name in ("weights", "cluster", "strata")}
-    design = tk.Transport(table[table["elsewhere"] == 1], **survey)
+    target = table[table["elsewhere"] == 1]
+    if survey["strata"] is not None:  # a stratified survey fixes each stratum's share, which the coin left to chance
+        by_stratum = target.groupby(survey["strata"])
+        target = by_stratum.head(by_stratum.size().min())
+    design = tk.Transport(target, **survey)
     return estimator.fit(table[table["elsewhere"] == 0], **arguments, design=design)
 
 

@@ -32,7 +32,8 @@ def of_estimates(rows: pd.DataFrame) -> Departures:
     for row in rows.to_dict("records"):
         error = row["estimate"] - row["truth"]
         reach = row["estimate"] - row["ci_lower"] if error > 0 else row["ci_upper"] - row["estimate"]
-        z = QUANTILE * error / reach if reach > 0 else np.copysign(np.inf, error)
+        # A quantile inside a heap can be exact, with an interval of no width.
+        z = QUANTILE * error / reach if reach > 0 else np.copysign(np.inf, error) if error else 0.0
         evidence = f"{row['estimand']} is {row['estimate']:.3f} for {row['truth']:.3f} ({z:+.1f} standard errors)"
         found[row["estimand"], "high"] = Departure(z, evidence)
         found[row["estimand"], "low"] = Departure(-z, evidence)
