@@ -22,7 +22,7 @@ def _layout_if_meant(given: Any) -> Any:
     return resolve("layout", given) if isinstance(given, Mapping) and "name" in given else given
 
 
-def _layouts(given: Any) -> tuple[Any, ...]:
+def _as_layouts(given: Any) -> tuple[Any, ...]:
     listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
     return tuple(resolve("layout", spec) for spec in listed)
 
@@ -44,7 +44,7 @@ class BaseAnalysis(Options):
     """What to estimate: a list of names, or a dict of {label: name or estimand}. The names include ate (the average
     effect, and the default), att and atc (among the treated, or the controls), ato (the overlap effect), rr (the risk
     ratio), or (the odds ratio), mean (of each arm), rmst (the restricted mean survival time) and time_lost."""
-    design: Annotated[Any, pydantic.BeforeValidator(_layouts)] = ()
+    design: Annotated[Any, pydantic.BeforeValidator(_as_layouts)] = ()
     """How the rows came to be: a layout, its name or option dict, or a list of them."""
     time_varying: NameLists = None
     """For each step, the list of covariates measured before its treatment."""

@@ -29,9 +29,9 @@ class FiniteSample(tk.Options):
     remainder: pydantic.NonNegativeFloat = 2.0
     """The variance is multiplied by 1 + remainder x m / sqrt(rows), for the models' errors that influence values omit.
 
-    For the mean under one level of one treatment, m is 2 (B / s)^2, up to 3. B is the confounding that the models
-    found beyond straight lines, and s is the standard error from the mean's residuals. Otherwise m is the root of the
-    number of treatments. It is 0 if the models give all rows the same prediction and the same weight.
+    If each mean in an estimand is under one level of one treatment, m is 2 (B / s)^2, up to 3. B is the confounding
+    that the models found beyond straight lines, and s is the standard error from the mean's residuals. Otherwise m is
+    the root of the number of treatments. It is 0 if the models give all rows the same prediction and the same weight.
     """
 
     honours_strata: ClassVar[bool] = True
@@ -50,7 +50,7 @@ class FiniteSample(tk.Options):
         influence = np.array([mean.influence for mean in task.means])  # (means, rows)
         # Each unit's expected part in each mean's variance. It sets only the degrees of freedom, so may be coarse.
         expected = np.zeros((len(influence), units.count), np.float32 if influence.size > MANY_CELLS else float)
-        model_errors = np.sqrt([_count_treatments(track) for track in task.tracks])
+        model_errors = np.full(len(influence), np.nan)  # unless they were measured
         measured = {} if task.fit is None else task.fit.predictions.curved_confounding
         for index, (track, mean) in enumerate(zip(task.tracks, task.means, strict=True)):
             curved = measured.get((track.key.policy, track.key.endpoint)) if track.basis is None else None
@@ -67,6 +67,10 @@ class FiniteSample(tk.Options):
             # With few events, the heaviest rows most likely have none, and so show none of their variance.
             covariance += missed_covariance(task, [at for at in task.with_few_events if task.means[at].predictions])
         remainder = self.remainder if is_adjusted else 0.0
+        # Means that are compared get the same kind of allowance, so that what they share still cancels.
+        is_measured = ~((task.gradient != 0) & np.isnan(model_errors)).any(axis=1, keepdims=True)
+        assumed = np.sqrt([_count_treatments(track) for track in task.tracks])
+        model_errors = np.where(is_measured, np.nan_to_num(model_errors), assumed)
         gradient = task.gradient * np.sqrt(1 + remainder * model_errors / np.sqrt(task.study_size or units.size))
         covariance = gradient @ covariance @ gradient.T
         freedom = _satterthwaite(expected, task.gradient, units)
