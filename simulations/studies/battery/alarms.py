@@ -19,8 +19,7 @@ from scipy.special import expit
 
 import tmlekit as tk
 import tmlekit_simulations as sim
-from tmlekit.data.sample import read_sample
-from tmlekit.data.table import Table
+from tmlekit.data.reading import prepared_table, read_sample
 from tmlekit.estimands.planning import make_plan
 from tmlekit.inference.checking import check_table
 
@@ -90,7 +89,7 @@ def awkward() -> Iterator[Source]:
 
 
 def alarms(data: Any, analysis: tk.Analysis) -> list[str]:
-    table = Table(data)
+    table = prepared_table(data, analysis)
     sample, _ = read_sample(table, analysis, ())
     found = check_table(table, sample, make_plan(analysis.labelled_estimands, sample, table))
     return [finding.shown(include_rows=True) for finding in found]
