@@ -106,7 +106,7 @@ def _finding(task: tk.CheckTask, arm: Arm, region: Region) -> tk.Finding | None:
     for key in plan.means:
         population = plan.populations[key.population]
         # Weights made of the propensity, as the overlap effect's are, vanish where an arm does.
-        if key.policy == arm.policy and sample.endpoints[key.endpoint].step >= arm.step and population.pending is None:
+        if key.policy == arm.policy and plan.endpoints[key.endpoint].step >= arm.step and population.pending is None:
             members[key] = arm.eligible if population.mask is None else arm.eligible & population.mask[rows]
             if population.weights is not None:
                 members[key] = members[key] & (population.weights[rows] > 0)
