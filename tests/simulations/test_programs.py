@@ -3,8 +3,11 @@
 import ast
 from importlib import import_module
 
+import pytest
+
 import tmlekit as tk
 import tmlekit_simulations as sim
+from questions_apart import QUESTIONS
 from tables import ROOT
 
 PROGRAMS = sorted(
@@ -13,6 +16,7 @@ PROGRAMS = sorted(
 PACKAGES = {"tk": tk, "sim": sim}
 
 
+@pytest.mark.needs(*QUESTIONS)
 def test_every_name_that_a_program_takes_from_tmlekit_exists():
     assert PROGRAMS
     for path in PROGRAMS:
