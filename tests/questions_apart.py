@@ -15,6 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "plugins" / "tmlekit_plugins"
 QUESTIONS = sorted(path.parent.name for path in PLUGINS.glob("questions/*/__init__.py"))
@@ -35,7 +37,9 @@ def passes_alone(name: str, arguments: list[str]) -> bool:
         }
         print(f"{name}, without {', '.join(removed)}", flush=True)
         command = [sys.executable, "-m", "pytest", "-q", "-rfE", *arguments]
-        return subprocess.run(command, cwd=ROOT, env=environment).returncode == 0
+        # A question that builds on another has its whole module skipped, and so no test to collect.
+        passing = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        return subprocess.run(command, cwd=ROOT, env=environment).returncode in passing
 
 
 def main(words: list[str]) -> str | None:
